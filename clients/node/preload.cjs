@@ -1,0 +1,144 @@
+// Sends the API calls of Vercel's Sandbox SDKs to SANDLOT_URL, and lets none reach Vercel.
+// `sandlot env` loads it into every Node process with NODE_OPTIONS=--require.
+//
+// The SDKs have no setting for their base URL. Version 3 calls the global fetch and version 5 the
+// undici package's, so both are wrapped. A copy that escapes both is stopped at the socket.
+'use strict';
+
+const Module = require('node:module');
+const { Socket } = require('node:net');
+
+const VERCEL_HOST = /^(?:api\.|oidc\.)?vercel\.com\.?$/i;
+const SANDBOX_ROUTE = /^(?:\/api)?(\/v\d+\/(?:sandboxes|drives)(?:\/.*)?)$/;
+
+/** @typedef {(input: unknown, ...rest: unknown[]) => Promise<unknown>} Fetch */
+
+/** @param {string} message */
+function refusal(message) {
+  return Object.assign(new Error(`sandlot: ${message}`), { code: 'ERR_SANDLOT_REFUSED' });
+}
+
+/** @param {unknown} text */
+function parseUrl(text) {
+  try {
+    return new URL(String(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Read on each call, so that a program may set it after start-up, as dotenv does. */
+function serverBase() {
+  const text = process.env.SANDLOT_URL;
+  if (!text) throw refusal('SANDLOT_URL is not set; run eval "$(sandlot env)"');
+  const url = parseUrl(text);
+  if (!url || !/^https?:$/.test(url.protocol) || url.href !== url.origin + url.pathname) {
+    throw refusal('SANDLOT_URL must be an http or https URL with no user, query or fragment');
+  }
+  if (VERCEL_HOST.test(url.hostname)) throw refusal('SANDLOT_URL must not point at Vercel');
+  return url.href.replace(/\/+$/, '');
+}
+
+/**
+ * Where a request for one of Vercel's hosts goes instead. Throws if Sandlot does not serve it.
+ * @param {URL} url
+ */
+function reroute(url) {
+  const route = SANDBOX_ROUTE.exec(url.pathname);
+  if (!route || url.hostname.startsWith('oidc.')) {
+    throw refusal(
+      `refused a request to ${url.origin}${url.pathname}, which is not part of the Sandbox API. ` +
+        'If the SDK was looking for a token, run eval "$(sandlot env)" again',
+    );
+  }
+  return serverBase() + route[1] + url.search;
+}
+
+/**
+ * By shape, since each copy of undici has a Request class of its own.
+ * @param {unknown} input
+ * @returns {input is Request}
+ */
+function isRequest(input) {
+  return typeof input === 'object' && input !== null && 'url' in input && 'method' in input;
+}
+
+/**
+ * @param {unknown} input fetch's first argument
+ * @returns {unknown} the same value, unless it is for Vercel
+ */
+function rerouteInput(input) {
+  const url = parseUrl(isRequest(input) ? input.url : input);
+  if (!url || !VERCEL_HOST.test(url.hostname)) return input;
+  if (!isRequest(input)) return reroute(url);
+  return Reflect.construct(input.constructor, [reroute(url), input]);
+}
+
+/** @param {{fetch: Fetch}} owner */
+function wrapFetch(owner) {
+  const original = owner.fetch;
+  owner.fetch = function fetch(input, ...rest) {
+    let target;
+    try {
+      target = rerouteInput(input);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    return original.call(this, target, ...rest);
+  };
+}
+
+/**
+ * By shape too, so that aliases and every layout of node_modules are covered. Runs no getters.
+ * @param {unknown} exported
+ * @returns {exported is {fetch: Fetch}}
+ */
+function isUndici(exported) {
+  if (typeof exported !== 'object' || exported === null) return false;
+  return ['fetch', 'Agent', 'setGlobalDispatcher'].every((name) => {
+    const property = Object.getOwnPropertyDescriptor(exported, name);
+    return property?.writable && typeof property.value === 'function';
+  });
+}
+
+/** undici is CommonJS, so `import` loads it this way too and reads its exports only afterwards. */
+function wrapUndiciOnLoad() {
+  const prototype = /** @type {Module & {load(filename: string): void}} */ (Module.prototype);
+  const original = prototype.load;
+  prototype.load = function load(filename) {
+    original.call(this, filename);
+    if (filename.endsWith('index.js') && isUndici(this.exports)) wrapFetch(this.exports);
+  };
+}
+
+/**
+ * @param {any[]} args of Socket#connect: (options), (port, host), or Node's own ([options])
+ * @returns {unknown}
+ */
+function hostOf(args) {
+  const first = Array.isArray(args[0]) ? args[0][0] : args[0];
+  return typeof first === 'object' ? first?.host : args[1];
+}
+
+/** Every TCP and TLS client in Node connects through here, before any name is looked up. */
+function guardSockets() {
+  const original = Socket.prototype.connect;
+  /** @param {any[]} args */
+  Socket.prototype.connect = function connect(...args) {
+    const host = hostOf(args);
+    if (typeof host !== 'string' || !VERCEL_HOST.test(host)) {
+      return Reflect.apply(original, this, args);
+    }
+    const error = refusal(
+      `refused a connection to ${host}. If the Sandbox SDK is bundled into this program, ` +
+        'mark it as external so that its calls can go to SANDLOT_URL',
+    );
+    // Fail as a lookup would: later, with writes held back until then.
+    setImmediate(() => this.destroy(error));
+    return Object.assign(this, { connecting: true });
+  };
+}
+
+if (typeof globalThis.fetch === 'function') wrapFetch(/** @type {{fetch: Fetch}} */ (globalThis));
+wrapUndiciOnLoad();
+guardSockets();
