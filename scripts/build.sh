@@ -7,7 +7,7 @@ source "$(dirname -- "$0")/common.sh"
 if [[ ! -f build/build.ninja ]]; then
     scripts/install-packages.sh --check build
     quietly meson setup build ${CI:+-Dwerror=true}
-elif [[ ${CI:-} ]]; then
+elif [[ ${CI:-} && ! $(meson configure build) =~ werror\ +true ]]; then
     quietly meson configure build -Dwerror=true
 fi
 ninja -C build
