@@ -1,0 +1,62 @@
+#include "wire/agent.h"
+
+static void add_vector(struct buf *out, char *const *vector)
+{
+    size_t count = 0;
+    while (vector && vector[count])
+        count++;
+    buf_add_uint(out, 4, count);
+    for (size_t i = 0; i < count; i++)
+        buf_add_terminated(out, vector[i]);
+}
+
+void agent_run_encode(const struct agent_run *run, struct buf *out)
+{
+    buf_add_uint(out, 4, run->timeout_ms);
+    buf_add_uint(out, 4, run->attach_stdin);
+    buf_add_uint(out, 4, run->uid);
+    buf_add_uint(out, 4, run->gid);
+    buf_add_terminated(out, run->user);
+    buf_add_terminated(out, run->cwd);
+    add_vector(out, run->argv);
+    add_vector(out, run->env);
+}
+
+static char **take_vector(struct bytes *in)
+{
+    uint32_t count;
+    if (!bytes_take_u32(in, &count) || count > in->len)
+        return NULL;
+    const char **vector = must(calloc((size_t)count + 1, sizeof(char *)));
+    for (uint32_t i = 0; i < count; i++) {
+        if (!bytes_take_text(in, &vector[i])) {
+            free(vector);
+            return NULL;
+        }
+    }
+    return (char **)vector;
+}
+
+bool agent_run_decode_head(struct bytes *payload, struct agent_run *ret)
+{
+    return bytes_take_u32(payload, &ret->timeout_ms) &&
+           bytes_take_u32(payload, &ret->attach_stdin) && bytes_take_u32(payload, &ret->uid) &&
+           bytes_take_u32(payload, &ret->gid);
+}
+
+bool agent_run_decode(struct bytes payload, struct agent_run *ret)
+{
+    struct agent_run run;
+    if (!agent_run_decode_head(&payload, &run) || !bytes_take_text(&payload, &run.user) ||
+        !bytes_take_text(&payload, &run.cwd))
+        return false;
+    run.argv = take_vector(&payload);
+    run.env = take_vector(&payload);
+    if (!run.argv || !run.argv[0] || !run.env || payload.len > 0) {
+        free(run.argv);
+        free(run.env);
+        return false;
+    }
+    *ret = run;
+    return true;
+}

@@ -1,0 +1,68 @@
+/*
+ * What keeper and agent say to each other. Both come from the same build, since the agent is part
+ * of a memory template's key, so nothing here needs a version. Text is NUL-terminated.
+ *
+ * Channel 0 carries requests about the machine, one at a time; each gets DONE or FAILED. Every
+ * command has a channel of its own, with flow control in both directions.
+ */
+#pragma once
+
+#include "base/buf.h"
+
+enum agent_message {
+    /* To the agent, on channel 0. */
+    AGENT_SETUP = 1, /* mount the image, and stage all that needs no workspace */
+    AGENT_PRELOAD,   /* shell lines: run each in the bare image, to warm caches */
+    AGENT_REFRESH,   /* time in ns (8), entropy (32); on a claim also host name and machine id */
+    AGENT_MOUNT,     /* overlay options: mount the workspace and make it the root */
+    AGENT_SHUTDOWN,  /* grace in ms (4): end all processes, then flush and freeze the workspace */
+
+    /* To the agent, on a command's channel. */
+    AGENT_RUN,         /* a struct agent_run; gets DONE once the program runs, or FAILED */
+    AGENT_STDIN,       /* bytes, at most AGENT_WINDOW beyond those that were TAKEN */
+    AGENT_STDIN_CLOSE, /* close stdin once all is taken */
+    AGENT_SIGNAL,      /* number (4) */
+    AGENT_CREDIT,      /* count (4): so much more output may be sent */
+
+    /* From the agent. */
+    AGENT_READY, /* once, after boot */
+    AGENT_DONE,
+    AGENT_FAILED, /* enum agent_failure (4), text */
+    AGENT_STDOUT,
+    AGENT_STDERR,
+    AGENT_STDIN_TAKEN,  /* count (4) */
+    AGENT_STDIN_BROKEN, /* nothing reads stdin any more */
+    AGENT_EXITED,       /* exit code (4); the last frame of a channel */
+};
+
+enum agent_failure {
+    AGENT_FAILURE_OTHER,
+    AGENT_FAILURE_NO_EXECUTABLE,
+};
+
+#define AGENT_WINDOW (1024 * KIB)
+#define AGENT_ENTROPY_SIZE 32
+/* The largest payload that an agent may send. */
+#define AGENT_PAYLOAD_MAX (64 * KIB)
+
+/* Every engine attaches the disks in this order. */
+#define AGENT_IMAGE_DEVICE "/dev/vda"
+#define AGENT_MODULES_DEVICE "/dev/vdb"
+#define AGENT_WORKSPACE_DEVICE "/dev/vdc"
+
+struct agent_run {
+    uint32_t timeout_ms; /* 0 for none */
+    uint32_t attach_stdin;
+    uint32_t uid, gid;
+    const char *user; /* whose supplementary groups apply */
+    const char *cwd;
+    char **argv, **env; /* NULL-terminated */
+};
+
+void agent_run_encode(const struct agent_run *run, struct buf *out);
+
+/* The strings stay in `payload`. The caller frees the two vectors. */
+bool agent_run_decode(struct bytes payload, struct agent_run *ret);
+
+/* Reads only the leading numbers. */
+bool agent_run_decode_head(struct bytes *payload, struct agent_run *ret);
