@@ -1,0 +1,309 @@
+#include "commands.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "launcher.h"
+#include "link.h"
+
+enum phase {
+    STARTING, /* the launcher has not yet run the program */
+    RUNNING,
+    REPORTED, /* the keeper has the outcome; children may still hold the pipes */
+};
+
+enum {
+    CONTROL,
+    STDIN,
+    STDOUT,
+    STDERR,
+    SLOTS
+};
+
+struct command {
+    struct command *next;
+    uint32_t channel;
+    enum phase phase;
+    struct launcher process;
+    int64_t deadline;
+    size_t credit;
+    struct buf request, input;
+    bool input_ends;
+    bool exited;
+    uint32_t exit_code;
+    size_t owed[2]; /* what stdout and stderr held at the exit, and is not yet sent */
+    int poll_index[SLOTS];
+};
+
+static struct command *commands;
+static size_t command_count;
+static struct launcher spare;
+
+void commands_prepare(void)
+{
+    if (!spare.pid)
+        launcher_start(&spare);
+}
+
+static int *output_fd(struct command *command, int stream)
+{
+    return stream == 0 ? &command->process.stdout_fd : &command->process.stderr_fd;
+}
+
+/* Writes what fits. Returns the count, or -1 if nothing reads the descriptor any more. */
+static ssize_t drain_into(int fd, struct buf *pending)
+{
+    ssize_t n = pending->len > 0 ? write(fd, pending->data, pending->len) : 0;
+    if (n < 0)
+        return errno == EPIPE || errno == ECONNRESET ? -1 : 0;
+    buf_consume(pending, (size_t)n);
+    return n;
+}
+
+static void send_request(struct command *command)
+{
+    if (drain_into(command->process.control_fd, &command->request) < 0 || !command->request.len)
+        buf_free(&command->request);
+}
+
+static void start(const struct frame *frame)
+{
+    struct bytes payload = frame->payload;
+    struct agent_run run;
+    struct error err = {0};
+    if (!agent_run_decode_head(&payload, &run))
+        error_set(&err, 400, "", "malformed command");
+    else if (command_count == COMMANDS_MAX)
+        error_set(&err, 400, "", "the sandbox already runs %d commands", COMMANDS_MAX);
+    else if (!spare.pid && launcher_start(&spare) < 0)
+        error_set(&err, 400, "", "the sandbox cannot start another process: %m");
+    if (err.status) {
+        link_send_failure(frame->channel, err.message);
+        return;
+    }
+
+    struct command *command = NEW(struct command);
+    *command = (struct command){
+        .next = commands,
+        .channel = frame->channel,
+        .process = spare,
+        .deadline = run.timeout_ms ? deadline_in(run.timeout_ms) : NO_DEADLINE,
+        .credit = AGENT_WINDOW,
+    };
+    commands = command;
+    command_count++;
+    spare.pid = 0;
+    frame_append(&command->request, AGENT_RUN, 0, frame->payload);
+    send_request(command);
+    if (!run.attach_stdin)
+        fd_drop(&command->process.stdin_fd);
+}
+
+static void read_outcome(struct command *command)
+{
+    char failure[1024];
+    ssize_t n = read(command->process.control_fd, failure, sizeof failure);
+    if (n < 0 && errno == EAGAIN)
+        return;
+    fd_drop(&command->process.control_fd);
+    command->phase = n == 0 ? RUNNING : REPORTED;
+    if (n == 0)
+        link_send(AGENT_DONE, command->channel, bytes_of(NULL, 0));
+    else if (n > 0)
+        link_send(AGENT_FAILED, command->channel, bytes_of(failure, (size_t)n));
+    else
+        link_send_failure(command->channel, "the process was killed before it could start");
+}
+
+static void feed_input(struct command *command)
+{
+    ssize_t n = drain_into(command->process.stdin_fd, &command->input);
+    if (n > 0)
+        link_send_number(AGENT_STDIN_TAKEN, command->channel, (uint32_t)n);
+    if (n < 0)
+        link_send(AGENT_STDIN_BROKEN, command->channel, bytes_of(NULL, 0));
+    if (n < 0 || (command->input_ends && command->input.len == 0)) {
+        fd_drop(&command->process.stdin_fd);
+        buf_free(&command->input);
+    }
+}
+
+static bool wants_output(const struct command *command, int stream)
+{
+    if (command->phase != RUNNING)
+        return command->phase == REPORTED;
+    return command->credit > 0 && (!command->exited || command->owed[stream] > 0);
+}
+
+/* What a background child writes after the exit is read and dropped, so that it lives on. */
+static void forward_output(struct command *command, int stream)
+{
+    static char chunk[AGENT_PAYLOAD_MAX];
+    size_t len = sizeof chunk;
+    if (command->phase == RUNNING)
+        len = MIN(MIN(len, command->credit), command->exited ? command->owed[stream] : len);
+    ssize_t n = read(*output_fd(command, stream), chunk, len);
+    if (n <= 0) {
+        command->owed[stream] = 0;
+        if (n == 0 || errno != EAGAIN)
+            fd_drop(output_fd(command, stream));
+    } else if (command->phase == RUNNING) {
+        link_send(stream == 0 ? AGENT_STDOUT : AGENT_STDERR, command->channel,
+                  bytes_of(chunk, (size_t)n));
+        command->credit -= (size_t)n;
+        command->owed[stream] -= command->exited ? (size_t)n : 0;
+    }
+}
+
+static void report_exit_when_due(struct command *command)
+{
+    if (command->phase != RUNNING || !command->exited || command->owed[0] || command->owed[1])
+        return;
+    link_send_number(AGENT_EXITED, command->channel, command->exit_code);
+    command->phase = REPORTED;
+    fd_drop(&command->process.stdin_fd);
+}
+
+/* Signals that end or suspend a job go to the whole tree; the others are for the program alone. */
+static void send_signal(struct command *command, int signal)
+{
+    if (command->exited)
+        return;
+    switch (signal) {
+    case SIGKILL:
+        kill(command->process.pid, signal);
+        group_signal(command->process.group, signal);
+        break;
+    case SIGTERM:
+    case SIGINT:
+    case SIGQUIT:
+    case SIGHUP:
+    case SIGPIPE:
+    case SIGSTOP:
+    case SIGCONT:
+        group_signal(command->process.group, signal);
+        break;
+    default:
+        kill(command->process.pid, signal);
+    }
+}
+
+void commands_receive(const struct frame *frame)
+{
+    if (frame->type == AGENT_RUN) {
+        start(frame);
+        return;
+    }
+    struct command *command = commands;
+    while (command && command->channel != frame->channel)
+        command = command->next;
+    if (!command || command->phase == REPORTED)
+        return;
+
+    struct bytes payload = frame->payload;
+    uint32_t number;
+    if (frame->type == AGENT_SIGNAL && bytes_take_u32(&payload, &number)) {
+        send_signal(command, (int)number);
+    } else if (frame->type == AGENT_CREDIT && bytes_take_u32(&payload, &number)) {
+        command->credit += number;
+    } else if (command->process.stdin_fd >= 0) {
+        buf_add(&command->input, payload.at, payload.len);
+        command->input_ends = frame->type == AGENT_STDIN_CLOSE;
+        feed_input(command);
+    }
+}
+
+void commands_reaped(pid_t pid, int status)
+{
+    if (pid == spare.pid)
+        launcher_free(&spare);
+    struct command *command = commands;
+    while (command && (command->exited || command->process.pid != pid))
+        command = command->next;
+    if (!command)
+        return;
+
+    command->exited = true;
+    command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    command->deadline = NO_DEADLINE;
+    for (int stream = 0; stream < 2; stream++) {
+        int held = 0;
+        if (*output_fd(command, stream) >= 0)
+            ioctl(*output_fd(command, stream), FIONREAD, &held);
+        command->owed[stream] = (size_t)held;
+    }
+    report_exit_when_due(command);
+}
+
+static bool is_finished(const struct command *command)
+{
+    return command->phase == REPORTED && command->exited && command->process.stdout_fd < 0 &&
+           command->process.stderr_fd < 0;
+}
+
+static void forget_finished(void)
+{
+    for (struct command **link = &commands; *link;) {
+        struct command *command = *link;
+        if (!is_finished(command)) {
+            link = &command->next;
+            continue;
+        }
+        *link = command->next;
+        command_count--;
+        launcher_free(&command->process);
+        buf_free(&command->request);
+        buf_free(&command->input);
+        free(command);
+    }
+}
+
+size_t commands_watch(struct pollfd *fds, int64_t *deadline)
+{
+    forget_finished();
+    size_t count = 0;
+    for (struct command *command = commands; command; command = command->next) {
+        const struct launcher *process = &command->process;
+        const struct pollfd wanted[SLOTS] = {
+            [CONTROL] = {process->control_fd, command->request.len ? POLLOUT : POLLIN, 0},
+            [STDIN] = {command->input.len ? process->stdin_fd : -1, POLLOUT, 0},
+            [STDOUT] = {wants_output(command, 0) ? process->stdout_fd : -1, POLLIN, 0},
+            [STDERR] = {wants_output(command, 1) ? process->stderr_fd : -1, POLLIN, 0},
+        };
+        for (int slot = 0; slot < SLOTS; slot++) {
+            command->poll_index[slot] = wanted[slot].fd < 0 ? -1 : (int)count;
+            if (wanted[slot].fd >= 0)
+                fds[count++] = wanted[slot];
+        }
+        *deadline = MIN(*deadline, command->deadline);
+    }
+    return count;
+}
+
+static bool is_ready(const struct command *command, const struct pollfd *fds, int slot)
+{
+    return command->poll_index[slot] >= 0 && fds[command->poll_index[slot]].revents;
+}
+
+void commands_serve(const struct pollfd *fds)
+{
+    for (struct command *command = commands; command; command = command->next) {
+        if (is_ready(command, fds, CONTROL) && command->request.len)
+            send_request(command);
+        else if (is_ready(command, fds, CONTROL))
+            read_outcome(command);
+        if (is_ready(command, fds, STDIN))
+            feed_input(command);
+        for (int stream = 0; stream < 2; stream++)
+            if (is_ready(command, fds, STDOUT + stream) && wants_output(command, stream))
+                forward_output(command, stream);
+        if (command->deadline != NO_DEADLINE && monotonic_ms() >= command->deadline) {
+            command->deadline = NO_DEADLINE;
+            send_signal(command, SIGKILL);
+        }
+        report_exit_when_due(command);
+    }
+}

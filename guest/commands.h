@@ -1,0 +1,22 @@
+/* Running commands: their input, output, signals and exit. Nothing here blocks. */
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include "wire/frame.h"
+
+#define COMMANDS_MAX 1024
+#define COMMANDS_POLL_MAX (4 * COMMANDS_MAX)
+
+/* Handles a frame on a command's channel. */
+void commands_receive(const struct frame *frame);
+void commands_reaped(pid_t pid, int status);
+
+/* Lists what to wait for, and moves `deadline` forward to the first timeout. */
+size_t commands_watch(struct pollfd *fds, int64_t *deadline);
+/* Acts on the result. No command may have been added since commands_watch. */
+void commands_serve(const struct pollfd *fds);
+
+/* Forks the next command's launcher, unless it is waiting already. */
+void commands_prepare(void);

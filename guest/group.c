@@ -1,0 +1,130 @@
+#include "group.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define COMMANDS "/sys/fs/cgroup/commands"
+/* Left for the agent and the kernel when commands have taken all that they may. */
+#define MEMORY_RESERVE (64 * MIB)
+
+static int commands_fd = -1;
+static char tasks_per_command[24];
+static struct command_group *released;
+
+static int set_number(const char *path, int64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, value);
+    return file_set(path, text);
+}
+
+int groups_setup(struct error *err)
+{
+    int64_t tasks, free_kib;
+    if (file_read_number("/proc/sys/kernel/threads-max", "", &tasks) < 0 ||
+        file_read_number("/proc/meminfo", "MemAvailable:", &free_kib) < 0 ||
+        file_set("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids") < 0 ||
+        mkdir(COMMANDS, 0755) < 0 || file_set(COMMANDS "/cgroup.subtree_control", "+pids") < 0 ||
+        set_number(COMMANDS "/memory.max", free_kib * KIB - MEMORY_RESERVE) < 0 ||
+        set_number(COMMANDS "/pids.max", tasks / 4 * 3) < 0 ||
+        (commands_fd = open(COMMANDS, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail_internal(err, "set up cgroups: %m");
+    snprintf(tasks_per_command, sizeof tasks_per_command, "%" PRId64, tasks / 8);
+
+    /* Two in the template spare a new sandbox the cost of making them. */
+    struct command_group *first = group_acquire(), *second = group_acquire();
+    if (first)
+        group_release(first);
+    if (second)
+        group_release(second);
+    return 0;
+}
+
+static int write_to(const struct command_group *group, const char *file, const char *text)
+{
+    auto_fd fd = openat(group->dir_fd, file, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : io_write_all(fd, bytes_of_text(text), NO_DEADLINE);
+}
+
+static void group_remove(struct command_group *group)
+{
+    int cause = errno;
+    unlinkat(commands_fd, PATH("%u", group->number), AT_REMOVEDIR);
+    fd_drop(&group->dir_fd);
+    free(group);
+    errno = cause;
+}
+
+static struct command_group *group_create(void)
+{
+    static unsigned last_number;
+    struct command_group *group = NEW(struct command_group);
+    *group = (struct command_group){.number = ++last_number, .dir_fd = -1};
+    const char *name = PATH("%u", group->number);
+    if (mkdirat(commands_fd, name, 0755) < 0 ||
+        (group->dir_fd = openat(commands_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        write_to(group, "pids.max", tasks_per_command) < 0) {
+        group_remove(group);
+        return NULL;
+    }
+    return group;
+}
+
+/* Returns -1 if the group is gone: root in the guest may remove it. */
+static int is_populated(const struct command_group *group)
+{
+    char events[sizeof "populated 0" - 1];
+    auto_fd fd = openat(group->dir_fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, events, sizeof events) != sizeof events)
+        return -1;
+    return events[sizeof events - 1] != '0';
+}
+
+struct command_group *group_acquire(void)
+{
+    for (struct command_group **link = &released; *link;) {
+        struct command_group *group = *link;
+        int populated = is_populated(group);
+        if (populated > 0) {
+            link = &group->next;
+            continue;
+        }
+        *link = group->next;
+        /* The kernel may kill a process that is cloned into a group that was once killed. */
+        if (populated == 0 && !group->killed)
+            return group;
+        group_remove(group);
+    }
+    return group_create();
+}
+
+void group_release(struct command_group *group)
+{
+    group->next = released;
+    released = group;
+}
+
+void group_signal(struct command_group *group, int signal)
+{
+    if (signal == SIGKILL) {
+        group->killed = true;
+        write_to(group, "cgroup.kill", "1");
+        return;
+    }
+    auto_buf pids = {0};
+    auto_fd fd = openat(group->dir_fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && io_read_some(fd, &pids, 4 * KIB, NO_DEADLINE) > 0)
+        continue;
+    char *rest = pids.data;
+    int64_t pid;
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (text_to_int(line, 2, INT_MAX, &pid))
+            kill((pid_t)pid, signal);
+}

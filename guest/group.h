@@ -1,0 +1,23 @@
+/*
+ * A cgroup for each command. It lets a signal reach the whole process tree, and keeps a command
+ * that forks or allocates without end from starving the agent and later commands.
+ */
+#pragma once
+
+#include "base/error.h"
+
+struct command_group {
+    struct command_group *next;
+    unsigned number;
+    int dir_fd;
+    bool killed;
+};
+
+int groups_setup(struct error *err);
+
+/* Returns an empty group, or NULL with errno. */
+struct command_group *group_acquire(void);
+/* The group is used again once the last of its processes has ended. */
+void group_release(struct command_group *group);
+
+void group_signal(struct command_group *group, int signal);

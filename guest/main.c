@@ -1,0 +1,188 @@
+/*
+ * The agent: PID 1 of every sandbox, on one thread. The host relies on none of this, since root in
+ * the guest can replace it.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/reboot.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "commands.h"
+#include "group.h"
+#include "identity.h"
+#include "link.h"
+#include "root.h"
+#include "system.h"
+
+/* How long killed processes get to go before the workspace is frozen in spite of them. */
+#define KILL_WAIT_MS 3000
+/* The next launcher is forked when the agent has had nothing to do for this long. */
+#define IDLE_MS 1
+
+static enum {
+    BARE,
+    SERVING,
+    TERMINATING,
+    KILLING,
+    FROZEN
+} stage;
+static int64_t stage_deadline = NO_DEADLINE;
+static int console = STDERR_FILENO;
+
+static _Noreturn void give_up(const char *message)
+{
+    dprintf(console, "sandlot-agent: %s\n", message);
+    reboot(RB_AUTOBOOT);
+    _exit(1);
+}
+
+static void answer(int result, const struct error *err)
+{
+    if (result < 0)
+        link_send_failure(0, err->message);
+    else
+        link_send(AGENT_DONE, 0, bytes_of(NULL, 0));
+}
+
+/* Returns whether any process is left. */
+static bool reap(void)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
+        commands_reaped(pid, status);
+    return pid == 0;
+}
+
+static void begin_shutdown(struct bytes request)
+{
+    uint32_t grace_ms = 0;
+    bytes_take_u32(&request, &grace_ms);
+    stage = TERMINATING;
+    stage_deadline = deadline_in(grace_ms);
+    kill(-1, SIGTERM);
+    kill(-1, SIGCONT);
+}
+
+static void advance_shutdown(void)
+{
+    bool alone = !reap();
+    if (!alone && monotonic_ms() < stage_deadline)
+        return;
+    if (!alone && stage == TERMINATING) {
+        stage = KILLING;
+        stage_deadline = deadline_in(KILL_WAIT_MS);
+        kill(-1, SIGKILL);
+        return;
+    }
+    struct error err;
+    stage = FROZEN;
+    stage_deadline = NO_DEADLINE;
+    answer(root_freeze(&err), &err);
+}
+
+static int carry_out(const struct frame *request, struct error *err)
+{
+    switch (request->type) {
+    case AGENT_SETUP:
+        return system_setup(err) < 0 || groups_setup(err) < 0 ? -1 : root_setup(err);
+    case AGENT_PRELOAD:
+        return root_preload(request->payload, err);
+    case AGENT_REFRESH:
+        return identity_refresh(request->payload, err);
+    case AGENT_MOUNT:
+        if (root_mount(request->payload, err) < 0)
+            return -1;
+        stage = SERVING;
+        return 0;
+    default:
+        return fail_internal(err, "unknown request %d", request->type);
+    }
+}
+
+static void receive(struct frame_reader *link)
+{
+    /* A read of nothing means that the host has not opened its end yet. */
+    if (frame_fill(link, 0) == 0)
+        sleep_ms(1);
+    struct frame frame;
+    struct error err;
+    while (frame_next(link, &frame) > 0) {
+        if (frame.channel != 0)
+            commands_receive(&frame);
+        else if (frame.type == AGENT_SHUTDOWN)
+            begin_shutdown(frame.payload);
+        else
+            answer(carry_out(&frame, &err), &err);
+    }
+}
+
+static _Noreturn void serve(int link_fd, int signal_fd)
+{
+    enum {
+        LINK,
+        SIGNALS,
+        COMMANDS
+    };
+    static struct pollfd fds[COMMANDS + COMMANDS_POLL_MAX];
+    struct frame_reader link = {.fd = link_fd, .payload_max = FRAME_PAYLOAD_MAX};
+    for (bool idle = true;;) {
+        link_flush();
+        fds[LINK] = (struct pollfd){link_fd, POLLIN, 0};
+        fds[SIGNALS] = (struct pollfd){signal_fd, POLLIN, 0};
+        int64_t deadline = stage_deadline;
+        size_t count = COMMANDS + commands_watch(fds + COMMANDS, &deadline);
+        int ready = poll(fds, count, idle ? deadline_timeout(deadline) : IDLE_MS);
+        if (ready < 0)
+            continue;
+        idle = ready == 0;
+
+        commands_serve(fds + COMMANDS);
+        struct signalfd_siginfo signal;
+        if (fds[SIGNALS].revents && read(signal_fd, &signal, sizeof signal) > 0)
+            reap();
+        if (fds[LINK].revents)
+            receive(&link);
+        if (stage == TERMINATING || stage == KILLING)
+            advance_shutdown();
+        if (idle && stage == SERVING)
+            commands_prepare();
+    }
+}
+
+/* Keeps the console for last words, and gives children /dev/null. */
+static void leave_console(void)
+{
+    console = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
+    auto_fd null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = 0; fd < 3; fd++)
+        dup2(null, fd);
+}
+
+int main(void)
+{
+    if (getpid() != 1) {
+        fputs("sandlot-agent runs only as PID 1 of a sandbox\n", stderr);
+        return 2;
+    }
+    umask(022);
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
+    int signal_fd = signalfd(-1, &blocked, SFD_NONBLOCK | SFD_CLOEXEC);
+    sigaddset(&blocked, SIGPIPE);
+    if (signal_fd < 0 || sigprocmask(SIG_BLOCK, &blocked, NULL) < 0)
+        give_up("cannot watch signals");
+
+    struct error err;
+    int link_fd = system_boot(&err) < 0 ? -1 : link_open(&err);
+    if (link_fd < 0)
+        give_up(err.message);
+    leave_console();
+    link_send(AGENT_READY, 0, bytes_of(NULL, 0));
+    serve(link_fd, signal_fd);
+}

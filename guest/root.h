@@ -1,0 +1,16 @@
+/* The root file system: the workspace over the identity layer over the image. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* Mounts the image, and prepares all that does not need the workspace. */
+int root_setup(struct error *err);
+
+/* Runs shell lines in the bare image, so that what they read is cached. They may fail. */
+int root_preload(struct bytes lines, struct error *err);
+
+int root_mount(struct bytes request, struct error *err);
+
+/* Leaves the workspace complete on its disk, with nothing for the journal to replay. */
+int root_freeze(struct error *err);
