@@ -1,0 +1,130 @@
+#include "config/settings.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "config/keyfile.h"
+
+#define AT(field) offsetof(struct settings, field)
+#define TIB (1024 * GIB)
+
+const struct setting setting_table[] = {
+    {"listen", SETTING_TEXT, AT(listen), "", "HOST:PORT", 0, 0,
+     "API address, on loopback; port 0 picks one (127.0.0.1:7263, or a free port)"},
+    {"isolation", SETTING_CHOICE, AT(isolation), "microvm", "microvm", 0, 0,
+     "the boundary around a sandbox"},
+    {"engine", SETTING_CHOICE, AT(engine), "auto", "auto, qemu, qemu-kvm, qemu-emulated", 0, 0,
+     "what runs the microVMs"},
+    {"qemu", SETTING_TEXT, AT(qemu), "qemu-system-x86_64", "a program", 0, 0, "the QEMU to run"},
+    {"pool-size", SETTING_NUMBER, AT(pool_size), "2", "a number from 0 to 256", 0, 256,
+     "machines kept ready for new sandboxes"},
+    {"overcommit", SETTING_NUMBER, AT(overcommit), "32", "a number from 1 to 1000", 1, 1000,
+     "how many times the host's memory and disk may be promised"},
+    {"memory-limit", SETTING_SIZE, AT(memory_limit), "0", "a size such as 16G", 0, 1024 * TIB,
+     "real memory for all sandboxes together; 0 is nine tenths of the host's"},
+    {"disk-size", SETTING_SIZE, AT(disk_size), "64G", "a size from 64M to 4T", 64 * MIB, 4 * TIB,
+     "a new sandbox's disk"},
+    {"disk-reserve", SETTING_SIZE, AT(disk_reserve), "1G", "a size such as 1G", 0, 1024 * TIB,
+     "host disk that sandboxes must leave free"},
+    {"output-limit", SETTING_SIZE, AT(output_limit), "1G", "a size from 64K to 1T", 64 * KIB, TIB,
+     "output kept per command; a session keeps four times as much"},
+    {"max-timeout", SETTING_DURATION, AT(max_timeout_ms), "24h", "a duration from 1s to 365d", 1000,
+     INT64_C(365) * 86400000, "the longest session"},
+    {"guest-aslr", SETTING_CHOICE, AT(guest_aslr), "auto", "auto, on, off", 0, 0,
+     "address randomisation in guests; auto is on with KVM and off under emulation"},
+    {"cgroup-parent", SETTING_TEXT, AT(cgroup_parent), "", "a cgroup such as /sandlot.slice", 0, 0,
+     "where sandboxes' cgroups are made (the daemon's own)"},
+    {"jail-uid-base", SETTING_NUMBER, AT(jail_uid_base), "1879048192",
+     "a number from 65536 to 2143289343", 65536, 2143289343,
+     "the first of 4194304 unused user ids for jails"},
+    {"debian-mirror", SETTING_TEXT, AT(debian_mirror), "", "a URL", 0, 0,
+     "source of the guest kernel and image (the host's own mirror)"},
+};
+const size_t setting_count = ARRAY_LEN(setting_table);
+
+static bool is_choice(const char *choices, const char *value)
+{
+    for (const char *at = choices; *at; at += strspn(at, ", ")) {
+        size_t len = strcspn(at, ",");
+        if (len == strlen(value) && strncmp(at, value, len) == 0)
+            return true;
+        at += len;
+    }
+    return false;
+}
+
+static bool parse(const struct setting *setting, const char *value, void *field)
+{
+    int64_t number;
+    bool parsed = false;
+    switch (setting->kind) {
+    case SETTING_CHOICE:
+        return is_choice(setting->allowed, value) && text_copy(field, SETTING_TEXT_SIZE, value);
+    case SETTING_TEXT:
+        return text_copy(field, SETTING_TEXT_SIZE, value);
+    case SETTING_NUMBER:
+        parsed = text_to_int(value, 0, INT64_MAX, &number);
+        break;
+    case SETTING_SIZE:
+        parsed = text_to_size(value, &number);
+        break;
+    case SETTING_DURATION:
+        parsed = text_to_duration_ms(value, &number);
+        break;
+    }
+    if (!parsed || number < setting->min || number > setting->max)
+        return false;
+    *(int64_t *)field = number;
+    return true;
+}
+
+int settings_set(struct settings *settings, const char *key, const char *value, struct error *err)
+{
+    for (const struct setting *it = setting_table; it < setting_table + setting_count; it++) {
+        if (!text_equal(it->key, key))
+            continue;
+        if (!parse(it, value, (char *)settings + it->offset))
+            return fail_input(err, "%s must be %s%s, not \"%.100s\"", key,
+                              it->kind == SETTING_CHOICE ? "one of " : "", it->allowed, value);
+        return 0;
+    }
+    return fail_input(err, "unknown setting \"%.100s\"; `sandlot serve --help` lists them", key);
+}
+
+static int set_from_file(const char *key, const char *value, void *settings, struct error *err)
+{
+    return settings_set(settings, key, value, err);
+}
+
+static int set_from_environment(struct settings *settings, const char *key, struct error *err)
+{
+    auto_buf name = {0};
+    buf_printf(&name, "SANDLOT_%s", key);
+    for (char *c = name.data; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    const char *value = getenv(name.data);
+    if (value && *value && settings_set(settings, key, value, err) < 0)
+        return fail_context(err, "%s", name.data);
+    return 0;
+}
+
+int settings_load(const struct home *home, struct settings *ret, struct error *err)
+{
+    struct settings settings = {0};
+    for (size_t i = 0; i < setting_count; i++)
+        if (settings_set(&settings, setting_table[i].key, setting_table[i].fallback, err) < 0)
+            return -1;
+
+    const char *path = HOME_CONFIG(home);
+    auto_buf content = {0};
+    if (file_read(path, MIB, &content) < 0 && errno != ENOENT)
+        return fail_internal(err, "read %s: %m", path);
+    if (keyfile_parse(path, buf_bytes(&content), set_from_file, &settings, err) < 0)
+        return -1;
+
+    for (size_t i = 0; i < setting_count; i++)
+        if (set_from_environment(&settings, setting_table[i].key, err) < 0)
+            return -1;
+    *ret = settings;
+    return 0;
+}

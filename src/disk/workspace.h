@@ -1,0 +1,20 @@
+/* A workspace is ext4 on a chain of qcow2 layers. Only the top layer is ever written. */
+#pragma once
+
+#include "base/error.h"
+#include "base/file.h"
+
+/* A workspace records these, since its upper layer must always be mounted as it was written. */
+#define WORKSPACE_OVERLAY_OPTIONS "redirect_dir=on,index=off,metacopy=off,xino=on"
+
+/* Finds or formats the empty workspace that new sandboxes get a copy of. */
+int workspace_blank(const char *cache, int64_t size, char ret_path[PATH_MAX], struct error *err);
+
+/*
+ * Creates a top layer: a copy of `blank`, or if that is NULL one that shows the layers below it.
+ * The descriptor is locked. Every copy and mapping of it shares that lock.
+ */
+int layer_create(const char *path, const char *blank, int64_t size, struct error *err);
+
+/* Waits until no process can write the layer, then makes it durable and read-only. */
+int layer_seal(const char *path, int64_t *ret_bytes, struct error *err);

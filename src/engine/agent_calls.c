@@ -1,0 +1,76 @@
+#include "engine/agent_calls.h"
+
+#include "base/clock.h"
+#include "base/crypto.h"
+
+int agent_failure(struct bytes payload, struct error *err)
+{
+    uint32_t kind;
+    const char *message;
+    if (!bytes_take_u32(&payload, &kind) || !bytes_take_text(&payload, &message))
+        return fail_input(err, "the sandbox's agent failed");
+    return fail(err, 400,
+                kind == AGENT_FAILURE_NO_EXECUTABLE ? "executable_not_found" : "bad_request",
+                "%.500s", message);
+}
+
+/* Other frames are skipped, until the deadline. */
+static int await(struct machine *machine, enum agent_message wanted, int64_t deadline,
+                 struct error *err)
+{
+    struct frame frame;
+    while (frame_receive(&machine->agent, &frame, deadline) == 0) {
+        if (frame.type == wanted)
+            return 0;
+        if (frame.type == AGENT_FAILED) {
+            agent_failure(frame.payload, err);
+            return fail_internal(err, "the guest reports: %s", err->message);
+        }
+        if (monotonic_ms() > deadline) {
+            errno = ETIMEDOUT;
+            break;
+        }
+    }
+    return fail_internal(err, "the guest did not answer%s", errno == ETIMEDOUT ? " in time" : "");
+}
+
+int agent_await_boot(struct machine *machine, int64_t deadline, struct error *err)
+{
+    return await(machine, AGENT_READY, deadline, err);
+}
+
+static int exchange(struct machine *machine, enum agent_message request, uint32_t channel,
+                    struct bytes payload, enum agent_message wanted, struct error *err)
+{
+    int64_t deadline = deadline_in(AGENT_CALL_MS);
+    if (frame_send(machine->agent.fd, (uint8_t)request, channel, payload, deadline) < 0)
+        return fail_internal(err, "write to the guest: %m");
+    return await(machine, wanted, deadline, err);
+}
+
+int agent_call(struct machine *machine, enum agent_message request, struct bytes payload,
+               struct error *err)
+{
+    return exchange(machine, request, 0, payload, AGENT_DONE, err);
+}
+
+int agent_refresh(struct machine *machine, const char *hostname, const char *machine_id,
+                  struct error *err)
+{
+    uint8_t entropy[AGENT_ENTROPY_SIZE];
+    random_fill(entropy, sizeof entropy);
+    auto_buf payload = {0};
+    buf_add_uint(&payload, 8, (uint64_t)clock_ns(CLOCK_REALTIME));
+    buf_add(&payload, entropy, sizeof entropy);
+    if (hostname) {
+        buf_add_terminated(&payload, hostname);
+        buf_add_terminated(&payload, machine_id);
+    }
+    return agent_call(machine, AGENT_REFRESH, buf_bytes(&payload), err);
+}
+
+int agent_rehearse(struct machine *machine, struct bytes run, struct error *err)
+{
+    /* Real commands count their channels up from 1. */
+    return exchange(machine, AGENT_RUN, UINT32_MAX, run, AGENT_EXITED, err);
+}

@@ -1,0 +1,231 @@
+/*
+ * QEMU's microvm machine, with KVM or emulated. A template is a memory file that the first boot
+ * maps shared, and a migration stream that leaves that memory out.
+ */
+#include "engine/qemu.h"
+
+#include <cpuid.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "engine/qemu_args.h"
+#include "engine/qmp.h"
+
+#define STATE_MS 60000
+#define STATE_MAX (64 * MIB)
+#define FIRST_LAYER_FDSET 100
+
+int qemu_find(const char *name, struct qemu_install *ret, struct error *err)
+{
+    char found[PATH_MAX];
+    if (!process_find(name, found) || !realpath(found, ret->path))
+        return fail_internal(err, "%s is not installed; Debian's package is qemu-system-x86", name);
+    auto_buf output = {0};
+    if (process_run((const char *[]){ret->path, "--version", NULL}, &output, err) < 0)
+        return -1;
+    const char *digits = buf_text(&output) + strcspn(buf_text(&output), "0123456789");
+    snprintf(ret->version, sizeof ret->version, "%.*s", (int)strspn(digits, "0123456789."), digits);
+    if (strverscmp(ret->version, "7.2") < 0)
+        return fail_internal(err, "%s is QEMU \"%s\"; Sandlot needs 7.2 or later", ret->path,
+                             ret->version);
+    return 0;
+}
+
+/* A guest keeps the CPU features and clock rate that it found at boot. */
+static void describe_host(struct buf *out)
+{
+    static const unsigned leaves[] = {1, 7, 0x80000001, 0x80000002, 0x80000003, 0x80000004};
+    for (size_t i = 0; i < ARRAY_LEN(leaves); i++) {
+        unsigned a = 0, b = 0, c = 0, d = 0;
+        __get_cpuid_count(leaves[i], 0, &a, &b, &c, &d);
+        /* Leaf 1 tells in EBX which core we are on. */
+        buf_printf(out, "%x %x %x %x\n", a, leaves[i] == 1 ? 0 : b, c, d);
+    }
+    struct utsname host;
+    uname(&host);
+    buf_printf(out, "%s %s\n", host.release, host.version);
+}
+
+static void describe(const struct machine_spec *spec, struct buf *out)
+{
+    struct stat program = {0};
+    stat(spec->vmm, &program);
+    buf_printf(out, "%jd %jd\n", (intmax_t)program.st_size, (intmax_t)program.st_mtime);
+    describe_host(out);
+    auto_strings argv = {0};
+    qemu_args_hardware(spec, QEMU_MEMORY_PRIVATE, &argv);
+    for (size_t i = 0; i < argv.count; i++)
+        buf_printf(out, "%s\n", argv.items[i]);
+    qemu_args_kernel(spec, out);
+}
+
+static bool find_firmware(const char *vmm, const char *name, char out[PATH_MAX])
+{
+    int bin_len = (int)(strrchr(vmm, '/') - vmm);
+    return file_exists(path_format(out, "%.*s/../share/qemu/%s", bin_len, vmm, name)) ||
+           file_exists(path_format(out, "/usr/share/qemu/%s", name)) ||
+           file_exists(path_format(out, "/usr/share/seabios/%s", name));
+}
+
+/* `initramfs` is NULL for a clone, which needs no kernel either. */
+static int spawn(struct machine *machine, const char *initramfs, int memory_fd, struct error *err)
+{
+    static const char *const firmware[] = {QEMU_FIRMWARE "/bios-microvm.bin",
+                                           QEMU_FIRMWARE "/pvh.bin", QEMU_FIRMWARE "/kvmvapic.bin"};
+    const struct machine_spec *spec = &machine->spec;
+    char firmware_paths[ARRAY_LEN(firmware)][PATH_MAX];
+    struct jail_file files[ARRAY_LEN(firmware) + 2];
+    size_t count = 0;
+    for (size_t i = 0; i < ARRAY_LEN(firmware); i++)
+        if (find_firmware(spec->vmm, strrchr(firmware[i], '/') + 1, firmware_paths[i]))
+            files[count++] = (struct jail_file){firmware_paths[i], firmware[i]};
+    const char *kernel = PATH("%s/vmlinux", spec->kernel_dir);
+    if (initramfs) {
+        files[count++] = (struct jail_file){kernel, QEMU_KERNEL};
+        files[count++] = (struct jail_file){initramfs, QEMU_INITRAMFS};
+    }
+
+    auto_fd image = open(spec->image, O_RDONLY | O_CLOEXEC);
+    if (image < 0)
+        return fail_internal(err, "open %s: %m", spec->image);
+    auto_fd modules = open(PATH("%s/modules.sqfs", spec->kernel_dir), O_RDONLY | O_CLOEXEC);
+    if (modules < 0)
+        return fail_internal(err, "open the modules in %s: %m", spec->kernel_dir);
+    auto_fd our_console = -1;
+    auto_fd console = -1;
+    auto_fd control = -1;
+    auto_fd agent = -1;
+    if (io_socket_pair(&our_console, &console) < 0 ||
+        io_socket_pair(&machine->control_fd, &control) < 0 ||
+        io_socket_pair(&machine->agent.fd, &agent) < 0)
+        return fail_internal(err, "create the VMM's sockets: %m");
+
+    const int fds[QEMU_FD_COUNT] = {
+        [QEMU_FD_MEMORY] = memory_fd >= 0 ? memory_fd : console,
+        [QEMU_FD_STDOUT] = console,
+        [QEMU_FD_STDERR] = console,
+        [QEMU_FD_CONSOLE] = console,
+        [QEMU_FD_CONTROL] = control,
+        [QEMU_FD_AGENT] = agent,
+        [QEMU_FD_IMAGE] = image,
+        [QEMU_FD_MODULES] = modules,
+    };
+    struct jail_spec jail = {
+        .fds = fds, .fd_count = QEMU_FD_COUNT, .files = files, .file_count = count};
+    return machine_spawn(machine, &jail, fd_take(&our_console), err);
+}
+
+static int boot(struct machine *machine, const char *initramfs, int memory_fd, struct error *err)
+{
+    enum qemu_memory memory = memory_fd < 0 ? QEMU_MEMORY_ANONYMOUS : QEMU_MEMORY_SHARED;
+    qemu_args_hardware(&machine->spec, memory, &machine->argv);
+    qemu_args_boot(&machine->spec, &machine->argv);
+    return spawn(machine, initramfs, memory_fd, err);
+}
+
+static int spawn_clone(struct machine *machine, int memory_fd, struct error *err)
+{
+    qemu_args_hardware(&machine->spec, QEMU_MEMORY_PRIVATE, &machine->argv);
+    strings_add(&machine->argv, "-incoming");
+    strings_add(&machine->argv, "defer");
+    return spawn(machine, NULL, memory_fd, err);
+}
+
+static int pause_machine(struct machine *machine, struct error *err)
+{
+    return qmp_call(machine, "stop", NULL, err);
+}
+
+static int resume_machine(struct machine *machine, struct error *err)
+{
+    return qmp_call(machine, "cont", NULL, err);
+}
+
+/* Returns our end of the stream that QEMU knows as "fd:state". */
+static int open_state_stream(struct machine *machine, struct error *err)
+{
+    auto_fd ours = -1;
+    auto_fd theirs = -1;
+    if (io_socket_pair(&ours, &theirs) < 0)
+        return fail_internal(err, "create a socket: %m");
+    if (qmp_call(machine, "qmp_capabilities", NULL, err) < 0 ||
+        qmp_call(machine, "migrate-set-capabilities",
+                 JSON("{s[{ss sb} {ss sb}]}", "capabilities", "capability", "x-ignore-shared",
+                      "state", true, "capability", "events", "state", true),
+                 err) < 0 ||
+        qmp_call_with_fd(machine, "getfd", JSON("{ss}", "fdname", "state"), theirs, err) < 0)
+        return -1;
+    return fd_take(&ours);
+}
+
+static int save(struct machine *machine, struct buf *state, struct error *err)
+{
+    auto_fd stream = open_state_stream(machine, err);
+    if (stream < 0 || pause_machine(machine, err) < 0 ||
+        qmp_send(machine, "migrate", JSON("{ss}", "uri", "fd:state"), err) < 0)
+        return -1;
+    ssize_t n = 1;
+    for (int64_t deadline = deadline_in(STATE_MS); n > 0 && state->len < STATE_MAX;)
+        n = io_read_some(stream, state, 64 * KIB, deadline);
+    if (n != 0)
+        return fail_internal(err, "QEMU did not finish saving the machine's state");
+    return qmp_await_migration(machine, err);
+}
+
+static int restore(struct machine *machine, struct bytes state, struct error *err)
+{
+    auto_fd stream = open_state_stream(machine, err);
+    if (stream < 0 ||
+        qmp_send(machine, "migrate-incoming", JSON("{ss}", "uri", "fd:state"), err) < 0)
+        return -1;
+    if (io_write_all(stream, state, deadline_in(STATE_MS)) < 0)
+        return fail_internal(err, "send the machine's state: %m");
+    shutdown(stream, SHUT_WR);
+    return qmp_await_migration(machine, err) < 0 ? -1 : resume_machine(machine, err);
+}
+
+/* "backing" is always given, so that QEMU never follows a name in a layer's header. */
+static int add_layer(struct machine *machine, int fd, size_t index, bool top, struct error *err)
+{
+    json_int_t fdset = FIRST_LAYER_FDSET + (json_int_t)index;
+    if (qmp_call_with_fd(machine, "add-fd", JSON("{sI}", "fdset-id", fdset), fd, err) < 0)
+        return -1;
+    json_t *file = JSON("{ss ss so}", "driver", "file", "locking", "off", "filename",
+                        json_sprintf("/dev/fdset/%" JSON_INTEGER_FORMAT, fdset));
+    json_t *below = index > 0 ? json_sprintf("layer%zu", index - 1) : json_null();
+    return qmp_call(machine, "blockdev-add",
+                    JSON("{ss ss sb so so so}", "driver", "qcow2", "discard", "unmap", "read-only",
+                         !top, "node-name", json_sprintf("layer%zu", index), "file", file,
+                         "backing", below),
+                    err);
+}
+
+static int attach_workspace(struct machine *machine, const int *layers, size_t count,
+                            struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (add_layer(machine, layers[i], i, i == count - 1, err) < 0)
+            return -1;
+    return qmp_call(machine, "blockdev-reopen",
+                    JSON("{s[{ss ss ss so}]}", "options", "driver", "raw", "discard", "unmap",
+                         "node-name", QEMU_WORKSPACE_NODE, "file",
+                         json_sprintf("layer%zu", count - 1)),
+                    err);
+}
+
+#define QEMU_OPERATIONS                                                                            \
+    .describe = describe, .boot = boot, .save = save, .spawn_clone = spawn_clone,                  \
+    .restore = restore, .attach_workspace = attach_workspace, .pause = pause_machine,              \
+    .resume = resume_machine
+
+const struct engine engine_qemu_kvm = {.name = "qemu-kvm", QEMU_OPERATIONS};
+const struct engine engine_qemu_emulated = {
+    .name = "qemu-emulated", .emulated = true, QEMU_OPERATIONS};

@@ -1,0 +1,145 @@
+#include "image/assets.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/cache.h"
+#include "base/embed.h"
+#include "base/process.h"
+#include "base/text.h"
+
+EMBED(shared_script, "src/image/debian.sh")
+EMBED(kernel_script, "src/image/build-kernel.sh")
+EMBED(image_script, "src/image/build-image.sh")
+
+#define BUILDS_KEPT 2
+
+struct recipe {
+    const char *kind; /* the folder in the cache */
+    const char *title;
+    struct bytes (*script)(void);
+    const char *squashfs;
+};
+
+static const struct recipe kernel = {"kernels", "guest kernel", kernel_script, "modules.sqfs"};
+static const struct recipe image = {"images", "default image", image_script, "root.sqfs"};
+
+struct job {
+    const struct recipe *recipe;
+    const struct settings *settings;
+};
+
+static int run_script(const char *script, const char *out, const struct job *job, struct error *err)
+{
+    char bash[PATH_MAX];
+    if (!process_find("bash", bash))
+        return fail_internal(err, "bash is not installed");
+    auto_strings env = {0};
+    strings_printf(&env, "SANDLOT_DEBIAN_MIRROR=%s", job->settings->debian_mirror);
+    for (char **variable = environ; *variable; variable++)
+        if (!text_after(*variable, "SANDLOT_DEBIAN_MIRROR="))
+            strings_add(&env, *variable);
+
+    struct process_spec spec = {
+        .path = bash,
+        .argv = (const char *[]){"bash", script, out, NULL},
+        .env = (const char *const *)env.items,
+        .fds = (int[]){-1, STDERR_FILENO, STDERR_FILENO},
+        .fd_count = 3,
+    };
+    pid_t pid = process_start(&spec, err);
+    if (pid < 0)
+        return -1;
+    if (process_wait(pid) != 0)
+        return fail_internal(err, "could not build the %s", job->recipe->title);
+    return 0;
+}
+
+static int build(const char *dir, const void *context, struct error *err)
+{
+    const struct job *job = context;
+    const char *script = PATH("%s/build.sh", dir), *out = PATH("%s/files", dir);
+    if (file_replace(PATH("%s/debian.sh", dir), shared_script(), 0600) < 0 ||
+        file_replace(script, job->recipe->script(), 0600) < 0 || mkdir(out, 0700) < 0)
+        return fail_internal(err, "write to %s: %m", dir);
+    if (run_script(script, out, job, err) < 0)
+        return -1;
+
+    struct digest digest;
+    if (digest_of_file(PATH("%s/%s", out, job->recipe->squashfs), &digest) < 0 ||
+        file_replace(PATH("%s/digest", dir), bytes_of_text(digest.hex), 0600) < 0)
+        return fail_internal(err, "hash the %s: %m", job->recipe->title);
+    /* A jail reads the kernel under its own user id. */
+    if (job->recipe == &kernel && chmod(PATH("%s/vmlinux", out), 0644) < 0)
+        return fail_internal(err, "make the kernel readable: %m");
+    return 0;
+}
+
+/* Named after the scripts, so that a change to them builds anew. */
+static void find_entry(const struct home *home, const struct recipe *recipe, char out[PATH_MAX])
+{
+    path_format(out, "%s/%s/%.8s%.8s", home->cache, recipe->kind, digest_of(shared_script()).hex,
+                digest_of(recipe->script()).hex);
+}
+
+static int ensure(const struct home *home, const struct job *job, struct asset *ret,
+                  struct error *err)
+{
+    char entry[PATH_MAX];
+    find_entry(home, job->recipe, entry);
+    bool is_new = !file_exists(entry);
+    if (cache_ensure(entry, build, job, err) < 0)
+        return -1;
+    if (is_new)
+        cache_trim(PATH("%s/%s", home->cache, job->recipe->kind), BUILDS_KEPT);
+
+    auto_buf digest = {0};
+    if (file_read(PATH("%s/digest", entry), sizeof ret->digest.hex - 1, &digest) < 0)
+        return fail_internal(err, "%s is damaged, and safe to delete: %m", entry);
+    TEXT_COPY(ret->digest.hex, digest.data);
+    path_format(ret->dir, "%s/files", entry);
+    return 0;
+}
+
+int asset_kernel(const struct home *home, const struct settings *settings, struct asset *ret,
+                 struct error *err)
+{
+    return ensure(home, &(struct job){&kernel, settings}, ret, err);
+}
+
+bool asset_kernel_is_cached(const struct home *home)
+{
+    char entry[PATH_MAX];
+    find_entry(home, &kernel, entry);
+    return file_exists(entry);
+}
+
+int asset_default_image(const struct home *home, const struct settings *settings, struct asset *ret,
+                        struct error *err)
+{
+    return ensure(home, &(struct job){&image, settings}, ret, err);
+}
+
+static int copy_durably(const char *from, const char *to)
+{
+    const char *draft = PATH("%s.draft", to);
+    auto_fd source = open(from, O_RDONLY | O_CLOEXEC);
+    auto_fd fd = source < 0 ? -1 : open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd >= 0 && file_copy(source, fd) == 0 && fsync(fd) == 0)
+        return rename(draft, to);
+    int cause = errno;
+    unlink(draft);
+    errno = cause;
+    return -1;
+}
+
+int asset_install_image(const struct home *home, const struct asset *built, struct error *err)
+{
+    const char *from = PATH("%s/%s", built->dir, image.squashfs);
+    const char *to = HOME_IMAGE(home, built->digest.hex);
+    if ((link(from, to) < 0 && errno != EEXIST && copy_durably(from, to) < 0) ||
+        chmod(to, 0400) < 0 || file_sync_parent(to) < 0)
+        return fail_internal(err, "copy the image to %s: %m", to);
+    return 0;
+}

@@ -1,0 +1,23 @@
+/* The guest kernel and the default image, built from Debian's packages and kept in the cache. */
+#pragma once
+
+#include "base/crypto.h"
+#include "config/settings.h"
+
+/* A folder that one of the build scripts filled. */
+struct asset {
+    char dir[PATH_MAX];
+    struct digest digest; /* of its SquashFS file */
+};
+
+/* Holds vmlinux, release, modules.sqfs and boot-modules/. */
+int asset_kernel(const struct home *home, const struct settings *settings, struct asset *ret,
+                 struct error *err);
+bool asset_kernel_is_cached(const struct home *home);
+
+/* Holds root.sqfs and config.json. */
+int asset_default_image(const struct home *home, const struct settings *settings, struct asset *ret,
+                        struct error *err);
+
+/* Gives the home its own copy, since an image in use is data and the cache may be cleared. */
+int asset_install_image(const struct home *home, const struct asset *image, struct error *err);

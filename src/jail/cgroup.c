@@ -1,0 +1,164 @@
+#include "jail/cgroup.h"
+
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define MOUNT "/sys/fs/cgroup"
+/* On v2 a cgroup with controllers for its children holds no process, so the daemon moves here. */
+#define DAEMON_LEAF "sandlot-daemon"
+#define CPU_PERIOD_US 100000
+
+const char *const cgroup_controller_names[CGROUP_CONTROLLERS] = {"memory", "cpu", "pids"};
+
+static bool has_word(const char *list, const char *word)
+{
+    auto_free char *copy = must(strdup(list));
+    char *rest = copy;
+    for (const char *item; (item = strsep(&rest, ", \n"));)
+        if (text_equal(item, word))
+            return true;
+    return false;
+}
+
+/* An empty controller names the unified hierarchy. */
+static bool find_own(const char *controller, char out[PATH_MAX])
+{
+    auto_buf lines = {0};
+    file_read("/proc/self/cgroup", MIB, &lines);
+    char *rest = lines.data;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (line && has_word(controllers, controller))
+            return text_copy(out, PATH_MAX, text_equal(line, "/") ? "" : line);
+    }
+    return false;
+}
+
+static bool holds_only_us(const char *dir)
+{
+    auto_buf pids = {0};
+    return file_read(PATH("%s/cgroup.procs", dir), MIB, &pids) == 0 &&
+           (pids.len == 0 || text_equal(pids.data, PATH("%d\n", getpid())));
+}
+
+static bool can_delegate(const char *dir, const char *controller)
+{
+    auto_buf available = {0};
+    bool is_root = !file_exists(PATH("%s/cgroup.type", dir));
+    return file_read(PATH("%s/cgroup.controllers", dir), MIB, &available) == 0 &&
+           has_word(available.data, controller) && (is_root || holds_only_us(dir));
+}
+
+void cgroup_find(const char *path, struct cgroup *ret)
+{
+    struct statfs mount;
+    *ret = (struct cgroup){0};
+    ret->unified = statfs(MOUNT, &mount) == 0 && mount.f_type == CGROUP2_SUPER_MAGIC;
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
+        const char *name = cgroup_controller_names[i];
+        char own[PATH_MAX];
+        if (!*path && !find_own(ret->unified ? "" : name, own))
+            continue;
+        const char *below = *path ? path + strspn(path, "/") : own + strspn(own, "/");
+        const char *dir =
+            ret->unified ? PATH(MOUNT "/%s", below) : PATH(MOUNT "/%s/%s", name, below);
+        if (strlen(dir) < sizeof ret->dirs[i] / 2 && access(dir, W_OK) == 0 &&
+            file_exists(PATH("%s/cgroup.procs", dir)) && (!ret->unified || can_delegate(dir, name)))
+            TEXT_COPY(ret->dirs[i], dir);
+    }
+}
+
+struct cgroup cgroup_child(const struct cgroup *parent, const char *name)
+{
+    struct cgroup child = {.unified = parent->unified};
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++)
+        if (*parent->dirs[i])
+            TEXT_COPY(child.dirs[i], PATH("%s/%s", parent->dirs[i], name));
+    return child;
+}
+
+static int set_limit(const char *dir, const char *file, int64_t value, struct error *err)
+{
+    if (!*dir || value == 0 || file_set(PATH("%s/%s", dir, file), PATH("%" PRId64, value)) == 0)
+        return 0;
+    /* v1 refuses a quota above the parent's, which then is the tighter limit anyway. */
+    if (errno == EINVAL && text_equal(file, "cpu.cfs_quota_us"))
+        return 0;
+    return fail_internal(err, "set %s/%s: %m", dir, file);
+}
+
+int cgroup_create(const struct cgroup *parent, const char *name, const struct cgroup_limits *limits,
+                  struct cgroup *ret, struct error *err)
+{
+    struct cgroup made = cgroup_child(parent, name);
+    int result = 0;
+    for (int i = 0; i < CGROUP_CONTROLLERS && result == 0; i++)
+        if (*made.dirs[i] && mkdir(made.dirs[i], 0755) < 0 && errno != EEXIST)
+            result = fail_internal(err, "create %s: %m", made.dirs[i]);
+
+    if (result < 0 ||
+        set_limit(made.dirs[CGROUP_MEMORY], made.unified ? "memory.max" : "memory.limit_in_bytes",
+                  limits->memory_bytes, err) < 0 ||
+        set_limit(made.dirs[CGROUP_CPU], made.unified ? "cpu.max" : "cpu.cfs_quota_us",
+                  limits->cpu_percent * CPU_PERIOD_US / 100, err) < 0 ||
+        set_limit(made.dirs[CGROUP_PIDS], "pids.max", limits->tasks, err) < 0) {
+        cgroup_remove(&made);
+        return -1;
+    }
+    *ret = made;
+    return 0;
+}
+
+static int delegate(const struct cgroup *cgroup, struct error *err)
+{
+    for (int i = 0; cgroup->unified && i < CGROUP_CONTROLLERS; i++) {
+        const char *dir = cgroup->dirs[i];
+        int64_t pid;
+        if (!*dir)
+            continue;
+        if (file_exists(PATH("%s/cgroup.type", dir)) &&
+            file_read_number(PATH("%s/cgroup.procs", dir), "", &pid) == 0 &&
+            (dir_create(PATH("%s/" DAEMON_LEAF, dir), 0755) < 0 ||
+             file_set(PATH("%s/" DAEMON_LEAF "/cgroup.procs", dir), "0") < 0))
+            return fail_internal(err, "move into %s/" DAEMON_LEAF ": %m", dir);
+        const char *name = cgroup_controller_names[i];
+        if (file_set(PATH("%s/cgroup.subtree_control", dir), PATH("+%s", name)) < 0)
+            return fail_internal(err, "enable the %s controller in %s: %m", name, dir);
+    }
+    return 0;
+}
+
+int cgroup_create_top(const struct cgroup *parent, const char *name, int64_t memory_bytes,
+                      struct cgroup *ret, struct error *err)
+{
+    struct cgroup_limits limits = {.memory_bytes = memory_bytes};
+    if (delegate(parent, err) < 0 || cgroup_create(parent, name, &limits, ret, err) < 0)
+        return -1;
+    return delegate(ret, err);
+}
+
+bool cgroup_remove(const struct cgroup *cgroup)
+{
+    bool removed = true;
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++)
+        if (*cgroup->dirs[i] && rmdir(cgroup->dirs[i]) < 0 && errno == EBUSY)
+            removed = false;
+    return removed;
+}
+
+int64_t cgroup_anonymous_bytes(const struct cgroup *cgroup)
+{
+    const char *dir = cgroup->dirs[CGROUP_MEMORY];
+    int64_t bytes = 0;
+    if (*dir)
+        file_read_number(PATH("%s/memory.stat", dir), cgroup->unified ? "anon " : "total_rss ",
+                         &bytes);
+    return bytes;
+}

@@ -1,0 +1,39 @@
+/*
+ * Starts a program that will handle hostile bytes. It gets its own mount, PID, network, IPC, UTS
+ * and cgroup namespaces, a read-only root with little but itself and the shared libraries, no
+ * capabilities, no environment, a seccomp filter, and only the descriptors that it is given.
+ *
+ * Under root it also gets a user id of its own. Under another user it keeps that user's id, inside
+ * a user namespace. It is killed when the thread that started it ends.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "jail/cgroup.h"
+
+#define JAIL_FDS_MAX 16
+
+struct jail_file {
+    const char *outside;
+    const char *inside;
+};
+
+struct jail_spec {
+    char *const *argv; /* argv[0] is the program's absolute path */
+    const int *fds;    /* fds[i] becomes descriptor i */
+    size_t fd_count;
+    const struct jail_file *files; /* shown read-only */
+    size_t file_count;
+    const struct cgroup *cgroup;
+    uid_t uid_base;
+    int64_t file_size_max;
+    bool kvm;
+};
+
+/* Returns the child once its program runs. If any step fails, nothing runs. */
+pid_t jail_start(const struct jail_spec *spec, struct error *err);
+
+/* Runs a program to its end in a bare jail, to learn whether this host can make one. */
+int jail_try(char *const *argv, uid_t uid_base, struct error *err);

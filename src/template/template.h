@@ -1,0 +1,31 @@
+/*
+ * A memory template is a machine that was booted once, left to settle, and saved. Every sandbox
+ * is a copy-on-write clone of one. It holds no user data, and lives in the cache under a hash of
+ * all that it depends on.
+ */
+#pragma once
+
+#include "base/crypto.h"
+#include "engine/machine.h"
+
+struct template_spec {
+    struct machine_spec machine;
+    struct digest kernel, image;
+};
+
+/* Finds the template's folder, and builds it if need be. That takes some seconds. */
+int template_ensure(const char *cache, const struct template_spec *spec, char ret_dir[PATH_MAX],
+                    struct error *err);
+
+/* Cloning has two steps, so that the caller can work while the VMM starts. */
+int template_spawn_clone(const char *dir, struct machine *machine, struct error *err);
+int template_restore(const char *dir, struct machine *machine, struct error *err);
+
+struct boot_report {
+    int64_t elapsed_ns;
+    struct strings argv;
+};
+
+/* Boots a machine as a template is booted, until its agent answers, and throws it away. */
+int template_trial_boot(const char *cache, const struct machine_spec *spec, int64_t patience_ms,
+                        struct boot_report *ret, struct error *err);
