@@ -1,0 +1,114 @@
+#include "api/fields.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+static int decode_text(const struct field *field, const json_t *value, struct error *err)
+{
+    static const char name_characters[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    const char *text = json_string_value(value);
+    int64_t len = (int64_t)json_string_length(value);
+    if (!text || len < field->min || len > field->max)
+        return fail_input(err, "%s must be a string of %" PRId64 " to %" PRId64 " bytes",
+                          field->name, field->min, field->max);
+    if (field->type == FIELD_NAME && text[strspn(text, name_characters)])
+        return fail_input(err, "%s can have only letters, digits, - and _", field->name);
+    *(const char **)field->target = text;
+    return 0;
+}
+
+static int decode_int(const struct field *field, const json_t *value, struct error *err)
+{
+    /* Some encoders write a whole number as 1000.0. */
+    double number = json_number_value(value);
+    if (!json_is_number(value) || number < (double)field->min || number > (double)field->max ||
+        number != (double)(int64_t)number)
+        return fail_input(err, "%s must be an integer from %" PRId64 " to %" PRId64, field->name,
+                          field->min, field->max);
+    *(int64_t *)field->target = (int64_t)number;
+    return 0;
+}
+
+static int check_args(const struct field *field, const json_t *value, struct error *err)
+{
+    if (!json_is_array(value))
+        return fail_input(err, "%s must be an array of strings", field->name);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *item = json_array_get(value, i);
+        if (!json_is_string(item) || json_string_length(item) > FIELD_STRING_MAX)
+            return fail_input(err, "%s[%zu] must be a string of at most %" PRId64 " bytes",
+                              field->name, i, FIELD_STRING_MAX);
+    }
+    return 0;
+}
+
+static int check_env(const struct field *field, const json_t *value, struct error *err)
+{
+    if (!json_is_object(value))
+        return fail_input(err, "%s must be an object of strings", field->name);
+    const char *name;
+    json_t *item;
+    json_object_foreach ((json_t *)value, name, item) {
+        if (!*name || strchr(name, '='))
+            return fail_input(err, "%s has a name that is empty or holds \"=\"", field->name);
+        if (!json_is_string(item) || strlen(name) + json_string_length(item) >= FIELD_STRING_MAX)
+            return fail_input(err, "%s.%.64s must be a string of under %" PRId64 " bytes",
+                              field->name, name, FIELD_STRING_MAX);
+    }
+    return 0;
+}
+
+static int decode(const struct field *field, const json_t *value, struct error *err)
+{
+    int result = 0;
+    switch (field->type) {
+    case FIELD_TEXT:
+    case FIELD_NAME:
+        return decode_text(field, value, err);
+    case FIELD_INT:
+        return decode_int(field, value, err);
+    case FIELD_BOOL:
+        if (!json_is_boolean(value))
+            return fail_input(err, "%s must be true or false", field->name);
+        *(bool *)field->target = json_is_true(value);
+        return 0;
+    case FIELD_UNSERVED:
+        if ((json_is_array(value) || json_is_object(value)) &&
+            json_array_size(value) + json_object_size(value) == 0)
+            return 0;
+        return fail_input(err, "%s is not supported by this release of Sandlot", field->name);
+    case FIELD_OBJECT:
+        result = json_is_object(value) ? 0 : fail_input(err, "%s must be an object", field->name);
+        break;
+    case FIELD_ARGS:
+        result = check_args(field, value, err);
+        break;
+    case FIELD_ENV:
+        result = check_env(field, value, err);
+        break;
+    }
+    if (result == 0)
+        *(const json_t **)field->target = value;
+    return result;
+}
+
+int fields_decode(const json_t *object, const struct field *fields, size_t count, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)object, name, value) {
+        /* The official clients pass on private members that begin with two underscores. */
+        if (text_after(name, "__"))
+            continue;
+        const struct field *field = fields;
+        while (field < fields + count && !text_equal(field->name, name))
+            field++;
+        if (field == fields + count)
+            return fail_input(err, "unknown field \"%.64s\"", name);
+        if (!json_is_null(value) && decode(field, value, err) < 0)
+            return -1;
+    }
+    return 0;
+}

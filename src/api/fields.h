@@ -1,0 +1,31 @@
+/* Decodes a JSON object from a table. A member that the table does not name is refused. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+enum field_type {
+    FIELD_TEXT,     /* const char *; min and max bound its length */
+    FIELD_NAME,     /* the same, of letters, digits, - and _ */
+    FIELD_INT,      /* int64_t */
+    FIELD_BOOL,     /* bool */
+    FIELD_OBJECT,   /* const json_t * */
+    FIELD_ARGS,     /* const json_t *: strings that exec accepts */
+    FIELD_ENV,      /* const json_t *: the same, by name */
+    FIELD_UNSERVED, /* part of the hosted API, but not of ours: refused unless empty */
+};
+
+struct field {
+    const char *name;
+    enum field_type type;
+    void *target; /* left alone if the member is absent or null; points into the object */
+    int64_t min, max;
+};
+
+/* The kernel's limit on one argument or variable. */
+#define FIELD_STRING_MAX (128 * KIB - 1)
+
+int fields_decode(const json_t *object, const struct field *fields, size_t count,
+                  struct error *err);
+
+#define FIELDS_DECODE(object, fields, err) fields_decode(object, fields, ARRAY_LEN(fields), err)

@@ -1,0 +1,40 @@
+#include "api/lists.h"
+
+#include "base/text.h"
+
+#define LIMIT_DEFAULT 20
+#define LIMIT_MAX 1000
+
+int list_begin(const struct call *call, struct page *ret, struct error *err)
+{
+    const char *limit = call_query(call, "limit"), *order = call_query(call, "sortOrder");
+    *ret = (struct page){
+        .order_by = "created_at",
+        .ascending = order && text_equal(order, "asc"),
+        .limit = LIMIT_DEFAULT,
+        .cursor = call_query(call, "cursor"),
+    };
+    if (limit && !text_to_int(limit, 1, LIMIT_MAX, &ret->limit))
+        return fail_input(err, "limit must be from 1 to %d", LIMIT_MAX);
+    if (order && !ret->ascending && !text_equal(order, "desc"))
+        return fail_input(err, "sortOrder must be asc or desc");
+    page_filter(ret, "project_id = ?", DB_TEXT(call->project.id));
+    return 0;
+}
+
+int list_reply(struct call *call, const struct db_table *table, const struct page *page,
+               const char *key, json_t *(*shape)(const void *row), struct error *err)
+{
+    auto_rows rows = {0};
+    auto_buf next = {0};
+    auto_db db = store_read(call->core->store);
+    if (page_fetch(db, table, page, &rows, &next, err) < 0)
+        return -1;
+    db_release(&db);
+
+    json_t *items = json_array();
+    for (size_t i = 0; i < rows.count; i++)
+        json_array_append_new(items, shape(db_rows_at(&rows, i)));
+    return call_reply(call, JSON("{so s{si ss?}}", key, items, "pagination", "count",
+                                 (int)rows.count, "next", next.data));
+}

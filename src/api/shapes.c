@@ -1,0 +1,101 @@
+#include "api/shapes.h"
+
+#include "base/text.h"
+
+static void put_text_if(json_t *object, const char *key, const char *text)
+{
+    if (*text)
+        json_put_text(object, key, text);
+}
+
+static void put_int_if(json_t *object, const char *key, int64_t value)
+{
+    if (value != 0)
+        json_put_int(object, key, value);
+}
+
+static void put_json_if(json_t *object, const char *key, const char *text)
+{
+    if (*text)
+        json_object_set_new(object, key, json_parse_object(bytes_of_text(text)));
+}
+
+static void put_resources(json_t *object, int64_t vcpus, int64_t timeout)
+{
+    json_put_int(object, "vcpus", vcpus);
+    json_put_int(object, "memory", vcpus * MEMORY_MB_PER_VCPU);
+    json_put_int(object, "timeout", timeout);
+}
+
+json_t *shape_sandbox(const struct sandbox *sandbox)
+{
+    json_t *shape =
+        JSON("{ss sb ss ss ss ss so}", "name", sandbox->name, "persistent",
+             (int)sandbox->persistent, "status", sandbox->status, "currentSessionId",
+             sandbox->session_id, "region", sandbox->region, "cwd", sandbox->cwd, "image",
+             json_sprintf("%s@sha256:%s", sandbox->image_name, sandbox->image_digest));
+    put_resources(shape, sandbox->vcpus, sandbox->timeout);
+    put_json_if(shape, "networkPolicy", sandbox->network_policy);
+    put_text_if(shape, "currentSnapshotId", sandbox->snapshot_id);
+    put_int_if(shape, "expiresAt", sandbox->expires_at);
+    json_put_int(shape, "totalActiveCpuDurationMs", sandbox->total_cpu_ms);
+    json_put_int(shape, "totalDurationMs", sandbox->total_duration_ms);
+    json_put_int(shape, "createdAt", sandbox->created_at);
+    json_put_int(shape, "updatedAt", sandbox->updated_at);
+    json_put_int(shape, "statusUpdatedAt", sandbox->status_updated_at);
+    return shape;
+}
+
+json_t *shape_session(const struct session *session)
+{
+    json_t *shape =
+        JSON("{ss ss ss ss ss ss ss}", "id", session->id, "projectId", session->project_id,
+             "sourceSandboxName", session->sandbox_name, "status", session->status, "region",
+             session->region, "cwd", session->cwd, "engine", session->engine);
+    put_resources(shape, session->vcpus, session->timeout);
+    put_json_if(shape, "networkPolicy", session->network_policy);
+    put_text_if(shape, "sourceSnapshotId", session->snapshot_id);
+    json_put_int(shape, "requestedAt", session->created_at);
+    json_put_int(shape, "createdAt", session->created_at);
+    json_put_int(shape, "startedAt", session->started_at);
+    json_put_int(shape, "updatedAt", session->updated_at);
+    put_int_if(shape, "requestedStopAt", session->requested_stop_at);
+    if (session->stopped_at) {
+        json_put_int(shape, "stoppedAt", session->stopped_at);
+        json_put_int(shape, "duration", MAX(0, session->stopped_at - session->started_at));
+        json_put_int(shape, "activeCpuDurationMs", session->cpu_ms);
+        json_put_text(shape, "stopReason", session->stop_reason);
+        put_text_if(shape, "stopDetail", session->fault);
+    }
+    return shape;
+}
+
+json_t *shape_snapshot(const struct snapshot *snapshot)
+{
+    json_t *shape = JSON("{ss ss ss ss}", "id", snapshot->id, "sourceSessionId",
+                         snapshot->session_id, "region", snapshot->region, "status", "created");
+    put_text_if(shape, "parentId", snapshot->parent_id);
+    json_put_int(shape, "sizeBytes", snapshot->size_bytes);
+    json_put_int(shape, "createdAt", snapshot->created_at);
+    json_put_int(shape, "updatedAt", snapshot->created_at);
+    return shape;
+}
+
+json_t *shape_command(const struct record_reader *record)
+{
+    const struct record_status *status = &record->status;
+    json_t *shape = must(json_copy(record->description));
+    json_object_set_new(shape, "exitCode",
+                        status->exited ? json_integer(status->exit_code) : json_null());
+    if (status->exited)
+        json_put_int(shape, "durationMs", status->duration_ms);
+    if (status->truncated)
+        json_object_set_new(shape, "outputTruncated", json_true());
+    return shape;
+}
+
+json_t *shape_view(const struct sandbox_view *view)
+{
+    return JSON("{so so s[] sb}", "sandbox", shape_sandbox(&view->sandbox), "session",
+                shape_session(&view->session), "routes", "resumed", view->resumed);
+}

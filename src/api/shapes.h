@@ -1,0 +1,14 @@
+/* The API's objects. Clients reject null in an optional member, so what is absent is left out. */
+#pragma once
+
+#include "base/json.h"
+#include "core/sandboxes.h"
+#include "keeper/record.h"
+
+json_t *shape_sandbox(const struct sandbox *sandbox);
+json_t *shape_session(const struct session *session);
+json_t *shape_snapshot(const struct snapshot *snapshot);
+json_t *shape_command(const struct record_reader *record);
+
+/* {sandbox, session, routes, resumed} */
+json_t *shape_view(const struct sandbox_view *view);

@@ -1,0 +1,42 @@
+/* Command-line flags, parsed and explained from tables. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+struct flag {
+    const char *name;
+    char letter;       /* 0 for none */
+    const char *value; /* what to call its value in the help; NULL if it takes none */
+    const char *help;
+};
+
+struct given_flag {
+    const struct flag *flag;
+    const char *value;
+};
+
+struct args {
+    struct given_flag *flags;
+    size_t flag_count;
+    const char **words; /* what is not a flag, NULL-terminated */
+    size_t word_count;
+};
+
+void args_free(struct args *args);
+
+/*
+ * `tables` ends with NULL, and each table with a flag that has no name. After "--", or once word
+ * number `last_own_word` has been seen, the rest are words: they belong to another program.
+ */
+int args_parse(char **argv, const struct flag *const *tables, size_t last_own_word,
+               struct args *ret, struct error *err);
+
+/* The last value given, "" for a flag that takes none, or NULL. */
+const char *args_value(const struct args *args, const char *name);
+
+void args_print_help(const struct flag *const *tables);
+
+/* Mistakes on the command line have this code, and an exit code of their own. */
+#define USAGE_ERROR "usage"
+#define fail_usage(err, ...) fail(err, 400, USAGE_ERROR, __VA_ARGS__)

@@ -1,0 +1,199 @@
+/* Verbs that start, prepare for and end the local daemon. */
+#include <poll.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/verbs.h"
+#include "core/host.h"
+#include "daemon/daemon.h"
+#include "keeper/link.h"
+#include "template/template.h"
+
+#define SETTINGS_MAX 48
+#define POLL_MS 20
+#define PATIENCE_BEFORE_NOTICE_MS 3000
+
+struct flag setting_flags[SETTINGS_MAX + 1];
+
+void setting_flags_fill(void)
+{
+    static const char *const placeholders[] = {
+        [SETTING_TEXT] = "TEXT", [SETTING_CHOICE] = "WORD",   [SETTING_NUMBER] = "N",
+        [SETTING_SIZE] = "SIZE", [SETTING_DURATION] = "TIME",
+    };
+    static char help[SETTINGS_MAX][200];
+    for (size_t i = 0; i < MIN(setting_count, SETTINGS_MAX); i++) {
+        const struct setting *it = &setting_table[i];
+        const char *choices = it->kind == SETTING_CHOICE ? PATH(": %s", it->allowed) : "";
+        const char *fallback = *it->fallback ? PATH(" (%s)", it->fallback) : "";
+        TEXT_COPY(help[i], PATH("%s%s%s", it->help, choices, fallback));
+        setting_flags[i] = (struct flag){it->key, 0, placeholders[it->kind], help[i]};
+    }
+}
+
+static int serve(const struct home *home, const struct args *args, struct error *err)
+{
+    struct settings settings;
+    if (settings_load(home, &settings, err) < 0)
+        return -1;
+    for (size_t i = 0; i < setting_count; i++) {
+        const char *value = args_value(args, setting_table[i].key);
+        if (value && settings_set(&settings, setting_table[i].key, value, err) < 0)
+            return fail_usage(err, "--%s", err->message);
+    }
+    int result = daemon_run(home, &settings, args_value(args, "detach"), err);
+    /* Connection threads are still at work, so the libraries' exit handlers must not run. */
+    if (result == 0)
+        _exit(0);
+    return result;
+}
+
+const struct verb verb_serve = {
+    .name = "serve",
+    .words = "",
+    .summary = "Run the daemon in the foreground",
+    .details = "Each flag but --detach is also a key in $SANDLOT_HOME/sandlot.conf and a variable\n"
+               "such as SANDLOT_POOL_SIZE. Ctrl-C and SIGTERM leave sandboxes running.\n",
+    .flags = {setting_flags,
+              (const struct flag[]){{"detach", 0, NULL, "go to the background once ready"}, {0}}},
+    .run = serve,
+};
+
+/* A new process, so that the daemon shows neither our arguments nor our memory. */
+static int start_daemon(const struct home *home, struct error *err)
+{
+    struct settings settings;
+    if (settings_load(home, &settings, err) < 0)
+        return -1;
+    auto_free char *program = realpath(SELF_EXECUTABLE, NULL);
+    struct process_spec spec = {
+        .path = program ? program : SELF_EXECUTABLE,
+        .argv = (const char *[]){"sandlot", "serve", "--detach", NULL},
+        .fds = (int[]){-1, -1, STDERR_FILENO},
+        .fd_count = 3,
+    };
+    pid_t pid = process_start(&spec, err);
+    if (pid < 0)
+        return -1;
+    return process_wait(pid) == 0 ? 0 : fail(err, 500, REPORTED_ERROR, "the daemon did not start");
+}
+
+int connect_daemon(const struct home *home, struct client *ret, struct error *err)
+{
+    auto_fd turn = -1;
+    int64_t notice_at = deadline_in(PATIENCE_BEFORE_NOTICE_MS);
+    while (client_open_local(home, ret, err) < 0) {
+        if (err->status != 503 || home_create(home, err) < 0)
+            return -1;
+        /* Of several verbs that find no daemon, one starts it. */
+        if (turn < 0)
+            turn = file_lock(PATH("%s/start.lock", home->state), false);
+        if (turn < 0 && errno != EWOULDBLOCK)
+            return fail_internal(err, "lock %s/start.lock: %m", home->state);
+        if (turn >= 0 && !home_find_daemon(home, &(struct daemon_address){0}))
+            return start_daemon(home, err) < 0 ? -1 : client_open_local(home, ret, err);
+
+        if (monotonic_ms() >= notice_at) {
+            log_line("waiting for the daemon, which is starting or ending");
+            notice_at = NO_DEADLINE;
+        }
+        sleep_ms(POLL_MS);
+    }
+    return 0;
+}
+
+/* A keeper's socket goes when its session has been settled. */
+static bool has_unsettled_sessions(const struct home *home)
+{
+    auto_strings ids = {0};
+    dir_list(HOME_SESSIONS(home), &ids);
+    for (size_t i = 0; i < ids.count; i++)
+        if (file_exists(PATH("%s/" KEEPER_SOCKET, HOME_SESSION(home, ids.items[i]))))
+            return true;
+    return false;
+}
+
+static int shut_down(const struct home *home, const struct args *args, struct error *err)
+{
+    struct daemon_address daemon;
+    if (!home_find_daemon(home, &daemon) && !has_unsettled_sessions(home))
+        return 0;
+    /* Sandboxes that outlived their daemon need a new one to stop them. */
+    auto_client client = {0};
+    if (connect_daemon(home, &client, err) < 0)
+        return -1;
+    if (!home_find_daemon(home, &daemon))
+        return 0;
+    auto_fd process = process_open(daemon.pid);
+    if (process < 0 || process_signal(process, DAEMON_SHUTDOWN_SIGNAL) < 0 ||
+        io_wait(process, POLLIN, NO_DEADLINE) < 0)
+        return fail_internal(err, "end the daemon, process %d: %m", daemon.pid);
+    return 0;
+}
+
+const struct verb verb_shutdown = {
+    .name = "shutdown",
+    .words = "",
+    .summary = "Stop every sandbox, and then the daemon",
+    .details = "Persistent sandboxes keep their files.\n",
+    .run = shut_down,
+};
+
+static int prepare_host(const struct home *home, struct host *host, struct blueprint *ret,
+                        struct error *err)
+{
+    host->home = *home;
+    if (settings_load(home, &host->settings, err) < 0 || host_open(host, err) < 0)
+        return -1;
+    return host_prepare(host, ret, err);
+}
+
+static int prepare(const struct home *home, const struct args *args, struct error *err)
+{
+    struct host host = {0};
+    struct blueprint blueprint;
+    return prepare_host(home, &host, &blueprint, err);
+}
+
+const struct verb verb_prepare = {
+    .name = "prepare",
+    .words = "",
+    .summary = "Build the guest kernel, default image and memory template now",
+    .details = "The first sandbox does this otherwise. The results go to $SANDLOT_CACHE.\n",
+    .run = prepare,
+};
+
+static int time_boot(const struct home *home, const struct args *args, struct error *err)
+{
+    enum {
+        PATIENCE_MS = 120000
+    };
+    struct host host = {0};
+    struct blueprint blueprint;
+    struct boot_report report;
+    if (prepare_host(home, &host, &blueprint, err) < 0 ||
+        template_trial_boot(home->cache, &blueprint.machine, PATIENCE_MS, &report, err) < 0)
+        return -1;
+    auto_strings argv = report.argv;
+    double ms = (double)report.elapsed_ns / 1e6;
+    auto_json *result = JSON("{sf s[]}", "milliseconds", ms, "argv");
+    for (size_t i = 0; i < argv.count; i++)
+        json_array_append_new(json_object_get(result, "argv"), json_string(argv.items[i]));
+    if (args_value(args, "json"))
+        print_json(result);
+    else
+        printf("%s booted a default machine to its agent in %.0f ms\n", host.choice.engine->name,
+               ms);
+    return 0;
+}
+
+const struct verb verb_time_boot = {
+    .name = "time-boot",
+    .words = "",
+    .summary = "Time one cold boot, which is what templates and the pool save",
+    .flags = {json_flags},
+    .run = time_boot,
+};

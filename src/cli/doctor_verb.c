@@ -1,0 +1,212 @@
+/* Says what this host can do for Sandlot, and how to mend what it cannot. */
+#include <stdio.h>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/verbs.h"
+#include "core/host.h"
+#include "image/assets.h"
+
+enum verdict {
+    GOOD,
+    WEAK,
+    BROKEN
+};
+
+static const char *const verdict_names[] = {"ok", "warning", "problem"};
+
+static void note(json_t *checks, const char *name, enum verdict verdict, const char *finding,
+                 const char *remedy)
+{
+    json_t *check = JSON("{ss ss}", "name", name, "status", verdict_names[verdict]);
+    json_put_text(check, "finding", finding);
+    if (verdict != GOOD)
+        json_put_text(check, "remedy", remedy);
+    json_array_append_new(checks, check);
+}
+
+static void check_programs(json_t *checks)
+{
+    static const char *const needs[][2] = {
+        {"mke2fs", "e2fsprogs"},      {"debugfs", "e2fsprogs"},
+        {"mmdebstrap", "mmdebstrap"}, {"tar2sqfs", "squashfs-tools-ng"},
+        {"depmod", "kmod"},           {"zstd", "zstd"},
+        {"xz", "xz-utils"},           {"newuidmap", "uidmap"},
+    };
+    auto_buf programs = {0};
+    auto_buf packages = {0};
+    char path[PATH_MAX];
+    for (size_t i = 0; i < ARRAY_LEN(needs); i++) {
+        if (process_find(needs[i][0], path) || (text_equal(needs[i][1], "uidmap") && !geteuid()))
+            continue;
+        buf_printf(&programs, " %s", needs[i][0]);
+        buf_printf(&packages, " %s", needs[i][1]);
+    }
+    if (programs.len == 0)
+        note(checks, "programs", GOOD, "all that builds guests is installed", NULL);
+    else
+        note(checks, "programs", BROKEN, PATH("missing:%s", programs.data),
+             PATH("install Debian's packages%s, or their equivalents", packages.data));
+}
+
+static const char *jail_remedy(void)
+{
+    int64_t restricted = 0;
+    file_read_number("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "", &restricted);
+    if (geteuid() == 0)
+        return "root needs CAP_SYS_ADMIN and Linux 5.12 or later; a container must be privileged";
+    if (restricted)
+        return "AppArmor keeps user namespaces from this program: run Sandlot as root, or give it "
+               "the profile in docs/security.md";
+    return "allow user namespaces (sysctl user.max_user_namespaces), or run Sandlot as root";
+}
+
+/* Really starts QEMU in a jail, and has it print its version. */
+static bool check_jail(const struct settings *settings, struct qemu_install *qemu, json_t *checks)
+{
+    struct error err;
+    if (jail_try((char *[]){qemu->path, "--version", NULL}, (uid_t)settings->jail_uid_base, &err)) {
+        note(checks, "jail", BROKEN, err.message, jail_remedy());
+        return false;
+    }
+    if (geteuid() == 0)
+        note(checks, "jail", GOOD, "namespaces, seccomp, and a user id for each VMM", NULL);
+    else
+        note(checks, "jail", WEAK, "namespaces and seccomp, but every VMM has your user id",
+             "run Sandlot as root to give each its own");
+    return true;
+}
+
+static const char *kvm_remedy(void)
+{
+    if (!file_exists("/dev/kvm"))
+        return "enable virtualisation in the firmware, or choose a host with nested virtualisation";
+    if (access("/dev/kvm", R_OK | W_OK) < 0)
+        return "add yourself to the group that owns /dev/kvm, and log in again";
+    return "use a host with working KVM; `sandlot doctor --probe` tries this one again";
+}
+
+static void check_engine(struct host *host, json_t *checks)
+{
+    struct error err;
+    struct qemu_install qemu;
+    if (qemu_find(host->settings.qemu, &qemu, &err) < 0) {
+        note(checks, "qemu", BROKEN, err.message, "install QEMU 7.2 or later for x86-64");
+        return;
+    }
+    note(checks, "qemu", GOOD, PATH("%s, version %s", qemu.path, qemu.version), NULL);
+    if (!check_jail(&host->settings, &qemu, checks))
+        return;
+    if (host_open(host, &err) < 0) {
+        note(checks, "engine", BROKEN, err.message, kvm_remedy());
+        return;
+    }
+    const struct engine *engine = host->choice.engine;
+    note(checks, "engine", engine->emulated ? WEAK : GOOD,
+         PATH("%s, since %s", engine->name, host->choice.reason), kvm_remedy());
+    if (engine->emulated)
+        note(checks, "speed", WEAK, emulation_notice, "only KVM mends this");
+}
+
+static void check_limits(const struct settings *settings, json_t *checks)
+{
+    static const char *const guards[CGROUP_CONTROLLERS] = {
+        "each VMM's memory, and all sandboxes' together", "each VMM's CPU time",
+        "each VMM's threads"};
+    note(checks, "limits", GOOD, "vCPUs, guest memory, disk size and timeout hold on any host",
+         NULL);
+    struct cgroup parent;
+    cgroup_find(settings->cgroup_parent, &parent);
+    const char *remedy =
+        parent.unified
+            ? "give the daemon a cgroup: `systemd-run --scope -p Delegate=yes sandlot serve` "
+              "(with --user unless root), or set cgroup-parent to an empty one"
+            : "run Sandlot as root, or set cgroup-parent to a cgroup that you own";
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
+        const char *name = PATH("cgroup %s", cgroup_controller_names[i]);
+        if (*parent.dirs[i])
+            note(checks, name, GOOD, PATH("limits %s, beneath %s", guards[i], parent.dirs[i]),
+                 NULL);
+        else
+            note(checks, name, WEAK, PATH("no cgroup limits %s", guards[i]), remedy);
+    }
+}
+
+static void check_state(const struct host *host, json_t *checks)
+{
+    const struct home *home = &host->home;
+    struct disk_space disk = {0};
+    dir_space(home->state, &disk);
+    note(checks, "home", disk.available >= host->settings.disk_reserve ? GOOD : BROKEN,
+         PATH("%s, with %.1f GB free", home->state, (double)disk.available / (double)GIB),
+         "free some disk, or lower disk-reserve; no sandbox starts below it");
+    note(checks, "cache", asset_kernel_is_cached(home) ? GOOD : WEAK, home->cache,
+         "it is empty: `sandlot prepare` fills it, as the first sandbox would");
+
+    auto_client client = {0};
+    struct error err;
+    if (client_open_local(home, &client, &err) < 0 && err.status == 503) {
+        note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
+        return;
+    }
+    auto_json *status =
+        *client.url ? client_call(&client, "GET", "/sandlot/v1/status", NULL, &err) : NULL;
+    if (status)
+        note(checks, "daemon", GOOD,
+             PATH("version %s at %s, on %s", json_text_at(status, "version"), client.url,
+                  json_text_at(status, "engine")),
+             NULL);
+    else
+        note(checks, "daemon", BROKEN, err.message, PATH("see %s", HOME_LOG(home)));
+}
+
+static void print_checks(const json_t *checks)
+{
+    for (size_t i = 0; i < json_array_size(checks); i++) {
+        const json_t *check = json_array_get(checks, i);
+        const char *remedy = json_text_at(check, "remedy");
+        printf("%-8s %-14s %s\n", json_text_at(check, "status"), json_text_at(check, "name"),
+               json_text_at(check, "finding"));
+        /* Several findings in a row may have one remedy. */
+        if (*remedy && !text_equal(remedy, json_text_at(json_array_get(checks, i + 1), "remedy")))
+            printf("%-23s -> %s\n", "", remedy);
+    }
+}
+
+static int doctor(const struct home *home, const struct args *args, struct error *err)
+{
+    struct host host = {.home = *home};
+    if (settings_load(home, &host.settings, err) < 0 || home_create(home, err) < 0)
+        return -1;
+    if (args_value(args, "probe"))
+        probe_forget(home);
+    auto_json *checks = json_array();
+    check_programs(checks);
+    check_engine(&host, checks);
+    check_limits(&host.settings, checks);
+    check_state(&host, checks);
+
+    bool works = true;
+    for (size_t i = 0; i < json_array_size(checks); i++)
+        works &=
+            !text_equal(json_text_at(json_array_get(checks, i), "status"), verdict_names[BROKEN]);
+    auto_json *report =
+        JSON("{sb ss? sO}", "ok", works, "engine",
+             host.choice.engine ? host.choice.engine->name : NULL, "checks", checks);
+    if (args_value(args, "json"))
+        print_json(report);
+    else
+        print_checks(checks);
+    return works ? 0 : 1;
+}
+
+const struct verb verb_doctor = {
+    .name = "doctor",
+    .words = "",
+    .summary = "Say which engine and limits this host has, and how to mend what it lacks",
+    .details = "Exits with 1 if sandboxes cannot run.\n",
+    .flags = {(const struct flag[]){{"probe", 0, NULL, "try KVM again, whatever was found before"},
+                                    {0}},
+              json_flags},
+    .run = doctor,
+};

@@ -1,0 +1,61 @@
+#include "core/host.h"
+
+#include "base/text.h"
+#include "disk/workspace.h"
+#include "image/assets.h"
+#include "template/template.h"
+
+int host_open(struct host *host, struct error *err)
+{
+    host->memory_total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    host->memory_limit = host->settings.memory_limit;
+    if (host->memory_limit == 0)
+        host->memory_limit = host->memory_total / 10 * 9;
+    host->settings.disk_size -= host->settings.disk_size % MIB;
+    if (home_create(&host->home, err) < 0)
+        return -1;
+    return probe_engine(&host->home, &host->settings, &host->choice, err);
+}
+
+int host_create_cgroup(struct host *host, struct error *err)
+{
+    const char *wanted = host->settings.cgroup_parent;
+    struct cgroup parent;
+    cgroup_find(wanted, &parent);
+    if (*wanted && !*parent.dirs[CGROUP_MEMORY])
+        return fail_internal(err, "cgroup-parent %s has no memory controller that we may use",
+                             wanted);
+    const char *name = PATH("sandlot-%.12s", digest_of(bytes_of_text(host->home.state)).hex);
+    return cgroup_create_top(&parent, name, host->memory_limit, &host->cgroup, err);
+}
+
+int host_blueprint(const struct host *host, const struct shape *shape, const char *image_path,
+                   struct blueprint *ret, struct error *err)
+{
+    struct asset kernel;
+    if (asset_kernel(&host->home, &host->settings, &kernel, err) < 0)
+        return -1;
+    struct template_spec spec = {
+        .machine = probe_machine_spec(&host->choice, &host->settings, kernel.dir),
+        .kernel = kernel.digest,
+        .image = shape->image,
+    };
+    TEXT_COPY(spec.machine.image, image_path);
+    spec.machine.vcpus = shape->vcpus;
+    spec.machine.memory_mb = shape->vcpus * MEMORY_MB_PER_VCPU;
+    spec.machine.disk_bytes = shape->disk_bytes;
+    spec.machine.parent_cgroup = host->cgroup;
+    ret->machine = spec.machine;
+    if (workspace_blank(host->home.cache, shape->disk_bytes, ret->blank, err) < 0)
+        return -1;
+    return template_ensure(host->home.cache, &spec, ret->template, err);
+}
+
+int host_prepare(const struct host *host, struct blueprint *ret, struct error *err)
+{
+    struct asset image;
+    if (asset_default_image(&host->home, &host->settings, &image, err) < 0)
+        return -1;
+    struct shape shape = {image.digest, DEFAULT_VCPUS, host->settings.disk_size};
+    return host_blueprint(host, &shape, PATH("%s/root.sqfs", image.dir), ret, err);
+}

@@ -1,0 +1,41 @@
+/* What this host offers: an engine, cgroups, and the cached parts that machines are made from. */
+#pragma once
+
+#include "base/crypto.h"
+#include "template/probe.h"
+
+#define MEMORY_MB_PER_VCPU 2048
+#define DEFAULT_VCPUS 2
+
+struct host {
+    struct home home;
+    struct settings settings;
+    struct engine_choice choice;
+    struct cgroup cgroup; /* holds every machine of this home */
+    int64_t memory_total, memory_limit;
+};
+
+/* Needs `home` and `settings`, and chooses the engine. */
+int host_open(struct host *host, struct error *err);
+
+/* Makes host->cgroup. Without it machines still run, limited only by their virtual hardware. */
+int host_create_cgroup(struct host *host, struct error *err);
+
+/* Machines of one shape share a template. */
+struct shape {
+    struct digest image;
+    int64_t vcpus, disk_bytes;
+};
+
+struct blueprint {
+    struct machine_spec machine;
+    char template[PATH_MAX];
+    char blank[PATH_MAX];
+};
+
+/* Builds whatever the cache lacks for this shape. */
+int host_blueprint(const struct host *host, const struct shape *shape, const char *image_path,
+                   struct blueprint *ret, struct error *err);
+
+/* Fills the cache for a default sandbox, without a daemon. */
+int host_prepare(const struct host *host, struct blueprint *ret, struct error *err);

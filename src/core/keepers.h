@@ -1,0 +1,47 @@
+/* The daemon's side of a keeper: starting it, asking it things, and clearing up after it. */
+#pragma once
+
+#include "core/core.h"
+#include "keeper/link.h"
+
+#define SESSION_ID_PREFIX "ses_"
+/* For a keeper to answer what needs nothing from the guest. */
+#define KEEPER_REPLY_MS 30000
+
+struct keeper_handle {
+    char id[ID_SIZE]; /* the session's, once it is claimed */
+    struct frame_reader link;
+    int pidfd;
+};
+
+#define KEEPER_HANDLE_INIT ((struct keeper_handle){.link.fd = -1, .pidfd = -1})
+
+/* The "workspace" member of a request: a new one, or one on top of a snapshot. */
+json_t *keeper_blank_workspace(void);
+json_t *keeper_snapshot_workspace(struct core *core, const struct snapshot *snapshot,
+                                  struct error *err);
+
+/*
+ * Starts a keeper and waits until its machine can be claimed. Without a `workspace` the claim must
+ * bring one. With a `rehearsal`, a command, the machine is exercised and then paused.
+ */
+int keeper_launch(struct core *core, const struct shape *shape, const json_t *workspace,
+                  const json_t *rehearsal, struct keeper_handle *ret, struct error *err);
+
+/* Finds the keeper of a session that an earlier daemon started. */
+bool keeper_adopt(const struct core *core, const char *id, struct keeper_handle *ret);
+
+/* Waits for the keeper to end, and kills it at the deadline. */
+void keeper_await_end(const struct core *core, struct keeper_handle *keeper, int64_t deadline);
+void keeper_handle_close(struct keeper_handle *keeper);
+
+/* Ends a keeper whose machine nobody has used, and removes all that it made. */
+void keeper_discard(const struct core *core, struct keeper_handle *keeper);
+
+/* Opens a connection and sends `request`, which it takes. */
+int keeper_request(const struct core *core, const char *session_id, json_t *request,
+                   struct frame_reader *ret_link, struct error *err);
+
+/* The same, and returns the answer. */
+json_t *keeper_call(const struct core *core, const char *session_id, json_t *request,
+                    struct error *err);

@@ -1,0 +1,26 @@
+/*
+ * Machines of the default shape that are restored, exercised and paused ahead of need. A machine
+ * serves one sandbox, and never returns.
+ */
+#pragma once
+
+#include "core/keepers.h"
+
+enum pool_kind {
+    POOL_BLANK, /* with an empty workspace mounted, for a create */
+    POOL_BARE,  /* with none, for a resume */
+    POOL_KINDS,
+};
+
+struct pool_report {
+    int64_t ready[POOL_KINDS], wanted[POOL_KINDS];
+    int64_t hits, misses;
+};
+
+int pool_start(struct core *core, struct error *err);
+void pool_stop(struct core *core);
+
+bool pool_take(struct core *core, const struct shape *shape, enum pool_kind kind,
+               struct keeper_handle *ret);
+
+struct pool_report pool_report(struct core *core);

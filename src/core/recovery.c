@@ -1,0 +1,63 @@
+#include "core/recovery.h"
+
+#include "base/text.h"
+#include "core/sessions.h"
+
+static int is_named(struct core *core, const char *sql, const char *id, struct error *err)
+{
+    auto_db db = store_read(core->store);
+    return db_run(db, sql, DB_ARGS(DB_TEXT(id)), err);
+}
+
+/* Pooled machines, and starts that were never acknowledged. */
+static int sweep_sessions(struct core *core, struct error *err)
+{
+    auto_strings ids = {0};
+    if (dir_list(HOME_SESSIONS(&core->host.home), &ids) < 0)
+        return fail_internal(err, "list the sessions: %m");
+    for (size_t i = 0; i < ids.count; i++) {
+        int named = is_named(core, "SELECT 1 FROM sessions WHERE id = $1", ids.items[i], err);
+        if (named < 0)
+            return -1;
+        if (named || !id_is_valid(SESSION_ID_PREFIX, ids.items[i]))
+            continue;
+        struct keeper_handle keeper;
+        keeper_adopt(core, ids.items[i], &keeper);
+        keeper_discard(core, &keeper);
+    }
+    return 0;
+}
+
+static int sweep_layers(struct core *core, struct error *err)
+{
+    static const char owner[] = "SELECT 1 FROM layers WHERE id = $1 UNION ALL "
+                                "SELECT 1 FROM sessions WHERE id = $1 AND stopped_at = 0";
+    auto_strings names = {0};
+    if (dir_list(HOME_LAYERS(&core->host.home), &names) < 0)
+        return fail_internal(err, "list the layers: %m");
+    for (size_t i = 0; i < names.count; i++) {
+        char *id = names.items[i];
+        id[strcspn(id, ".")] = '\0';
+        int named = is_named(core, owner, id, err);
+        if (named < 0)
+            return -1;
+        if (!named && id_is_valid(SESSION_ID_PREFIX, id))
+            unlink(HOME_LAYER(&core->host.home, id));
+    }
+    return 0;
+}
+
+int recovery_run(struct core *core, struct error *err)
+{
+    if (sweep_sessions(core, err) < 0 || sweep_layers(core, err) < 0)
+        return -1;
+    auto_rows unfinished = {0};
+    auto_db db = store_read(core->store);
+    if (db_list(db, &session_table, "WHERE stopped_at = 0", DB_NO_ARGS, &unfinished, err) < 0)
+        return -1;
+    db_release(&db);
+    for (size_t i = 0; i < unfinished.count; i++)
+        if (session_adopt(core, db_rows_at(&unfinished, i), err) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,182 @@
+#include "core/sandboxes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "core/admission.h"
+#include "core/secrets.h"
+#include "core/sessions.h"
+#include "core/snapshots.h"
+
+#define DEFAULT_TIMEOUT_MS 300000
+
+struct name_hold {
+    struct name_hold *next;
+    struct core *core;
+    const char *project_id, *name;
+};
+
+static bool is_held(const struct core *core, const char *project_id, const char *name)
+{
+    for (const struct name_hold *it = core->held_names; it; it = it->next)
+        if (text_equal(it->name, name) && text_equal(it->project_id, project_id))
+            return true;
+    return false;
+}
+
+static struct name_hold *name_acquire(struct core *core, const char *project_id, const char *name)
+{
+    struct name_hold *hold = NEW(struct name_hold);
+    HOLD(&core->lock);
+    while (is_held(core, project_id, name))
+        pthread_cond_wait(&core->changed, &core->lock);
+    *hold = (struct name_hold){core->held_names, core, project_id, name};
+    return core->held_names = hold;
+}
+
+static void name_release(struct name_hold **hold)
+{
+    struct core *core = (*hold)->core;
+    HOLD(&core->lock);
+    struct name_hold **link = &core->held_names;
+    while (*link != *hold)
+        link = &(*link)->next;
+    *link = (*hold)->next;
+    free(*hold);
+    pthread_cond_broadcast(&core->changed);
+}
+
+#define HOLD_NAME(core, project_id, name)                                                          \
+    CLEANUP(name_release)                                                                          \
+    __attribute__((unused)) struct name_hold *name_hold = name_acquire(core, project_id, name)
+
+void sandbox_view_free(struct sandbox_view *view)
+{
+    sandbox_free(&view->sandbox);
+    session_free(&view->session);
+}
+
+int sandbox_get(struct core *core, const char *project_id, const char *name,
+                struct sandbox_view *ret, struct error *err)
+{
+    /* One transaction, so that the two rows agree. */
+    auto_db db = store_read(core->store);
+    int found = db_run(db, "BEGIN", DB_NO_ARGS, err);
+    if (found == 0)
+        found = db_get(db, &sandbox_table, "WHERE project_id = $1 AND name = $2",
+                       DB_ARGS(DB_TEXT(project_id), DB_TEXT(name)), &ret->sandbox, err);
+    if (found > 0)
+        found = db_get_by_key(db, &session_table, ret->sandbox.session_id, &ret->session, err);
+    if (found == 0)
+        return fail_missing(err, "there is no sandbox named \"%.128s\"", name);
+    return found < 0 ? -1 : db_commit(db, err);
+}
+
+static int configure(struct core *core, const struct sandbox_wish *wish, struct sandbox *sandbox,
+                     struct error *err)
+{
+    const struct settings *settings = &core->host.settings;
+    if (wish->timeout_ms > settings->max_timeout_ms)
+        return fail_input(err, "timeout can be at most %" PRId64 " ms (max-timeout)",
+                          settings->max_timeout_ms);
+    auto_json *image = core_image_config(core, core->default_image.digest, err);
+    if (!image)
+        return -1;
+    sandbox->persistent = wish->persistent;
+    sandbox->vcpus = wish->vcpus ? wish->vcpus : DEFAULT_VCPUS;
+    sandbox->timeout =
+        wish->timeout_ms ? wish->timeout_ms : MIN(DEFAULT_TIMEOUT_MS, settings->max_timeout_ms);
+    sandbox->disk_bytes = settings->disk_size;
+    TEXT_COPY(sandbox->image_name, core->default_image.name);
+    TEXT_COPY(sandbox->image_digest, core->default_image.digest);
+    TEXT_COPY(sandbox->region, wish->region ? wish->region : DEFAULT_REGION);
+    row_set(&sandbox->cwd, json_text_at(image, "cwd"));
+    secrets_seal(core, sandbox->id, wish->env, &sandbox->sealed_env);
+
+    auto_buf policy = {0};
+    if (wish->network_policy)
+        json_append(wish->network_policy, &policy);
+    row_set(&sandbox->network_policy, buf_text(&policy));
+    return 0;
+}
+
+int sandbox_create(struct core *core, const char *project_id, const struct sandbox_wish *wish,
+                   struct sandbox_view *ret, struct error *err)
+{
+    struct sandbox *sandbox = &ret->sandbox;
+    *sandbox = (struct sandbox){.created_at = epoch_ms()};
+    id_generate("sbx_", sandbox->id);
+    TEXT_COPY(sandbox->project_id, project_id);
+    if (wish->name)
+        TEXT_COPY(sandbox->name, wish->name);
+    else
+        snprintf(sandbox->name, sizeof sandbox->name, "sandbox-%.12s", sandbox->id + 4);
+    if (configure(core, wish, sandbox, err) < 0)
+        return -1;
+
+    HOLD_NAME(core, project_id, sandbox->name);
+    auto_view existing = {0};
+    if (sandbox_get(core, project_id, sandbox->name, &existing, err) == 0)
+        return fail_input(err, "a sandbox named \"%s\" already exists", sandbox->name);
+    if (err->status != 404)
+        return -1;
+    return session_start(core, sandbox, true, &ret->session, err);
+}
+
+int sandbox_resume(struct core *core, const char *project_id, const char *name,
+                   struct sandbox_view *ret, struct error *err)
+{
+    HOLD_NAME(core, project_id, name);
+    if (sandbox_get(core, project_id, name, ret, err) < 0)
+        return -1;
+    if (!ret->session.stopped_at) {
+        int running = session_is_running(core, ret->session.id, err);
+        if (running != 0)
+            return MIN(running, 0);
+        if (sandbox_get(core, project_id, name, ret, err) < 0)
+            return -1;
+    }
+    if (!*ret->sandbox.snapshot_id)
+        return fail(err, 410, "snapshot_not_found",
+                    "\"%s\" has stopped, and has no snapshot to resume from", name);
+    ret->resumed = true;
+    return session_start(core, &ret->sandbox, false, &ret->session, err);
+}
+
+static int remove_rows(struct core *core, const char *id, bool with_snapshots,
+                       struct db_rows *sessions, struct strings *layers, struct error *err)
+{
+    struct db_values sandbox = DB_ARGS(DB_TEXT(id));
+    auto_db db = store_begin(core->store, err);
+    if (!db || db_list(db, &session_table, "WHERE sandbox_id = $1", sandbox, sessions, err) < 0 ||
+        db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", sandbox, err) < 0 ||
+        db_run(db, "DELETE FROM sandboxes WHERE id = $1", sandbox, err) < 0 ||
+        (with_snapshots && snapshots_remove_of(db, id, layers, err) < 0))
+        return -1;
+    return db_commit(db, err);
+}
+
+int sandbox_delete(struct core *core, const char *project_id, const char *name, bool with_snapshots,
+                   struct sandbox_view *ret, struct error *err)
+{
+    HOLD_NAME(core, project_id, name);
+    if (sandbox_get(core, project_id, name, ret, err) < 0)
+        return -1;
+    if (!ret->session.stopped_at && (session_stop(core, ret->session.id, true, err) < 0 ||
+                                     sandbox_get(core, project_id, name, ret, err) < 0))
+        return -1;
+
+    auto_rows sessions = {0};
+    auto_strings layers = {0};
+    admission_drop_ballast_if_full(core);
+    if (remove_rows(core, ret->sandbox.id, with_snapshots, &sessions, &layers, err) < 0)
+        return -1;
+    /* Rows go first: after a crash here, the next daemon removes what they no longer name. */
+    const struct home *home = &core->host.home;
+    for (size_t i = 0; i < sessions.count; i++)
+        dir_remove(HOME_SESSION(home, ((struct session *)db_rows_at(&sessions, i))->id));
+    for (size_t i = 0; i < layers.count; i++)
+        unlink(HOME_LAYER(home, layers.items[i]));
+    return 0;
+}

@@ -1,0 +1,16 @@
+/* Writing down what became of a session. */
+#pragma once
+
+#include "core/core.h"
+
+/*
+ * For a session whose keeper is gone: seals its workspace as a snapshot, or removes it, and stores
+ * how it ended. Can be repeated after a failure or a crash at any step.
+ */
+int settle_session(struct core *core, const char *id, struct error *err);
+
+/* A sandbox shows the status and deadline of its current session. */
+void sandbox_mirror_session(struct sandbox *sandbox, const struct session *session);
+
+/* Stores a changed session, and its sandbox with it. */
+int session_store_change(struct db *db, const struct session *session, struct error *err);

@@ -1,0 +1,184 @@
+#include "daemon/daemon.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "api/server.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "http/tcp.h"
+
+#define DEFAULT_LISTEN "127.0.0.1:7263"
+#define ANY_PORT_LISTEN "127.0.0.1:0"
+#define LOG_MAX (16 * MIB)
+
+static int listen_on(const char *text, char ret_bound[TCP_ADDRESS_SIZE], struct error *err)
+{
+    struct tcp_address address;
+    if (tcp_resolve(text, &address, err) < 0)
+        return fail_context(err, "listen");
+    if (!tcp_is_loopback(&address))
+        return fail_input(err,
+                          "listen: %s is not on loopback, and tokens would cross the network "
+                          "unencrypted",
+                          text);
+    return tcp_listen(&address, ret_bound, err);
+}
+
+static int open_listener(const char *setting, char ret_bound[TCP_ADDRESS_SIZE], struct error *err)
+{
+    if (*setting)
+        return listen_on(setting, ret_bound, err);
+    /* Another user or another home may have the usual port. */
+    int fd = listen_on(DEFAULT_LISTEN, ret_bound, err);
+    return fd < 0 && err->status == 409 ? listen_on(ANY_PORT_LISTEN, ret_bound, err) : fd;
+}
+
+static void tell_of_emulation_once(const struct host *host)
+{
+    const char *marker = PATH("%s/told-of-emulation", host->home.state);
+    if (host->choice.engine->emulated && !file_exists(marker)) {
+        log_line("%s; `sandlot doctor` says more", emulation_notice);
+        file_replace(marker, bytes_of_text(""), 0600);
+    }
+}
+
+static int leave_terminal(const struct home *home, struct error *err)
+{
+    const char *path = HOME_LOG(home);
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size > LOG_MAX)
+        rename(path, PATH("%s.old", path));
+    auto_fd log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    auto_fd null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (log < 0 || null < 0 || setsid() < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0)
+        return fail_internal(err, "detach, with output in %s: %m", path);
+    return 0;
+}
+
+/* Threads that were started earlier do not block these signals, so a handler passes them on. */
+static int signal_pipe[2];
+
+static void pass_signal(int signal)
+{
+    int saved = errno;
+    if (write(signal_pipe[1], &signal, sizeof signal) < 0)
+        _exit(128 + signal);
+    errno = saved;
+}
+
+static int catch_signals(struct error *err)
+{
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP, DAEMON_SHUTDOWN_SIGNAL};
+    if (pipe2(signal_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+        return fail_internal(err, "create a pipe: %m");
+    for (size_t i = 0; i < ARRAY_LEN(signals); i++)
+        sigaction(signals[i],
+                  &(struct sigaction){.sa_handler = pass_signal, .sa_flags = SA_RESTART}, NULL);
+    return 0;
+}
+
+/* Returns the signal that ended it. */
+static int accept_until_signal(struct core *core, int listener)
+{
+    int signal;
+    for (;;) {
+        struct pollfd fds[] = {{listener, POLLIN, 0}, {signal_pipe[0], POLLIN, 0}};
+        poll(fds, ARRAY_LEN(fds), -1);
+        if (fds[1].revents && read(signal_pipe[0], &signal, sizeof signal) > 0)
+            return signal;
+        if (fds[0].revents)
+            server_accept(core, listener);
+    }
+}
+
+static void log_start(const struct host *host, const char *url)
+{
+    log_use_timestamps();
+    log_line("sandlot " SANDLOT_VERSION " is listening on %s", url);
+    log_line("engine %s: %s", host->choice.engine->name, host->choice.reason);
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++)
+        if (!*host->cgroup.dirs[i])
+            log_line("no %s cgroup limits the VMMs; `sandlot doctor` says how to get one",
+                     cgroup_controller_names[i]);
+    if (geteuid() != 0)
+        log_line("not running as root, so the VMMs share this user's id");
+}
+
+/* Closes `*ready_fd`, unless that is -1, once the API answers. */
+static int serve(const struct home *home, const struct settings *settings, int *ready_fd,
+                 struct error *err)
+{
+    /* Connection threads use it until the process ends. */
+    static struct core core;
+    core.host.home = *home;
+    core.host.settings = *settings;
+    umask(077);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    process_raise_file_limit();
+    if (home_create(home, err) < 0)
+        return -1;
+
+    char bound[TCP_ADDRESS_SIZE];
+    int lock = home_lock_daemon(home, err);
+    auto_fd listener = lock < 0 ? -1 : open_listener(settings->listen, bound, err);
+    if (listener < 0 || core_open(&core, err) < 0)
+        return -1;
+    const char *url = PATH("http://%s", bound);
+    tell_of_emulation_once(&core.host);
+    if (chdir("/") < 0 || catch_signals(err) < 0 ||
+        (*ready_fd >= 0 && leave_terminal(home, err) < 0) ||
+        home_announce_url(lock, url, err) < 0) {
+        core_close(&core, false);
+        return -1;
+    }
+    log_start(&core.host, url);
+    if (*ready_fd >= 0)
+        io_write_all(*ready_fd, bytes_of(&(struct error){0}, sizeof(struct error)), NO_DEADLINE);
+    fd_drop(ready_fd);
+
+    int signal = accept_until_signal(&core, listener);
+    home_announce_url(lock, "", err);
+    fd_drop(&listener);
+    core_close(&core, signal == DAEMON_SHUTDOWN_SIGNAL);
+    log_line("exiting");
+    return 0;
+}
+
+int daemon_run(const struct home *home, const struct settings *settings, bool detach,
+               struct error *err)
+{
+    auto_fd ours = -1;
+    auto_fd theirs = -1;
+    if (!detach)
+        return serve(home, settings, &theirs, err);
+
+    pid_t pid = io_socket_pair(&ours, &theirs) < 0 ? -1 : fork();
+    if (pid < 0)
+        return fail_internal(err, "start the daemon: %m");
+    if (pid == 0) {
+        /* The caller may have left pipes open, and be waiting for them to close. */
+        int ready_fd = dup3(theirs, theirs == 3 ? 4 : 3, O_CLOEXEC);
+        if (theirs == 3)
+            close(theirs);
+        close_range((unsigned)ready_fd + 1, ~0U, 0);
+        if (serve(home, settings, &ready_fd, err) < 0)
+            io_write_all(ready_fd, bytes_of(err, sizeof *err), NO_DEADLINE);
+        _exit(ready_fd < 0 ? 0 : 1);
+    }
+    fd_drop(&theirs);
+
+    /* The child answers with an error, whose status is 0 if there was none. */
+    if (io_wait(ours, POLLIN, NO_DEADLINE) < 0 || read(ours, err, sizeof *err) != sizeof *err)
+        return fail_internal(err, "the daemon ended while starting, with code %d",
+                             process_wait(pid));
+    if (err->status != 0)
+        process_wait(pid);
+    return err->status == 0 ? 0 : -1;
+}

@@ -1,0 +1,213 @@
+#include "http/conn.h"
+
+#include <strings.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define READ_SIZE (64 * KIB)
+
+static struct http_conn *conn_of(llhttp_t *parser)
+{
+    return parser->data;
+}
+
+static int on_target(llhttp_t *parser, const char *at, size_t len)
+{
+    buf_add(&conn_of(parser)->target, at, len);
+    return 0;
+}
+
+/* An empty value has no callback of its own, so a value is ended by what follows it. */
+static void end_value(struct http_conn *conn)
+{
+    struct buf *headers = &conn->headers;
+    while (conn->in_value &&
+           (headers->data[headers->len - 1] == ' ' || headers->data[headers->len - 1] == '\t'))
+        headers->len--;
+    if (conn->in_value)
+        buf_add(headers, "", 1);
+    conn->in_value = false;
+}
+
+/* Trailers come through the same callbacks, and are dropped. */
+static int on_name(llhttp_t *parser, const char *at, size_t len)
+{
+    struct http_conn *conn = conn_of(parser);
+    end_value(conn);
+    if (!conn->head_done)
+        buf_add(&conn->headers, at, len);
+    return 0;
+}
+
+static int on_name_end(llhttp_t *parser)
+{
+    struct http_conn *conn = conn_of(parser);
+    conn->in_value = !conn->head_done;
+    if (conn->in_value)
+        buf_add(&conn->headers, "", 1);
+    return 0;
+}
+
+static int on_value(llhttp_t *parser, const char *at, size_t len)
+{
+    struct http_conn *conn = conn_of(parser);
+    if (conn->in_value)
+        buf_add(&conn->headers, at, len);
+    return 0;
+}
+
+static int on_head_end(llhttp_t *parser)
+{
+    struct http_conn *conn = conn_of(parser);
+    end_value(conn);
+    conn->head_done = true;
+    conn->keep_alive = llhttp_should_keep_alive(parser);
+    return 0;
+}
+
+static int on_body(llhttp_t *parser, const char *at, size_t len)
+{
+    buf_add(&conn_of(parser)->body, at, len);
+    return 0;
+}
+
+static int on_message_end(llhttp_t *parser)
+{
+    conn_of(parser)->message_done = true;
+    return HPE_PAUSED;
+}
+
+static const llhttp_settings_t callbacks = {
+    .on_url = on_target,
+    .on_header_field = on_name,
+    .on_header_field_complete = on_name_end,
+    .on_header_value = on_value,
+    .on_headers_complete = on_head_end,
+    .on_body = on_body,
+    .on_message_complete = on_message_end,
+};
+
+struct http_conn *http_conn_new(int fd, llhttp_type_t reads)
+{
+    struct http_conn *conn = NEW(struct http_conn);
+    conn->fd = fd;
+    llhttp_init(&conn->parser, reads, &callbacks);
+    conn->parser.data = conn;
+    return conn;
+}
+
+void http_conn_free(struct http_conn **pointer)
+{
+    struct http_conn *conn = TAKE(*pointer);
+    if (!conn)
+        return;
+    fd_drop(&conn->fd);
+    struct buf *buffers[] = {&conn->input, &conn->output, &conn->target, &conn->headers,
+                             &conn->body};
+    for (size_t i = 0; i < ARRAY_LEN(buffers); i++)
+        buf_free(buffers[i]);
+    free(conn);
+}
+
+static int fill(struct http_conn *conn, int64_t deadline, struct error *err)
+{
+    ssize_t n = io_read_some(conn->fd, &conn->input, READ_SIZE, deadline);
+    if (n < 0 && errno == ETIMEDOUT)
+        return fail(err, 408, "request_timeout", "the message did not arrive in time");
+    return n > 0 ? 0 : fail(err, 400, "connection_closed", "the connection closed too early");
+}
+
+/* Parses up to `len` bytes of the input, but not past the end of the message. */
+static int parse(struct http_conn *conn, size_t len, struct error *err)
+{
+    llhttp_errno_t result = llhttp_execute(&conn->parser, conn->input.data, len);
+    if (result == HPE_PAUSED)
+        len = (size_t)(llhttp_get_error_pos(&conn->parser) - conn->input.data);
+    else if (result != HPE_OK)
+        return fail_input(err, "malformed HTTP: %s", llhttp_get_error_reason(&conn->parser));
+    buf_consume(&conn->input, len);
+    return 0;
+}
+
+bool http_await_message(struct http_conn *conn, int64_t deadline)
+{
+    struct error ignored;
+    return conn->input.len > 0 || fill(conn, deadline, &ignored) == 0;
+}
+
+/*
+ * Returns the length of the head, or 0 if it is not all there. Old llhttp releases take a bare CR
+ * or LF for a line's end, which lets two parsers disagree, so those are refused here.
+ */
+static ssize_t measure_head(const struct buf *input, size_t *checked, struct error *err)
+{
+    for (size_t i = *checked; i < input->len; i = ++*checked) {
+        if (i >= HTTP_HEAD_MAX)
+            return fail(err, 431, "headers_too_large", "the headers are over %d bytes",
+                        (int)HTTP_HEAD_MAX);
+        if ((input->data[i] == '\n') != (i > 0 && input->data[i - 1] == '\r'))
+            return fail_input(err, "malformed HTTP: a line does not end in CRLF");
+        if (i >= 3 && memcmp(input->data + i - 3, "\r\n\r\n", 4) == 0)
+            return (ssize_t)i + 1;
+    }
+    return 0;
+}
+
+int http_read_head(struct http_conn *conn, int64_t deadline, struct error *err)
+{
+    llhttp_reset(&conn->parser);
+    buf_clear(&conn->target);
+    buf_clear(&conn->headers);
+    buf_free(&conn->body);
+    conn->in_value = conn->head_done = conn->message_done = conn->keep_alive = false;
+
+    ssize_t len;
+    for (size_t checked = 0; (len = measure_head(&conn->input, &checked, err)) == 0;)
+        if (fill(conn, deadline, err) < 0)
+            return -1;
+    if (len < 0 || parse(conn, (size_t)len, err) < 0)
+        return -1;
+    return conn->head_done ? 0 : fail_input(err, "malformed HTTP: there is no request line");
+}
+
+const char *http_header(const struct http_conn *conn, const char *name)
+{
+    struct bytes rest = buf_bytes(&conn->headers);
+    for (const char *key, *value; bytes_take_text(&rest, &key) && bytes_take_text(&rest, &value);)
+        if (strcasecmp(key, name) == 0)
+            return value;
+    return NULL;
+}
+
+int http_read_more(struct http_conn *conn, int64_t deadline, struct error *err)
+{
+    size_t before = conn->body.len;
+    while (conn->body.len == before && !conn->message_done)
+        if ((conn->input.len == 0 && fill(conn, deadline, err) < 0) ||
+            parse(conn, conn->input.len, err) < 0)
+            return -1;
+    return conn->body.len > before;
+}
+
+int http_read_body(struct http_conn *conn, size_t max, int64_t deadline, struct error *err)
+{
+    const char *header = http_header(conn, "content-length");
+    int64_t announced;
+    int more = 1;
+    if (!header || text_to_int(header, 0, (int64_t)max, &announced))
+        while (conn->body.len <= max && (more = http_read_more(conn, deadline, err)) > 0)
+            continue;
+    if (more > 0)
+        return fail(err, 413, "payload_too_large", "the body is over %zu bytes", max);
+    return more;
+}
+
+int http_flush(struct http_conn *conn, int64_t deadline)
+{
+    int result = io_write_all(conn->fd, buf_bytes(&conn->output), deadline);
+    buf_clear(&conn->output);
+    if (result < 0)
+        conn->keep_alive = false;
+    return result;
+}

@@ -1,0 +1,45 @@
+/* One HTTP/1.1 connection, read with blocking calls. Serves both the daemon and the CLI. */
+#pragma once
+
+#include <llhttp.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+
+#define HTTP_HEAD_MAX (32 * KIB)
+
+struct http_conn {
+    int fd;
+    llhttp_t parser;
+    struct buf input;
+    struct buf output; /* goes out on http_flush */
+
+    /* The current message. */
+    struct buf target;
+    struct buf headers; /* name, NUL, value, NUL, and so on */
+    struct buf body;    /* read and not yet taken */
+    bool in_value, head_done, message_done;
+    bool keep_alive;
+    bool chunked_output;
+};
+
+/* Takes the non-blocking socket. */
+struct http_conn *http_conn_new(int fd, llhttp_type_t reads);
+void http_conn_free(struct http_conn **conn);
+#define auto_conn CLEANUP(http_conn_free) struct http_conn *
+
+/* Returns false if the peer closes, or sends nothing until the deadline. */
+bool http_await_message(struct http_conn *conn, int64_t deadline);
+
+int http_read_head(struct http_conn *conn, int64_t deadline, struct error *err);
+
+/* Returns the first value of that header, or NULL. */
+const char *http_header(const struct http_conn *conn, const char *name);
+
+/* Adds to conn->body. Returns 1 if it did, and 0 at the end of the message. */
+int http_read_more(struct http_conn *conn, int64_t deadline, struct error *err);
+
+/* Reads all of it into conn->body. A longer one than `max` is refused with 413. */
+int http_read_body(struct http_conn *conn, size_t max, int64_t deadline, struct error *err);
+
+int http_flush(struct http_conn *conn, int64_t deadline);

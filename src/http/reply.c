@@ -1,0 +1,103 @@
+#include "http/reply.h"
+
+#include <strings.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+
+#define LINGER_MS 2000
+
+static const char *phrase_of(int status)
+{
+    static const struct {
+        int status;
+        const char *phrase;
+    } phrases[] = {
+        {200, "OK"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {408, "Request Timeout"},
+        {409, "Conflict"},
+        {410, "Gone"},
+        {413, "Content Too Large"},
+        {422, "Unprocessable Content"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(phrases); i++)
+        if (phrases[i].status == status)
+            return phrases[i].phrase;
+    return "Internal Server Error";
+}
+
+static bool speaks_1_1(const struct http_conn *conn)
+{
+    return conn->parser.http_major == 1 && conn->parser.http_minor >= 1;
+}
+
+static void add_head(struct http_conn *conn, int status, const char *type)
+{
+    /* What is left of an unread request would be taken for the next one. */
+    conn->keep_alive &= conn->message_done && speaks_1_1(conn);
+    buf_printf(&conn->output,
+               "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
+               "X-Content-Type-Options: nosniff\r\n%s",
+               status, phrase_of(status), type, conn->keep_alive ? "" : "Connection: close\r\n");
+}
+
+void http_reply(struct http_conn *conn, int status, const char *type, const char *extra,
+                struct bytes body)
+{
+    add_head(conn, status, type);
+    buf_printf(&conn->output, "%sContent-Length: %zu\r\n\r\n", extra, body.len);
+    if (!conn->head_done || conn->parser.method != HTTP_HEAD)
+        buf_add(&conn->output, body.at, body.len);
+}
+
+void http_stream_begin(struct http_conn *conn, const char *type)
+{
+    conn->chunked_output = speaks_1_1(conn);
+    add_head(conn, 200, type);
+    buf_add_text(&conn->output,
+                 conn->chunked_output ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
+}
+
+void http_stream_add(struct http_conn *conn, struct bytes data)
+{
+    bool framed = conn->chunked_output && data.len > 0;
+    if (framed)
+        buf_printf(&conn->output, "%zx\r\n", data.len);
+    buf_add(&conn->output, data.at, data.len);
+    if (framed)
+        buf_add_text(&conn->output, "\r\n");
+}
+
+void http_stream_end(struct http_conn *conn)
+{
+    if (conn->chunked_output)
+        buf_add_text(&conn->output, "0\r\n\r\n");
+}
+
+void http_continue(struct http_conn *conn)
+{
+    const char *expect = http_header(conn, "expect");
+    if (expect && strcasecmp(expect, "100-continue") == 0 && !conn->message_done) {
+        buf_add_text(&conn->output, "HTTP/1.1 100 Continue\r\n\r\n");
+        http_flush(conn, deadline_in(LINGER_MS));
+    }
+}
+
+void http_linger(struct http_conn *conn)
+{
+    shutdown(conn->fd, SHUT_WR);
+    int64_t deadline = deadline_in(LINGER_MS);
+    do
+        buf_clear(&conn->input);
+    while (!conn->message_done && monotonic_ms() < deadline &&
+           io_read_some(conn->fd, &conn->input, 64 * KIB, deadline) > 0);
+}

@@ -1,0 +1,18 @@
+/* Responses. They collect in conn->output until http_flush. */
+#pragma once
+
+#include "http/conn.h"
+
+/* `extra` is whole header lines, or "". */
+void http_reply(struct http_conn *conn, int status, const char *type, const char *extra,
+                struct bytes body);
+
+void http_stream_begin(struct http_conn *conn, const char *type);
+void http_stream_add(struct http_conn *conn, struct bytes data);
+void http_stream_end(struct http_conn *conn);
+
+/* Lets a client that waits for leave to send its body go on. */
+void http_continue(struct http_conn *conn);
+
+/* Before closing: a reset, caused by unread input, could destroy the response on its way. */
+void http_linger(struct http_conn *conn);

@@ -1,0 +1,100 @@
+#include "http/tcp.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define STREAM_FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
+
+int tcp_resolve(const char *text, struct tcp_address *ret, struct error *err)
+{
+    auto_free char *copy = must(strdup(text));
+    char *host = copy, *colon = strrchr(copy, ':');
+    int64_t port;
+    if (!colon || colon == copy || !text_to_int(colon + 1, 0, UINT16_MAX, &port))
+        return fail_input(err, "\"%s\" is not HOST:PORT", text);
+    *colon = '\0';
+    if (*host == '[' && colon[-1] == ']') {
+        host++;
+        colon[-1] = '\0';
+    }
+    struct addrinfo *found;
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int cause = getaddrinfo(host, colon + 1, &hints, &found);
+    if (cause != 0)
+        return fail_input(err, "cannot resolve %s: %s", host, gai_strerror(cause));
+    ret->len = found->ai_addrlen;
+    memcpy(&ret->storage, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    return 0;
+}
+
+bool tcp_is_loopback(const struct tcp_address *address)
+{
+    const struct sockaddr_in *v4 = (const void *)&address->storage;
+    const struct sockaddr_in6 *v6 = (const void *)&address->storage;
+    if (address->storage.ss_family == AF_INET)
+        return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+static void format(const struct tcp_address *address, char out[TCP_ADDRESS_SIZE])
+{
+    char host[INET6_ADDRSTRLEN] = "?", port[8] = "?";
+    getnameinfo((const void *)&address->storage, address->len, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    snprintf(out, TCP_ADDRESS_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+}
+
+static void enable(int fd, int level, int option)
+{
+    setsockopt(fd, level, option, &(int){1}, sizeof(int));
+}
+
+int tcp_listen(const struct tcp_address *address, char ret_bound[TCP_ADDRESS_SIZE],
+               struct error *err)
+{
+    struct tcp_address bound = {.len = sizeof bound.storage};
+    format(address, ret_bound);
+    auto_fd fd = socket(address->storage.ss_family, SOCK_STREAM | STREAM_FLAGS, 0);
+    if (fd < 0)
+        return fail_internal(err, "listen on %s: %m", ret_bound);
+    enable(fd, SOL_SOCKET, SO_REUSEADDR);
+    /* Accepted sockets inherit these. */
+    enable(fd, IPPROTO_TCP, TCP_NODELAY);
+    enable(fd, SOL_SOCKET, SO_KEEPALIVE);
+    if (bind(fd, (const void *)&address->storage, address->len) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (void *)&bound.storage, &bound.len) < 0)
+        return fail(err, errno == EADDRINUSE ? 409 : 500, "internal", "listen on %s: %m",
+                    ret_bound);
+    format(&bound, ret_bound);
+    return fd_take(&fd);
+}
+
+int tcp_accept(int listener)
+{
+    return accept4(listener, NULL, NULL, STREAM_FLAGS);
+}
+
+int tcp_connect(const struct tcp_address *address, int64_t deadline, struct error *err)
+{
+    auto_fd fd = socket(address->storage.ss_family, SOCK_STREAM | STREAM_FLAGS, 0);
+    int cause = 0;
+    if (fd < 0 ||
+        (connect(fd, (const void *)&address->storage, address->len) < 0 && errno != EINPROGRESS) ||
+        io_wait(fd, POLLOUT, deadline) < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) < 0)
+        cause = errno;
+    if (cause != 0) {
+        char name[TCP_ADDRESS_SIZE];
+        format(address, name);
+        return fail_internal(err, "connect to %s: %s", name, strerror(cause));
+    }
+    enable(fd, IPPROTO_TCP, TCP_NODELAY);
+    return fd_take(&fd);
+}

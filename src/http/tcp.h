@@ -1,0 +1,25 @@
+/* TCP sockets, addressed as HOST:PORT or [HOST]:PORT. All are non-blocking. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/error.h"
+
+#define TCP_ADDRESS_SIZE 64
+
+struct tcp_address {
+    struct sockaddr_storage storage;
+    socklen_t len;
+};
+
+int tcp_resolve(const char *text, struct tcp_address *ret, struct error *err);
+bool tcp_is_loopback(const struct tcp_address *address);
+
+/* `ret_bound` has the real port if port 0 was asked for. A taken address is status 409. */
+int tcp_listen(const struct tcp_address *address, char ret_bound[TCP_ADDRESS_SIZE],
+               struct error *err);
+
+/* Returns -1 with errno. */
+int tcp_accept(int listener);
+
+int tcp_connect(const struct tcp_address *address, int64_t deadline, struct error *err);

@@ -1,0 +1,293 @@
+/* A claimed machine's life: the agent's stream, the daemon's connections, and the ways it ends. */
+#include <endian.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "engine/agent_calls.h"
+#include "keeper/commands.h"
+#include "keeper/keeper.h"
+
+/* Between SIGTERM and SIGKILL in the guest. */
+#define GRACE_MS 20000
+/* For the guest to write out its page cache after that. */
+#define FLUSH_MS 60000
+/* For the VMM to write out its own tables, if the guest could not ask it to. */
+#define VMM_EXIT_MS 5000
+#define TICK_MS 500
+#define REQUEST_MS 30000
+#define QUEUE_MAX (64 * MIB)
+
+static void flush_to_agent(struct keeper *keeper)
+{
+    struct buf *queue = &keeper->to_agent;
+    ssize_t n = queue->len ? write(keeper->machine->agent.fd, queue->data, queue->len) : 0;
+    if (n > 0)
+        buf_consume(queue, (size_t)n);
+}
+
+void keeper_send(struct keeper *keeper, enum agent_message type, uint32_t channel,
+                 struct bytes payload)
+{
+    frame_append(&keeper->to_agent, (uint8_t)type, channel, payload);
+    flush_to_agent(keeper);
+    if (keeper->to_agent.len > 0)
+        eventfd_write(keeper->wake_fd, 1);
+}
+
+void keeper_send_number(struct keeper *keeper, enum agent_message type, uint32_t channel,
+                        uint32_t number)
+{
+    uint32_t encoded = htobe32(number);
+    keeper_send(keeper, type, channel, bytes_of(&encoded, sizeof encoded));
+}
+
+int keeper_check_running(const struct keeper *keeper, struct error *err)
+{
+    return keeper->stop_reason ? fail(err, 422, "sandbox_stopping", "the sandbox is stopping") : 0;
+}
+
+static void begin_stop(struct keeper *keeper, const char *reason, uint32_t grace_ms)
+{
+    if (keeper->stop_reason)
+        return;
+    keeper->stop_reason = reason;
+    keeper->stop_requested_at = epoch_ms();
+    keeper->stop_deadline = deadline_in(grace_ms + FLUSH_MS);
+    keeper_send_number(keeper, AGENT_SHUTDOWN, 0, grace_ms);
+}
+
+static int operation_stop(struct keeper *keeper, struct frame_reader *link, const json_t *request,
+                          struct error *err)
+{
+    HOLD(&keeper->lock);
+    begin_stop(keeper, "requested", GRACE_MS);
+    keeper->discard |= json_bool_at(request, "discard");
+    eventfd_write(keeper->wake_fd, 1);
+    return link_send(link, json_object(), err);
+}
+
+static int operation_status(struct keeper *keeper, struct frame_reader *link, const json_t *request,
+                            struct error *err)
+{
+    HOLD(&keeper->lock);
+    if (keeper_check_running(keeper, err) < 0)
+        return -1;
+    json_int_t cpu_ms = machine_cpu_ms(keeper->machine) - keeper->cpu_ms_at_claim;
+    return link_send(link, JSON("{sI}", "cpuMs", cpu_ms), err);
+}
+
+static int operation_expire(struct keeper *keeper, struct frame_reader *link, const json_t *request,
+                            struct error *err)
+{
+    HOLD(&keeper->lock);
+    if (keeper_check_running(keeper, err) < 0)
+        return -1;
+    keeper->expires_at = json_int_at(request, "at");
+    return link_send(link, json_object(), err);
+}
+
+static int dispatch(struct keeper *keeper, struct frame_reader *link, struct error *err)
+{
+    static const struct {
+        const char *name;
+        keeper_operation *run;
+    } operations[] = {
+        {"run", commands_run},        {"follow", commands_follow}, {"signal", commands_signal},
+        {"stdin", commands_stdin},    {"stop", operation_stop},    {"status", operation_status},
+        {"expire", operation_expire},
+    };
+    auto_json *request = link_receive(link, deadline_in(REQUEST_MS), err);
+    if (!request)
+        return -1;
+    const char *name = json_text_at(request, "op");
+    for (size_t i = 0; i < ARRAY_LEN(operations); i++)
+        if (text_equal(operations[i].name, name))
+            return operations[i].run(keeper, link, request, err);
+    return fail_input(err, "this session began under an older Sandlot, which has no \"%s\"", name);
+}
+
+struct connection {
+    struct keeper *keeper;
+    int fd;
+};
+
+static void *serve_connection(void *argument)
+{
+    auto_free struct connection *connection = argument;
+    auto_link link = link_over(connection->fd);
+    struct error err;
+    if (dispatch(connection->keeper, &link, &err) < 0)
+        link_send_error(&link, &err);
+    return NULL;
+}
+
+static void accept_connection(struct keeper *keeper)
+{
+    int fd = accept4(keeper->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd < 0)
+        return;
+    struct connection *connection = NEW(struct connection);
+    *connection = (struct connection){keeper, fd};
+    if (thread_start(serve_connection, connection, NULL) < 0) {
+        struct error err;
+        error_set(&err, 503, "unavailable", "the host has no thread to spare");
+        link_send_error(&link_over(fd), &err);
+        close(fd);
+        free(connection);
+    }
+}
+
+enum outcome {
+    GOES_ON,
+    FLUSHED, /* the workspace is complete on its disk */
+    BROKEN,  /* see keeper->fault */
+    VANISHED,
+};
+
+static enum outcome read_agent(struct keeper *keeper)
+{
+    struct frame_reader *agent = &keeper->machine->agent;
+    ssize_t n = frame_fill(agent, 0);
+    if (n == 0 || (n < 0 && errno != ETIMEDOUT))
+        return VANISHED;
+
+    struct frame frame;
+    int found;
+    while ((found = frame_next(agent, &frame)) > 0) {
+        if (frame.channel != 0) {
+            if (!commands_receive(keeper, &frame))
+                break;
+        } else if (keeper->stop_reason && frame.type == AGENT_DONE) {
+            return FLUSHED;
+        } else if (keeper->stop_reason && frame.type == AGENT_FAILED) {
+            agent_failure(frame.payload, &keeper->fault);
+            return BROKEN;
+        } else {
+            break;
+        }
+    }
+    if (found == 0)
+        return GOES_ON;
+    error_set(&keeper->fault, 500, "internal", "the guest's agent broke the protocol");
+    return BROKEN;
+}
+
+/* Only a sandbox that is still growing is stopped; the others have taken nothing. */
+static void guard_disk_reserve(struct keeper *keeper, blkcnt_t *blocks_before)
+{
+    struct stat layer;
+    struct disk_space space;
+    if (keeper->stop_reason || fstat(keeper->layer_fd, &layer) < 0 ||
+        layer.st_blocks <= *blocks_before)
+        return;
+    *blocks_before = layer.st_blocks;
+    if (dir_space(keeper->layer_path, &space) == 0 && space.available < keeper->disk_reserve) {
+        error_set(&keeper->fault, 500, "internal", "the host's disk is down to its reserve");
+        begin_stop(keeper, "error", 0);
+    }
+}
+
+static enum outcome check_limits(struct keeper *keeper)
+{
+    if (epoch_ms() >= keeper->expires_at)
+        begin_stop(keeper, "timeout", GRACE_MS);
+    if (keeper->discard)
+        return FLUSHED;
+    if (keeper->to_agent.len > QUEUE_MAX)
+        error_set(&keeper->fault, 500, "internal", "the guest's agent stopped reading");
+    else if (keeper->stop_reason && monotonic_ms() >= keeper->stop_deadline)
+        error_set(&keeper->fault, 500, "internal", "the guest did not shut down in time");
+    else
+        return GOES_ON;
+    return BROKEN;
+}
+
+static int watch_termination(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static enum outcome run_session(struct keeper *keeper)
+{
+    enum {
+        AGENT,
+        LISTENER,
+        WAKE,
+        TERMINATION,
+        WATCHED
+    };
+    auto_fd termination = watch_termination();
+    struct stat layer = {0};
+    fstat(keeper->layer_fd, &layer);
+    int64_t next_tick = deadline_in(TICK_MS);
+    enum outcome outcome = GOES_ON;
+
+    HOLD(&keeper->lock);
+    while (outcome == GOES_ON) {
+        struct pollfd fds[WATCHED] = {
+            [AGENT] = {keeper->machine->agent.fd, keeper->to_agent.len ? POLLIN | POLLOUT : POLLIN,
+                       0},
+            [LISTENER] = {keeper->listen_fd, POLLIN, 0},
+            [WAKE] = {keeper->wake_fd, POLLIN, 0},
+            [TERMINATION] = {keeper->stop_reason ? -1 : termination, POLLIN, 0},
+        };
+        int64_t expiry =
+            keeper->stop_reason ? NO_DEADLINE : deadline_in(keeper->expires_at - epoch_ms());
+        pthread_mutex_unlock(&keeper->lock);
+        poll(fds, WATCHED, deadline_timeout(MIN(next_tick, expiry)));
+        if (fds[LISTENER].revents)
+            accept_connection(keeper);
+        pthread_mutex_lock(&keeper->lock);
+
+        if (fds[WAKE].revents)
+            eventfd_read(keeper->wake_fd, &(eventfd_t){0});
+        if (fds[TERMINATION].revents)
+            begin_stop(keeper, "requested", GRACE_MS);
+        flush_to_agent(keeper);
+        if (fds[AGENT].revents & ~POLLOUT)
+            outcome = read_agent(keeper);
+        if (monotonic_ms() >= next_tick) {
+            next_tick = deadline_in(TICK_MS);
+            guard_disk_reserve(keeper, &layer.st_blocks);
+        }
+        if (outcome == GOES_ON)
+            outcome = check_limits(keeper);
+    }
+    return outcome;
+}
+
+void keeper_supervise(struct keeper *keeper)
+{
+    enum outcome outcome = run_session(keeper);
+    struct machine *machine = keeper->machine;
+    HOLD(&keeper->lock);
+    fd_drop(&keeper->listen_fd);
+    if (outcome == VANISHED) {
+        error_set(&keeper->fault, 500, "internal", "the guest was lost");
+        machine_blame(machine, &keeper->fault);
+    }
+    machine_stop(machine, outcome == BROKEN ? VMM_EXIT_MS : 0);
+
+    /* A VMM exits cleanly when its guest powers off, reboots or panics. */
+    if (outcome == VANISHED && machine->exit_code == 0 && !keeper->stop_reason)
+        keeper->stop_reason = "exited";
+    else if (outcome != FLUSHED)
+        keeper->stop_reason = "error";
+    auto_json *result = JSON("{ss ss sb}", "reason", keeper->stop_reason, "fault",
+                             keeper->fault.message, "discard", keeper->discard);
+    json_put_int(result, "requestedStopAt", keeper->stop_requested_at);
+    json_put_int(result, "stoppedAt", epoch_ms());
+    json_put_int(result, "cpuMs", machine_cpu_ms(machine) - keeper->cpu_ms_at_claim);
+    json_replace_file(KEEPER_RESULT, result);
+    cgroup_remove(&machine->cgroup);
+}

@@ -1,0 +1,92 @@
+/*
+ * The metadata store: SQLite in WAL mode, with one writer and a reader that never waits for it.
+ * Rows are plain structs, described by tables. SQL stays within what PostgreSQL also runs.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+struct store;
+struct db;
+
+/* Creates the database or brings it up to date. One from a later release is refused. */
+struct store *store_open(const char *path, struct error *err);
+void store_close(struct store **store);
+
+/* Each lends a connection until the end of the scope; an uncommitted transaction rolls back. */
+struct db *store_read(struct store *store);
+struct db *store_begin(struct store *store, struct error *err);
+void db_release(struct db **db);
+#define auto_db CLEANUP(db_release) struct db *
+
+/* Durable when it returns. */
+int db_commit(struct db *db, struct error *err);
+
+struct db_value {
+    const char *text; /* NULL for a number */
+    int64_t number;
+};
+
+struct db_values {
+    const struct db_value *items;
+    size_t count;
+};
+
+#define DB_TEXT(value) ((struct db_value){.text = (value)})
+#define DB_INT(value) ((struct db_value){.number = (value)})
+/* The values of $1, $2 and so on. */
+#define DB_ARGS(...)                                                                               \
+    ((struct db_values){(const struct db_value[]){__VA_ARGS__},                                    \
+                        ARRAY_LEN(((const struct db_value[]){__VA_ARGS__}))})
+#define DB_NO_ARGS ((struct db_values){0})
+
+enum db_type {
+    DB_NUMBER,     /* int64_t */
+    DB_SHORT_TEXT, /* char[] */
+    DB_LONG_TEXT,  /* char *, which the row owns */
+};
+
+struct db_column {
+    const char *name;
+    enum db_type type;
+    size_t offset, size;
+};
+
+/* The first column is the key. */
+struct db_table {
+    const char *name;
+    size_t row_size;
+    const struct db_column *columns;
+    size_t column_count;
+};
+
+void db_row_free(const struct db_table *table, void *row);
+
+struct db_rows {
+    const struct db_table *table;
+    struct buf data;
+    size_t count;
+};
+
+void db_rows_free(struct db_rows *rows);
+#define auto_rows CLEANUP(db_rows_free) struct db_rows
+
+static inline void *db_rows_at(const struct db_rows *rows, size_t index)
+{
+    return rows->data.data + index * rows->table->row_size;
+}
+
+/* `clauses` is what follows "FROM table". Returns 1 with the first row, or 0 if there is none. */
+int db_get(struct db *db, const struct db_table *table, const char *clauses, struct db_values args,
+           void *row, struct error *err);
+int db_get_by_key(struct db *db, const struct db_table *table, const char *key, void *row,
+                  struct error *err);
+int db_list(struct db *db, const struct db_table *table, const char *clauses, struct db_values args,
+            struct db_rows *into, struct error *err);
+
+int db_insert(struct db *db, const struct db_table *table, const void *row, struct error *err);
+int db_update(struct db *db, const struct db_table *table, const void *row, struct error *err);
+
+/* Returns 1 if the statement yielded a row, and 0 if not. */
+int db_run(struct db *db, const char *sql, struct db_values args, struct error *err);

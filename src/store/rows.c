@@ -1,0 +1,76 @@
+#include "store/rows.h"
+
+/* A column has its member's name, and the member's type says how it is stored. */
+#define MEMBER(name) (((ROW *)0)->name)
+/* clang-format off */
+#define TYPE_OF(address) \
+    _Generic(address, int64_t *: DB_NUMBER, char **: DB_LONG_TEXT, default: DB_SHORT_TEXT)
+#define COLUMN(name) {#name, TYPE_OF(&MEMBER(name)), offsetof(ROW, name), sizeof MEMBER(name)}
+/* clang-format on */
+#define TABLE(variable, name, ...)                                                                 \
+    static const struct db_column variable##_columns[] = {__VA_ARGS__};                            \
+    const struct db_table variable = {name, sizeof(ROW), variable##_columns,                       \
+                                      ARRAY_LEN(variable##_columns)}
+
+#define ROW struct project
+TABLE(project_table, "projects", COLUMN(id), COLUMN(team_id), COLUMN(name), COLUMN(created_at));
+#undef ROW
+
+#define ROW struct token
+TABLE(token_table, "tokens", COLUMN(digest), COLUMN(id), COLUMN(project_id), COLUMN(created_at),
+      COLUMN(expires_at));
+#undef ROW
+
+#define ROW struct image
+TABLE(image_table, "images", COLUMN(digest), COLUMN(name), COLUMN(config), COLUMN(created_at));
+#undef ROW
+
+#define ROW struct sandbox
+TABLE(sandbox_table, "sandboxes", COLUMN(id), COLUMN(project_id), COLUMN(name), COLUMN(status),
+      COLUMN(persistent), COLUMN(vcpus), COLUMN(timeout), COLUMN(disk_bytes), COLUMN(image_name),
+      COLUMN(image_digest), COLUMN(region), COLUMN(cwd), COLUMN(sealed_env), COLUMN(network_policy),
+      COLUMN(session_id), COLUMN(snapshot_id), COLUMN(expires_at), COLUMN(total_cpu_ms),
+      COLUMN(total_duration_ms), COLUMN(created_at), COLUMN(updated_at), COLUMN(status_updated_at));
+#undef ROW
+
+#define ROW struct session
+TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_id),
+      COLUMN(sandbox_name), COLUMN(status), COLUMN(engine), COLUMN(vcpus), COLUMN(timeout),
+      COLUMN(region), COLUMN(cwd), COLUMN(network_policy), COLUMN(snapshot_id),
+      COLUMN(base_layer_id), COLUMN(overlay_options), COLUMN(stop_reason), COLUMN(fault),
+      COLUMN(cpu_ms), COLUMN(created_at), COLUMN(started_at), COLUMN(requested_stop_at),
+      COLUMN(stopped_at), COLUMN(updated_at));
+#undef ROW
+
+#define ROW struct layer
+TABLE(layer_table, "layers", COLUMN(id), COLUMN(parent_id), COLUMN(size_bytes));
+#undef ROW
+
+#define ROW struct snapshot
+TABLE(snapshot_table, "snapshots", COLUMN(id), COLUMN(project_id), COLUMN(sandbox_id),
+      COLUMN(session_id), COLUMN(parent_id), COLUMN(layer_id), COLUMN(image_digest),
+      COLUMN(overlay_options), COLUMN(region), COLUMN(disk_bytes), COLUMN(size_bytes),
+      COLUMN(created_at));
+#undef ROW
+
+void image_free(struct image *row)
+{
+    db_row_free(&image_table, row);
+}
+
+void sandbox_free(struct sandbox *row)
+{
+    db_row_free(&sandbox_table, row);
+}
+
+void session_free(struct session *row)
+{
+    db_row_free(&session_table, row);
+}
+
+void row_set(char **field, const char *text)
+{
+    char *copy = must(strdup(text));
+    free(*field);
+    *field = copy;
+}

@@ -1,0 +1,106 @@
+/* What the store holds. A row with long text must start zeroed, and be freed. */
+#pragma once
+
+#include "base/crypto.h"
+#include "store/db.h"
+
+#define NAME_SIZE 129
+#define WORD_SIZE 32
+#define DIGEST_SIZE sizeof(struct digest)
+
+struct project {
+    char id[ID_SIZE];
+    char team_id[ID_SIZE];
+    char name[NAME_SIZE];
+    int64_t created_at;
+};
+
+/* The token itself is not stored. */
+struct token {
+    char digest[DIGEST_SIZE];
+    char id[ID_SIZE];
+    char project_id[ID_SIZE];
+    int64_t created_at, expires_at;
+};
+
+struct image {
+    char digest[DIGEST_SIZE];
+    char name[NAME_SIZE];
+    char *config; /* JSON: user, uid, gid, home, cwd, env */
+    int64_t created_at;
+};
+
+struct sandbox {
+    char id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char name[NAME_SIZE];
+    char status[WORD_SIZE]; /* that of its session */
+    int64_t persistent;
+    int64_t vcpus, timeout, disk_bytes;
+    char image_name[NAME_SIZE];
+    char image_digest[DIGEST_SIZE];
+    char region[WORD_SIZE];
+    char *cwd;
+    char *sealed_env;
+    char *network_policy; /* JSON */
+    char session_id[ID_SIZE];
+    char snapshot_id[ID_SIZE];
+    int64_t expires_at;
+    int64_t total_cpu_ms, total_duration_ms;
+    int64_t created_at, updated_at, status_updated_at;
+};
+
+/* One boot of a sandbox. Its id also names its folder, its cgroup and the layer that it writes. */
+struct session {
+    char id[ID_SIZE];
+    char sandbox_id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char sandbox_name[NAME_SIZE];
+    char status[WORD_SIZE];
+    char engine[WORD_SIZE];
+    int64_t vcpus, timeout;
+    char region[WORD_SIZE];
+    char *cwd;
+    char *network_policy;
+    char snapshot_id[ID_SIZE]; /* that it began from */
+    char base_layer_id[ID_SIZE];
+    char overlay_options[NAME_SIZE];
+    char stop_reason[WORD_SIZE];
+    char *fault;
+    int64_t cpu_ms;
+    int64_t created_at, started_at, requested_stop_at, stopped_at, updated_at;
+};
+
+struct layer {
+    char id[ID_SIZE];
+    char parent_id[ID_SIZE];
+    int64_t size_bytes;
+};
+
+struct snapshot {
+    char id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char sandbox_id[ID_SIZE];
+    char session_id[ID_SIZE];
+    char parent_id[ID_SIZE];
+    char layer_id[ID_SIZE];
+    char image_digest[DIGEST_SIZE];
+    char overlay_options[NAME_SIZE];
+    char region[WORD_SIZE];
+    int64_t disk_bytes, size_bytes;
+    int64_t created_at;
+};
+
+extern const struct db_table project_table, token_table, image_table, sandbox_table, session_table,
+    layer_table, snapshot_table;
+
+void image_free(struct image *row);
+void sandbox_free(struct sandbox *row);
+void session_free(struct session *row);
+
+#define auto_image CLEANUP(image_free) struct image
+#define auto_sandbox CLEANUP(sandbox_free) struct sandbox
+#define auto_session CLEANUP(session_free) struct session
+
+/* Replaces a long text with a copy of `text`. */
+void row_set(char **field, const char *text);
