@@ -1,0 +1,25 @@
+"""Runs the benchmarks, or those named as arguments. docs/performance.md has the method."""
+
+import sys
+
+import command
+import idle
+import start
+from harness import Report
+
+BENCHMARKS = {"start": start.measure, "command": command.measure, "idle": idle.measure}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"unknown benchmark {unknown.pop()}; there are: {', '.join(BENCHMARKS)}")
+    report = Report()
+    for name in names or BENCHMARKS:
+        print(f"measuring: {name}", file=sys.stderr)
+        BENCHMARKS[name](report)
+    print(report)
+    return 1 if report.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
