@@ -1,0 +1,120 @@
+// Starting, configuring and ending the daemon, and what `env` and `doctor` say.
+import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, it } from 'node:test';
+import { assertRefused, ownHome, sharedHome, succeeded } from './harness.mjs';
+
+describe('the daemon', () => {
+  it('is started once by verbs that race, and tells of emulation once', async (t) => {
+    const home = await ownHome(t);
+    assert.equal(home.daemon(), undefined);
+    const words = ['one', 'two', 'three', 'four'];
+    const results = await Promise.all(words.map((word) => home.cli(['run', '--', 'echo', word])));
+    assert.deepEqual(results.map(succeeded), words);
+    assert.deepEqual(
+      home.processes().map(({ pid }) => pid),
+      [home.daemon()],
+    );
+
+    await home.shutdown();
+    results.push(await home.cli(['ls']));
+    const notices = results.filter(({ stderr }) => /emulated.*times slower/.test(stderr));
+    const { engine } = await home.json('doctor');
+    assert.equal(notices.length, engine === 'qemu-emulated' ? 1 : 0);
+  });
+
+  it('serves in the foreground, alone, and leaves sandboxes running on SIGTERM', async (t) => {
+    const home = await ownHome(t);
+    const { child, says, done } = home.spawn(['serve', '--max-timeout', '2h']);
+    const [, url] = await says(/listening on (\S+)\n/, 'stderr');
+    await home.startDaemon();
+    assert.deepEqual([home.url, home.daemon()], [url, child.pid]);
+    assertRefused(await home.cli(['serve']), 1, /a daemon already serves/);
+    assertRefused(await home.cli(['create', '--timeout', '3h']), 1, /at most 7200000 ms/);
+
+    const box = await home.create();
+    await box.sh('echo alive >/dev/shm/mark');
+    child.kill('SIGTERM');
+    succeeded(await done);
+    await home.startDaemon();
+    assert.equal(await box.sh('cat /dev/shm/mark'), 'alive');
+  });
+
+  it('stops sandboxes and the pool at shutdown, and keeps their files', async (t) => {
+    const home = await ownHome(t, { 'pool-size': 1 });
+    await home.startDaemon();
+    const { token } = home;
+    const box = await home.create();
+    await box.sh('echo saved >file');
+    await home.shutdown();
+    const { processes, mounts, cgroups } = home.traces();
+    assert.deepEqual([...processes, ...mounts, ...cgroups], []);
+
+    await home.shutdown();
+    assert.equal(home.daemon(), undefined);
+    await home.startDaemon();
+    assert.equal(home.token, token);
+    assert.equal((await box.resume()).resumed, true);
+    assert.equal(await box.sh('cat file'), 'saved');
+  });
+
+  it('refuses bad settings in one line that says where they are', async (t) => {
+    const home = await ownHome(t);
+    assertRefused(await home.cli(['serve', '--pool-size', '-1']), 2, /--pool-size must be/);
+    assertRefused(await home.cli(['serve', '--engine', 'steam']), 2, /one of auto, /);
+    assertRefused(await home.cli(['serve', '--listen', 'nonsense']), 1, /listen/);
+    assertRefused(await home.cli(['serve', '--listen', '0.0.0.0:0']), 1, /not on loopback/);
+    const env = { SANDLOT_DISK_SIZE: 'big' };
+    assertRefused(await home.cli(['ls'], { env }), 1, /SANDLOT_DISK_SIZE.*"big"/);
+
+    const files = {
+      '# comment\npool-sise = 1\n': /sandlot\.conf:2: unknown setting "pool-sise"/,
+      'overcommit = lots\n': /sandlot\.conf:1: overcommit must be a number/,
+      'pool-size\n': /sandlot\.conf:1: expected `key = value`/,
+      'qemu = /no/such/qemu\n': /\/no\/such\/qemu is not installed/,
+    };
+    for (const [content, message] of Object.entries(files)) {
+      writeFileSync(join(home.state, 'sandlot.conf'), content);
+      assertRefused(await home.cli(['run', '--', 'true']), 125, message);
+    }
+    assert.deepEqual(home.processes(), []);
+  });
+});
+
+describe('sandlot env and doctor', () => {
+  const home = sharedHome();
+
+  it("env can be evaluated twice, keeps the user's options, and unsets rival tokens", async () => {
+    const env = { NODE_OPTIONS: '--title="it\'s $mine"', VERCEL_AUTH_TOKEN: 'rival' };
+    const script = `eval "$(sandlot env)"; eval "$(sandlot env)"
+      printenv SANDLOT_URL VERCEL_OIDC_TOKEN NODE_OPTIONS; echo "\${VERCEL_AUTH_TOKEN-unset}"`;
+    assert.deepEqual(succeeded(await home.shell(script, { env })).split('\n'), [
+      home.url,
+      home.token,
+      `--require "${home.state}/preload.cjs" ${env.NODE_OPTIONS}`,
+      'unset',
+    ]);
+  });
+
+  it('doctor names the engine and why, the limits, and a remedy for each weakness', async () => {
+    const { ok, engine, checks } = await home.json('doctor');
+    const finding = (name) => checks.find((check) => check.name === name).finding;
+    assert.equal(ok, true);
+    assert.equal(engine, (await home.call('GET', '/sandlot/v1/status')).engine);
+    assert.match(finding('engine'), new RegExp(`^${engine}, since .*kvm`, 'i'));
+    assert.ok(finding('daemon').includes(home.url));
+    for (const name of ['memory', 'cpu', 'pids']) assert.match(finding(`cgroup ${name}`), /limits/);
+    for (const check of checks) assert.equal(!check.remedy, check.status === 'ok', check.name);
+
+    const report = succeeded(await home.cli(['doctor']));
+    assert.ok(report.includes(finding('engine')), report);
+  });
+
+  it('doctor fails without QEMU, and says what to install', async () => {
+    const env = { SANDLOT_QEMU: '/no/such/qemu' };
+    const { status, stdout } = await home.cli(['doctor'], { env });
+    assert.equal(status, 1);
+    assert.match(stdout, /^problem +qemu .*qemu-system-x86\n +-> install QEMU/m);
+  });
+});

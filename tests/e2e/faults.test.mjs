@@ -1,0 +1,125 @@
+// Each process dies in turn.
+import assert from 'node:assert/strict';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, it } from 'node:test';
+import {
+  assertError,
+  assertRefused,
+  fixture,
+  isAlive,
+  killAndWait,
+  ownHome,
+  sharedHome,
+  succeeded,
+  until,
+} from './harness.mjs';
+
+const WAITING = ['sh', '-c', 'echo ready; sleep 600'];
+
+describe('a fault', () => {
+  const home = sharedHome();
+
+  it('of the VMM while it boots is reported with its last words', async (t) => {
+    const broken = await ownHome(t);
+    const qemu = join(broken.dir, 'dying-vmm');
+    succeeded(await broken.launch(['gcc', '-o', qemu, fixture('dying-vmm.c')]).done);
+    succeeded(await broken.launch(['chmod', '755', qemu]).done);
+    broken.configure({ qemu, engine: 'qemu-emulated' });
+
+    const { status, stderr } = await broken.cli(['run', '--', 'true']);
+    assert.equal(status, 125);
+    assert.match(stderr, /exited with code 3; its last words: the flux capacitor is missing\n$/);
+    assert.deepEqual(broken.processes(), []);
+  });
+
+  it('of the VMM while it restores is reported with its last words', async (t) => {
+    const broken = await ownHome(t);
+    const state = join(await broken.useOwnCache((await home.create()).template()), 'state');
+    const damaged = readFileSync(state).fill(0, 0, 4);
+    rmSync(state);
+    writeFileSync(state, damaged);
+    await broken.startDaemon();
+
+    const idle = broken.traces();
+    const words = /last words: .*Not a migration stream/;
+    assertError(await broken.api('POST', '/v3/sandboxes', {}), 500, 'internal', words);
+    assertRefused(await broken.cli(['run', '--', 'true']), 125, words);
+    assert.deepEqual(await broken.names(), []);
+    assert.deepEqual(broken.traces(), idle);
+  });
+
+  it('of the daemon leaves sandboxes and commands running, for the next to adopt', async () => {
+    const box = await home.create();
+    const processes = box.processes();
+    const script = 'echo before; until [ -e go ]; do sleep 0.1; done; echo after; exit 4';
+    const command = await box.start(['sh', '-c', script]);
+    const attached = home.spawn(['exec', box.name, '--', ...WAITING]);
+    await attached.says(/ready/);
+    await home.killDaemon();
+    assert.equal((await attached.done).status, 125);
+
+    await home.startDaemon();
+    assert.deepEqual(box.processes(), processes);
+    assert.equal((await box.resume()).resumed, false);
+    await box.sh('touch go');
+    assert.deepEqual([await command.wait(), (await command.logs()).stdout], [4, 'before\nafter\n']);
+    await box.stop();
+    await box.resume();
+    assert.equal(await box.sh('ls go'), 'go');
+  });
+
+  it('of the daemon takes the pool along, and shutdown still finds the sandboxes', async (t) => {
+    const pooled = await ownHome(t, { 'pool-size': 1 });
+    await pooled.startDaemon();
+    const box = await pooled.create();
+    await pooled.untilPoolIsFull();
+    await pooled.killDaemon();
+    await until('only the sandbox is left', () => pooled.processes().length === 2);
+    assert.deepEqual(pooled.machines(), [box.processes()]);
+    await pooled.shutdown();
+    const { processes, cgroups } = pooled.traces();
+    assert.deepEqual([...processes, ...cgroups], []);
+  });
+
+  const kill = (part) => (box) => killAndWait(box.processes()[part]);
+  const sysrq = (key) => (box) =>
+    home.api('POST', `${box.path}/cmd`, {
+      command: 'sh',
+      args: ['-c', `echo ${key} >/proc/sysrq-trigger`],
+      sudo: true,
+    });
+  const deaths = [
+    ['of the keeper', kill('keeper'), 'failed', 'error', /keeper was lost/],
+    ['of the VMM', kill('vmm'), 'failed', 'error', /VMM exited with code 137/],
+    ['that powers the guest off', sysrq('o'), 'stopped', 'exited', /Power down/],
+    ['that panics the guest', sysrq('c'), 'stopped', 'exited', /last words/],
+  ];
+  for (const [what, cause, status, stopReason, detail] of deaths) {
+    it(`${what} is an error, never an exit code, and what was synced is kept`, async () => {
+      const box = await home.create();
+      const { keeper, vmm } = box.processes();
+      await box.sh('echo synced >file; sync');
+      const waited = box.run(['sh', '-c', 'touch /dev/shm/ready; sleep 600']);
+      const detached = await box.start(WAITING);
+      const attached = home.spawn(['exec', box.name, '--', ...WAITING]);
+      await Promise.all([attached.says(/ready/), box.untilFile('/dev/shm/ready')]);
+      await cause(box);
+
+      const stream = await waited;
+      assert.deepEqual([stream.status, stream.error.code], [undefined, 'sandbox_stream_closed']);
+      const result = await attached.done;
+      assert.equal(result.status, 125);
+      assert.match(result.stderr, /the sandbox ended before the command did/);
+      const session = await box.untilEnded();
+      assert.deepEqual([session.status, session.stopReason], [status, stopReason]);
+      assert.match(session.stopDetail, detail);
+      assertError(await home.api('GET', `${detached.path}?wait=true`), 410, 'sandbox_stream_closed');
+      await until('the machine is gone', () => !isAlive(keeper) && !isAlive(vmm));
+
+      await box.resume();
+      assert.equal(await box.sh('cat file'), 'synced');
+      await box.remove();
+    });
+  }
+});

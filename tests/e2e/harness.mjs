@@ -1,0 +1,414 @@
+// A temporary Sandlot home with a daemon of its own, which must leave nothing behind.
+//
+//   SANDLOT_TEST_BINARY   the program to test (build/sandlot)
+//   SANDLOT_TEST_FULL=1   run the slow cases too
+//   SANDLOT_TEST_NODE22   a Node for SDK 5
+import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
+import * as fs from 'node:fs';
+import { request } from 'node:http';
+import { homedir } from 'node:os';
+import { basename, dirname, join, resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { after, before } from 'node:test';
+import { NODE20, NODE22, ROOT } from '../clients/harness.mjs';
+import * as host from './host.mjs';
+
+export { needs } from '../clients/harness.mjs';
+export * from './host.mjs';
+
+const { env } = process;
+const BINARY = resolve(env.SANDLOT_TEST_BINARY || join(ROOT, 'build/sandlot'));
+const LOOPBACK_ONLY = join(ROOT, 'tests/clients/fixtures/loopback-only.cjs');
+const SANDBOXES = '/v2/sandboxes';
+// An empty cache means downloads and an image build.
+const PREPARE_MS = 3_600_000;
+
+export const CACHE = resolve(
+  env.SANDLOT_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sandlot'),
+);
+export const IS_ROOT = process.geteuid() === 0;
+export const SLOW = { skip: env.SANDLOT_TEST_FULL !== '1' && 'slow; set SANDLOT_TEST_FULL=1' };
+export const SDKS = [
+  { label: 'SDK 5', package: 'sandbox5', node: NODE22 },
+  { label: 'SDK 3', package: 'sandbox3', node: NODE20 },
+];
+
+export const fixture = (name) => join(ROOT, 'tests/e2e/fixtures', name);
+
+/** Asserts that an API reply is an error of the documented shape. */
+export function assertError(reply, status, code, message = /./) {
+  assert.equal(reply.status, status, reply.text);
+  assert.equal(reply.headers['content-type'], 'application/json');
+  assert.deepEqual(Object.keys(reply.body), ['error']);
+  assert.equal(reply.body.error.code, code, reply.text);
+  assert.match(reply.body.error.message, message);
+}
+
+/** Asserts that the CLI failed with one line on stderr, and nothing else. */
+export function assertRefused(result, status, message) {
+  assert.match(result.stderr, /^sandlot: [^\n]+\n$/);
+  assert.match(result.stderr, message);
+  assert.equal(result.stdout, '');
+  assert.equal(result.status, status);
+}
+
+/** Asserts that an API reply is a success, and returns its body. */
+export function accepted(reply) {
+  assert.equal(reply.status, 200, reply.text);
+  return reply.body;
+}
+
+/** Sums up an NDJSON reply. `status` is undefined unless the stream ended with an exit code. */
+export function readStream(reply) {
+  accepted(reply);
+  assert.equal(reply.headers['content-type'], 'application/x-ndjson');
+  const records = reply.text.split('\n').filter(Boolean).map(JSON.parse);
+  const of = (stream) => records.filter((it) => it.stream === stream).map((it) => it.data);
+  const { command } = records.findLast((it) => it.command) ?? {};
+  const [stdout, stderr] = [of('stdout').join(''), of('stderr').join('')];
+  return { status: command?.exitCode ?? undefined, stdout, stderr, error: of('error')[0], command };
+}
+
+/** A command that was started without waiting. */
+class Command {
+  constructor(box, id) {
+    this.home = box.home;
+    this.path = `${box.path}/cmd/${id}`;
+  }
+
+  async wait() {
+    return (await this.home.call('GET', `${this.path}?wait=true`)).command.exitCode;
+  }
+
+  async logs() {
+    return readStream(await this.home.api('GET', `${this.path}/logs`));
+  }
+
+  kill(signal) {
+    return this.home.call('POST', `${this.path}/kill`, { signal });
+  }
+}
+
+/** A sandbox, driven through the API. It stays with one session until `resume`. */
+class Box {
+  constructor(home, { sandbox, session }) {
+    Object.assign(this, { home, name: sandbox.name, sandbox, session });
+  }
+
+  get path() {
+    return `${SANDBOXES}/sessions/${this.session.id}`;
+  }
+
+  /** The host's file for what this session writes. */
+  get layer() {
+    return join(this.home.state, 'layers', `${this.session.id}.qcow2`);
+  }
+
+  /** The process ids of this session: `{ keeper, vmm }`. */
+  processes() {
+    return this.home.machines().find(({ id }) => id === this.session.id);
+  }
+
+  /** The cache folder that this machine's memory comes from. */
+  template() {
+    const files = host.openFiles(this.processes().vmm);
+    return dirname(files.find(({ path }) => basename(path) === 'memory').path);
+  }
+
+  async run([command, ...args], options) {
+    const body = { command, args, wait: true, logs: true, ...options };
+    return readStream(await this.home.api('POST', `${this.path}/cmd`, body));
+  }
+
+  /** Runs a script that must succeed, and returns its trimmed output. */
+  async sh(script, options) {
+    return host.succeeded(await this.run(['bash', '-euo', 'pipefail', '-c', script], options));
+  }
+
+  sudo(script) {
+    return this.sh(script, { sudo: true });
+  }
+
+  async start([command, ...args], options) {
+    const reply = await this.home.call('POST', `${this.path}/cmd`, { command, args, ...options });
+    return new Command(this, reply.command.id);
+  }
+
+  untilFile(path) {
+    const exists = async () => (await this.run(['test', '-e', path])).status === 0;
+    return host.until(`the guest has ${path}`, exists);
+  }
+
+  /** Waits for the session's end to be recorded, and returns the session. */
+  untilEnded() {
+    return host.until(`${this.name} has ended`, async () => {
+      const { session } = await this.home.call('GET', this.path);
+      return session.stoppedAt && session;
+    });
+  }
+
+  stop() {
+    return this.home.call('POST', `${this.path}/stop`);
+  }
+
+  async resume() {
+    const view = await this.home.call('GET', `${SANDBOXES}/${this.name}?resume=true`);
+    Object.assign(this, { sandbox: view.sandbox, session: view.session });
+    return view;
+  }
+
+  remove() {
+    return this.home.remove(this.name);
+  }
+}
+
+export class Home {
+  /** There is no pool unless `settings` ask for one, since filling it takes CPU time. */
+  constructor(settings = {}) {
+    this.settings = { 'pool-size': 0, ...settings };
+  }
+
+  /** Creates the folders and fills the cache. The daemon is not started. */
+  async open() {
+    // /tmp may be a small tmpfs, and admission counts the size of the home's file system.
+    this.dir = fs.realpathSync(fs.mkdtempSync(join(env.TMPDIR || '/var/tmp', 'sandlot-e2e-')));
+    this.state = join(this.dir, 'home');
+    this.binary = join(this.dir, 'bin/sandlot');
+    this.launcher = [];
+    fs.mkdirSync(this.state, { mode: 0o700 });
+    fs.mkdirSync(dirname(this.binary));
+    fs.symlinkSync(BINARY, this.binary);
+    const foreign = /^(SANDLOT_|VERCEL_|XDG_|NODE_|BASH_ENV$)/;
+    this.env = {
+      ...Object.fromEntries(Object.entries(env).filter(([name]) => !foreign.test(name))),
+      PATH: `${dirname(this.binary)}:${env.PATH}`,
+      HOME: this.dir,
+      SANDLOT_HOME: this.state,
+      SANDLOT_CACHE: CACHE,
+      SANDLOT_LISTEN: '127.0.0.1:0',
+    };
+    this.configure({});
+    host.succeeded(await this.cli(['prepare'], { timeout: PREPARE_MS }));
+  }
+
+  /** Changes sandlot.conf, which the next daemon reads. `undefined` removes a key. */
+  configure(settings) {
+    Object.assign(this.settings, settings);
+    const entries = Object.entries(this.settings).filter(([, value]) => value !== undefined);
+    const lines = entries.map(([key, value]) => `${key} = ${value}\n`);
+    fs.writeFileSync(join(this.state, 'sandlot.conf'), lines.join(''));
+  }
+
+  /** Moves to a copy of the cache that may be changed. Of the templates it has only `template`. */
+  async useOwnCache(template) {
+    const cache = join(this.dir, 'cache');
+    const parts = fs.readdirSync(CACHE).filter((name) => name !== 'templates');
+    const copy = async (...paths) =>
+      host.succeeded(await host.launch(['cp', '-a', '--reflink=auto', ...paths]).done);
+    fs.mkdirSync(join(cache, 'templates'), { recursive: true });
+    await copy(...parts.map((name) => join(CACHE, name)), cache);
+    await copy(template, join(cache, 'templates'));
+    this.env.SANDLOT_CACHE = cache;
+    return join(cache, 'templates', basename(template));
+  }
+
+  /** Gives the home to a user id that needs no account. Call `useOwnCache` first. */
+  async handTo(uid) {
+    // The build folder may be closed to that user.
+    fs.unlinkSync(this.binary);
+    fs.copyFileSync(BINARY, this.binary);
+    host.succeeded(await host.launch(['chown', '-R', `${uid}:${uid}`, this.dir]).done);
+    this.launcher = ['setpriv', `--reuid=${uid}`, `--regid=${uid}`, '--clear-groups'];
+  }
+
+  /** Starts a program in this home's environment, with `sandlot` on its PATH. See `launch`. */
+  launch(argv, { env: extra, ...options } = {}) {
+    const environment = { ...this.env, ...extra };
+    return host.launch([...this.launcher, ...argv], { cwd: this.dir, env: environment, ...options });
+  }
+
+  spawn(args, options) {
+    return this.launch([this.binary, ...args], options);
+  }
+
+  cli(args, options) {
+    return this.spawn(args, options).done;
+  }
+
+  async json(verb, ...args) {
+    return JSON.parse(host.succeeded(await this.cli([verb, '--json', ...args])));
+  }
+
+  shell(script, options) {
+    return this.launch(['bash', '-c', script], options).done;
+  }
+
+  /** Runs a fixture as a user would: in a project with that SDK, after `eval "$(sandlot env)"`. */
+  runSdk(sdk, program, ...args) {
+    const project = join(this.dir, sdk.package);
+    const installed = join(project, 'node_modules/@vercel/sandbox');
+    if (fs.mkdirSync(dirname(installed), { recursive: true })) {
+      fs.symlinkSync(join(ROOT, 'node_modules', sdk.package), installed);
+    }
+    fs.copyFileSync(fixture(program), join(project, program));
+    const argv = ['bash', '-c', 'eval "$(sandlot env)" && exec "$@"', '-', sdk.node, program];
+    const guard = { NODE_OPTIONS: `--require ${JSON.stringify(LOOPBACK_ONLY)}` };
+    return this.launch([...argv, ...args], { cwd: project, env: guard }).done;
+  }
+
+  /** Starts the daemon unless it runs, and learns its address and token. */
+  async startDaemon() {
+    const variables = await this.json('env');
+    this.url = variables.SANDLOT_URL;
+    this.token = variables.VERCEL_OIDC_TOKEN;
+    assert.match(this.url, /^http:\/\/127\.0\.0\.1:\d+$/);
+  }
+
+  killDaemon() {
+    return host.killAndWait(this.daemon());
+  }
+
+  async shutdown() {
+    host.succeeded(await this.cli(['shutdown']));
+  }
+
+  async restart(settings) {
+    await this.shutdown();
+    this.configure(settings);
+    await this.startDaemon();
+  }
+
+  /** One request. A string or Buffer is sent as it is, and a `token` of null is left out. */
+  api(method, path, body, { token = this.token, headers } = {}) {
+    const raw = body === undefined || typeof body === 'string' || Buffer.isBuffer(body);
+    const options = {
+      method,
+      agent: false,
+      signal: AbortSignal.timeout(host.PATIENCE_MS),
+      headers: { ...(token !== null && { authorization: `Bearer ${token}` }), ...headers },
+    };
+    const read = async (response) => {
+      const reply = { status: response.statusCode, headers: response.headers };
+      reply.text = await text(response);
+      if (reply.headers['content-type'] === 'application/json') reply.body = JSON.parse(reply.text);
+      return reply;
+    };
+    return new Promise((resolve, reject) => {
+      request(this.url + path, options, (response) => resolve(read(response)))
+        .on('error', reject)
+        .end(raw ? body : JSON.stringify(body));
+    });
+  }
+
+  /** A request that must succeed. Returns the reply's body. */
+  async call(method, path, body) {
+    return accepted(await this.api(method, path, body));
+  }
+
+  async create(config = {}) {
+    return new Box(this, await this.call('POST', '/v3/sandboxes', { timeout: 3.6e6, ...config }));
+  }
+
+  async get(name) {
+    return new Box(this, await this.call('GET', `${SANDBOXES}/${name}`));
+  }
+
+  async names() {
+    const { sandboxes } = await this.call('GET', `${SANDBOXES}?limit=1000`);
+    return sandboxes.map(({ name }) => name).sort();
+  }
+
+  remove(name) {
+    return this.call('DELETE', `${SANDBOXES}/${name}?deleteOrphanSnapshots=true`);
+  }
+
+  async pool() {
+    return (await this.call('GET', '/sandlot/v1/status')).pool;
+  }
+
+  untilPoolIsFull() {
+    return host.until('the pool is full', async () => {
+      const pool = await this.pool();
+      return pool.ready === pool.wanted && pool;
+    });
+  }
+
+  processes() {
+    return host.processesUsing(this.state);
+  }
+
+  /** The daemon's process id, if one runs. */
+  daemon() {
+    const lock = join(this.state, 'daemon.lock');
+    return this.processes().find(({ argv, paths }) => argv[1] === 'serve' && paths.includes(lock))
+      ?.pid;
+  }
+
+  /** `{ id, keeper, vmm }` of each machine, pooled ones included. */
+  machines() {
+    const all = this.processes();
+    return all
+      .filter(({ argv }) => argv[1] === 'keeper')
+      .map(({ pid, argv }) => ({
+        id: argv[2],
+        keeper: pid,
+        vmm: all.find(({ parent }) => parent === pid)?.pid,
+      }));
+  }
+
+  /** This home's cgroups in every hierarchy, parents first. */
+  cgroups() {
+    const top = `/sandlot-${createHash('sha256').update(this.state).digest('hex').slice(0, 12)}`;
+    const folders = host.walk('/sys/fs/cgroup').filter(({ entry }) => entry.isDirectory());
+    return folders.map(({ path }) => path).filter((path) => path.includes(top));
+  }
+
+  /** What sandboxes have on the host. */
+  traces() {
+    const list = (name) => host.walk(join(this.state, name)).map(({ path }) => path);
+    const mentionsUs = ({ root, target }) => `${root} ${target}`.includes(basename(this.dir));
+    return {
+      processes: this.processes().map(({ pid, argv }) => `${pid} ${argv.slice(0, 3).join(' ')}`),
+      mounts: host.mountsOf(process.pid).filter(mentionsUs),
+      cgroups: this.cgroups(),
+      files: [...list('sessions'), ...list('layers')],
+    };
+  }
+
+  /** Deletes every sandbox, shuts down, and asserts that nothing is left. */
+  async close() {
+    try {
+      if (this.daemon() || this.traces().files.length > 0) {
+        await this.startDaemon();
+        for (const name of await this.names()) await this.remove(name);
+      }
+      await this.shutdown();
+      assert.deepEqual(this.traces(), { processes: [], mounts: [], cgroups: [], files: [] });
+    } finally {
+      // Even a failed test must not litter the host.
+      for (const { pid } of this.processes()) await host.killAndWait(pid);
+      for (const dir of this.cgroups().reverse()) fs.rmdirSync(dir);
+      fs.rmSync(this.dir, { recursive: true, force: true });
+    }
+  }
+}
+
+/** In a `describe`: one home, with a running daemon, for all of its tests. */
+export function sharedHome(settings) {
+  const home = new Home(settings);
+  before(async () => {
+    await home.open();
+    await home.startDaemon();
+  });
+  after(() => home.close());
+  return home;
+}
+
+/** A home for one test. Its daemon is not started. */
+export async function ownHome(t, settings) {
+  const home = new Home(settings);
+  t.after(() => home.close());
+  await home.open();
+  return home;
+}

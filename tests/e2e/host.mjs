@@ -1,0 +1,123 @@
+// Child processes, and what the host's /proc and /sys show. Nothing here knows of Sandlot.
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Far more than anything needs, so that only a hang reaches it. */
+export const PATIENCE_MS = 180_000;
+
+/** Polls until `probe` gives something truthy, and returns that. */
+export async function until(what, probe, patience = PATIENCE_MS) {
+  for (const deadline = Date.now() + patience; Date.now() < deadline; await sleep(50)) {
+    const found = await probe();
+    if (found) return found;
+  }
+  assert.fail(`gave up waiting until ${what}`);
+}
+
+/**
+ * Starts a program. `done` gives its status (or signal) and output, and `says` waits for output.
+ * Its stdin is /dev/null, unless there is `input`, or `stdin` is 'pipe'.
+ */
+export function launch([file, ...args], { input, stdin = 'ignore', ...options } = {}) {
+  const child = spawn(file, args, {
+    stdio: [input === undefined ? stdin : 'pipe', 'pipe', 'pipe'],
+    timeout: PATIENCE_MS,
+    killSignal: 'SIGKILL',
+    ...options,
+  });
+  const chunks = { stdout: [], stderr: [] };
+  const read = (stream) => Buffer.concat(chunks[stream]);
+  for (const stream of Object.keys(chunks)) child[stream].on('data', (it) => chunks[stream].push(it));
+  // A program need not read all of its input.
+  child.stdin?.on('error', () => {});
+  if (input !== undefined) child.stdin.end(input);
+
+  let ended = false;
+  const done = new Promise((resolve, reject) => {
+    child.on('error', reject).on('close', (code, signal) => {
+      ended = true;
+      const bytes = read('stdout');
+      resolve({ status: code ?? signal, stdout: `${bytes}`, stderr: `${read('stderr')}`, bytes });
+    });
+  });
+  const says = (pattern, stream = 'stdout') =>
+    until(`${file} prints ${pattern}`, () => {
+      const match = `${read(stream)}`.match(pattern);
+      assert.ok(match || !ended, `${file} ended without printing ${pattern}: ${read('stderr')}`);
+      return match;
+    });
+  return { child, done, says };
+}
+
+/** Asserts that a program succeeded, and returns its trimmed output. */
+export function succeeded({ status, stdout, stderr }) {
+  assert.equal(status, 0, `status ${status}: ${stderr}${stdout}`);
+  return stdout.trim();
+}
+
+/** For what can vanish, or belong to another user, while we look at it. */
+function unlessGone(read, fallback) {
+  try {
+    return read();
+  } catch (error) {
+    if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(error.code)) return fallback;
+    throw error;
+  }
+}
+
+/** Parses a file of `Name: value` lines, such as /proc/PID/status. */
+export function readFields(path) {
+  const lines = readFileSync(path, 'utf8').matchAll(/^(\w+):\s*?(.*)$/gm);
+  return Object.fromEntries([...lines].map(([, name, value]) => [name, value.trim()]));
+}
+
+export function openFiles(pid) {
+  const dir = `/proc/${pid}/fd`;
+  return unlessGone(() => readdirSync(dir), [])
+    .map((fd) => ({ fd, path: unlessGone(() => readlinkSync(join(dir, fd))) }))
+    .filter(({ path }) => path);
+}
+
+export function isWritable(pid, fd) {
+  return (parseInt(readFields(`/proc/${pid}/fdinfo/${fd}`).flags, 8) & 3) !== 0;
+}
+
+export function isAlive(pid) {
+  return unlessGone(() => !readFields(`/proc/${pid}/status`).State.startsWith('Z'), false);
+}
+
+/** The other processes that work in `dir` or have a file in it open. */
+export function processesUsing(dir) {
+  const inspect = (pid) => {
+    const paths = [readlinkSync(`/proc/${pid}/cwd`), ...openFiles(pid).map(({ path }) => path)];
+    if (pid === process.pid || !paths.some((path) => path.startsWith(`${dir}/`))) return [];
+    const argv = readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0').slice(0, -1);
+    return [{ pid, parent: Number(readFields(`/proc/${pid}/status`).PPid), argv, paths }];
+  };
+  const pids = readdirSync('/proc').map(Number).filter(Boolean);
+  return pids.flatMap((pid) => unlessGone(() => inspect(pid), []));
+}
+
+export async function killAndWait(pid) {
+  unlessGone(() => process.kill(pid, 'SIGKILL'));
+  await until(`process ${pid} is gone`, () => !isAlive(pid));
+}
+
+export function mountsOf(pid) {
+  const lines = readFileSync(`/proc/${pid}/mountinfo`, 'utf8').trim().split('\n');
+  return lines.map((line) => {
+    const [, , , root, target, options] = line.split(' ');
+    return { root, target, options: options.split(',') };
+  });
+}
+
+/** Every path below `dir`, each folder before its content. Links are not followed. */
+export function walk(dir) {
+  return unlessGone(() => readdirSync(dir, { withFileTypes: true }), []).flatMap((entry) => {
+    const path = join(dir, entry.name);
+    return [{ path, entry }, ...(entry.isDirectory() ? walk(path) : [])];
+  });
+}

@@ -1,0 +1,131 @@
+// The jail around each VMM, as the host's /proc shows it.
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, readdirSync, readlinkSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { before, describe, it } from 'node:test';
+import { IS_ROOT, isWritable, mountsOf, openFiles, ownHome, readFields, sharedHome } from './harness.mjs';
+
+const NEEDS_ROOT = { skip: !IS_ROOT && 'needs root' };
+const NAMESPACES = ['mnt', 'pid', 'net', 'ipc', 'uts', 'cgroup'];
+const UNUSED_UID = 61234;
+
+const statusOf = (pid) => readFields(`/proc/${pid}/status`);
+
+function assertApart(pids, kinds) {
+  for (const kind of kinds) {
+    const ids = pids.map((pid) => readlinkSync(`/proc/${pid}/ns/${kind}`));
+    assert.equal(new Set(ids).size, pids.length, `the ${kind} namespace is shared`);
+  }
+}
+
+function assertPowerless(vmm) {
+  for (const thread of readdirSync(`/proc/${vmm}/task`)) {
+    const status = statusOf(`${vmm}/task/${thread}`);
+    for (const set of ['CapInh', 'CapPrm', 'CapEff', 'CapBnd', 'CapAmb']) {
+      assert.match(status[set], /^0+$/, set);
+    }
+    assert.deepEqual([status.NoNewPrivs, status.Seccomp], ['1', '2']);
+  }
+  assert.equal(readFileSync(`/proc/${vmm}/environ`, 'utf8'), '');
+}
+
+function assertBareRoot(vmm) {
+  const program = readFileSync(`/proc/${vmm}/cmdline`, 'utf8').split('\0')[0];
+  const needed = /^\/$|^(\/usr)?\/lib(64|\/x86_64-linux-gnu)|^\/etc\/ld\.so\.cache$|\.bin$|^\/dev\/kvm$/;
+  for (const { target, options } of mountsOf(vmm)) {
+    assert.ok(target === program || needed.test(target), `${target} is mounted`);
+    assert.ok(options.includes('ro') && options.includes('nosuid'), `${target} is ${options}`);
+  }
+  assert.ok(existsSync(`/proc/${vmm}/root${program}`));
+  for (const path of ['proc', 'sys', 'tmp', 'var', 'run', 'root', 'etc/passwd', 'usr/bin/sh']) {
+    assert.ok(!existsSync(`/proc/${vmm}/root/${path}`), `/${path} is there`);
+  }
+}
+
+describe("a VMM's jail", () => {
+  const home = sharedHome();
+  let box, vmm, neighbour;
+  before(async () => {
+    box = await home.create();
+    vmm = box.processes().vmm;
+    neighbour = (await home.create()).processes().vmm;
+  });
+
+  it('has a user and group id of its own', NEEDS_ROOT, () => {
+    const ids = [vmm, neighbour].map((pid) => {
+      const { Uid, Gid, Groups } = statusOf(pid);
+      const [id, ...others] = new Set(`${Uid}\t${Gid}`.split('\t'));
+      assert.deepEqual([others, Groups], [[], '']);
+      assert.ok(id >= 65536, `the id is ${id}`);
+      return id;
+    });
+    assert.notEqual(ids[0], ids[1]);
+  });
+
+  it('has namespaces of its own, with no network', () => {
+    assertApart([process.pid, vmm, neighbour], NAMESPACES);
+    assert.match(statusOf(vmm).NSpid, /\t1$/);
+    // Some kernels put tunnel devices, which are down, in every namespace.
+    assert.doesNotMatch(readFileSync(`/proc/${vmm}/net/route`, 'utf8'), /\n./);
+  });
+
+  it('has no capabilities or environment, and seccomp on every thread', () => assertPowerless(vmm));
+
+  it('has a read-only root with little more than QEMU in it', () => assertBareRoot(vmm));
+
+  it('has only its own files open, and can write only its newest layer', async () => {
+    const resumed = await home.create();
+    const sealed = resumed.layer;
+    await resumed.stop();
+    await resumed.resume();
+    const { vmm: pid } = resumed.processes();
+    const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/kvm$)/.test(path));
+    const label = ({ fd, path }) =>
+      `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
+    const expected = ['memory', 'image.sqfs', 'modules.sqfs', basename(sealed)].map((it) => `${it} ro`);
+    assert.deepEqual(new Set(files.map(label)), new Set([...expected, `${basename(resumed.layer)} rw`]));
+  });
+
+  const limits = {
+    memory: [['memory.max', 'memory.limit_in_bytes'], (4096 + 512) * 2 ** 20],
+    cpu: [['cpu.max', 'cpu.cfs_quota_us'], 250_000],
+    pids: [['pids.max'], 256],
+  };
+  for (const [controller, [names, limit]] of Object.entries(limits)) {
+    it(`has a ${controller} limit, if doctor says so`, async (t) => {
+      const { checks } = await home.json('doctor');
+      const check = checks.find(({ name }) => name === `cgroup ${controller}`);
+      if (check.status !== 'ok') return t.skip(check.finding);
+
+      const dirs = home.cgroups().filter((dir) => basename(dir) === box.session.id);
+      const file = dirs.flatMap((dir) => names.map((name) => join(dir, name))).find(existsSync);
+      assert.equal(parseInt(readFileSync(file, 'utf8')), limit);
+      assert.equal(readFileSync(join(file, '../cgroup.procs'), 'utf8'), `${vmm}\n`);
+    });
+  }
+
+  it('holds for an ordinary user, in a user namespace', NEEDS_ROOT, async (t) => {
+    const user = await ownHome(t);
+    await user.useOwnCache(box.template());
+    await user.handTo(UNUSED_UID);
+    const { checks } = JSON.parse((await user.cli(['doctor', '--json'])).stdout);
+    const jail = checks.find(({ name }) => name === 'jail');
+    if (jail.status === 'problem' && (await user.shell('unshare -Urm true')).status !== 0) {
+      return t.skip('this host keeps user namespaces from ordinary users');
+    }
+    assert.match(jail.finding, /every VMM has your user id/);
+
+    await user.startDaemon();
+    const theirs = await user.create();
+    const { vmm: pid } = theirs.processes();
+    assert.equal(parseInt(statusOf(pid).Uid), UNUSED_UID);
+    assertApart([process.pid, pid], [...NAMESPACES, 'user']);
+    assertPowerless(pid);
+    assertBareRoot(pid);
+
+    await theirs.sudo('id -u >/etc/file');
+    await theirs.stop();
+    await theirs.resume();
+    assert.equal(await theirs.sh('cat /etc/file'), '0');
+  });
+});
