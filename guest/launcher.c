@@ -87,15 +87,16 @@ static _Noreturn void execute(const struct agent_run *run)
 
 static _Noreturn void await_command(const int stdio[3], int control)
 {
+    /* The agent's own stdin is /dev/null. */
+    int null = dup(STDIN_FILENO);
     for (int i = 0; i < 3; i++) {
         dup2(stdio[i], i);
         /* The command's user must be able to open /dev/stdout and the others again. */
         fchmod(i, 0666);
     }
     dup3(control, CONTROL_FD, O_CLOEXEC);
-    close_range(CONTROL_FD + 1, ~0U, 0);
-    if (open("/dev/null", O_RDONLY | O_CLOEXEC) != NULL_FD)
-        refuse(AGENT_FAILURE_OTHER, "cannot open /dev/null: %m");
+    dup3(null, NULL_FD, O_CLOEXEC);
+    close_range(NULL_FD + 1, ~0U, 0);
     setsid();
     sigset_t none;
     sigemptyset(&none);

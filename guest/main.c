@@ -99,6 +99,9 @@ static int carry_out(const struct frame *request, struct error *err)
             return -1;
         stage = SERVING;
         return 0;
+    case AGENT_SYNC:
+        sync();
+        return 0;
     default:
         return fail_internal(err, "unknown request %d", request->type);
     }

@@ -2,6 +2,7 @@
 agent = executable(
   'sandlot-agent',
   'commands.c', 'group.c', 'identity.c', 'launcher.c', 'link.c', 'main.c', 'root.c', 'system.c',
+  'warmup.c',
   '../src/base/buf.c', '../src/base/error.c', '../src/base/file.c', '../src/base/io.c',
   '../src/base/text.c', '../src/wire/agent.c', '../src/wire/frame.c',
   include_directories: src,

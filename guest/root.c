@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "identity.h"
 #include "system.h"
+#include "warmup.h"
 #include "wire/agent.h"
 
 /* From linux/fs.h, which clashes with sys/mount.h. */
@@ -19,6 +20,8 @@
 #define IDENTITY "/identity"
 #define WORKSPACE "/workspace"
 #define ROOT "/root"
+#define STAND_IN "/stand-in"
+#define STAND_IN_TOP "/drivers"
 
 /* Mounts that are made in the initramfs, and move to the same place in the root. */
 static char modules_dir[PATH_MAX];
@@ -49,7 +52,11 @@ int root_setup(struct error *err)
             return fail_internal(err, "create %s: %m", staged[i]);
     if (dir_create(WORKSPACE, 0755) < 0 || dir_create(ROOT, 0755) < 0)
         return fail_internal(err, "create the mount points: %m");
-    return 0;
+    /* An overlay like the real root, so that the warm-up takes the same paths in the kernel. */
+    if (system_mount("overlay", STAND_IN, "overlay", MS_RDONLY,
+                     "lowerdir=" STAND_IN_TOP ":" IMAGE ",xino=on", err) < 0)
+        return -1;
+    return warmup_setup(STAND_IN, err);
 }
 
 /* Unprivileged and without /proc, so that it cannot fix the boot id for every clone. */
@@ -82,6 +89,7 @@ int root_mount(struct bytes request, struct error *err)
     if (!bytes_take_text(&request, &overlay_options))
         return fail_internal(err, "malformed mount request");
 
+    warmup_begin();
     /* A new workspace reads as zeros, so nothing has to initialise it in the background. */
     if (mount(AGENT_WORKSPACE_DEVICE, WORKSPACE, "ext4", MS_NOATIME,
               "noinit_itable,no_prefetch_block_bitmaps") < 0 ||
@@ -101,6 +109,7 @@ int root_mount(struct bytes request, struct error *err)
             return fail_internal(err, "move %s: %m", staged[i]);
     if (mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_internal(err, "switch the root: %m");
+    warmup_end();
     return 0;
 }
 

@@ -84,10 +84,16 @@ int file_replace(const char *path, struct bytes content, mode_t mode)
 
 int file_copy(int from_fd, int to_fd)
 {
-    ssize_t n;
-    while ((n = sendfile(to_fd, from_fd, NULL, GIB)) > 0)
-        continue;
-    return (int)n;
+    off_t at = 0;
+    while ((at = lseek(from_fd, at, SEEK_DATA)) >= 0) {
+        off_t end = lseek(from_fd, at, SEEK_HOLE);
+        if (end < 0 || lseek(to_fd, at, SEEK_SET) < 0)
+            return -1;
+        while (at < end)
+            if (sendfile(to_fd, from_fd, &at, (size_t)(end - at)) <= 0)
+                return -1;
+    }
+    return errno == ENXIO ? ftruncate(to_fd, lseek(from_fd, 0, SEEK_END)) : -1;
 }
 
 int file_sync(const char *path)

@@ -22,6 +22,7 @@ int file_set(const char *path, const char *text);
 /* Creates or replaces a file so that a crash leaves either version whole. */
 int file_replace(const char *path, struct bytes content, mode_t mode);
 
+/* Into an empty file. Holes stay holes. */
 int file_copy(int from_fd, int to_fd);
 int file_sync(const char *path);
 int file_sync_parent(const char *path);

@@ -154,7 +154,7 @@ static int prepare_host(const struct home *home, struct host *host, struct bluep
 static int prepare(const struct home *home, const struct args *args, struct error *err)
 {
     struct host host = {0};
-    struct blueprint blueprint;
+    auto_blueprint blueprint = {0};
     return prepare_host(home, &host, &blueprint, err);
 }
 
@@ -172,7 +172,7 @@ static int time_boot(const struct home *home, const struct args *args, struct er
         PATIENCE_MS = 120000
     };
     struct host host = {0};
-    struct blueprint blueprint;
+    auto_blueprint blueprint = {0};
     struct boot_report report;
     if (prepare_host(home, &host, &blueprint, err) < 0 ||
         template_trial_boot(home->cache, &blueprint.machine, PATIENCE_MS, &report, err) < 0)

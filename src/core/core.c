@@ -54,6 +54,14 @@ json_t *core_image_config(struct core *core, const char *digest, struct error *e
     return config;
 }
 
+int core_blueprint(struct core *core, const struct shape *shape, struct blueprint *ret,
+                   struct error *err)
+{
+    auto_json *config = core_image_config(core, shape->image.hex, err);
+    const char *image = HOME_IMAGE(&core->host.home, shape->image.hex);
+    return config ? host_blueprint(&core->host, shape, image, config, ret, err) : -1;
+}
+
 static int open_store(struct core *core, struct error *err)
 {
     const char *path = PATH("%s/sandlot.db", core->host.home.state);
@@ -76,8 +84,8 @@ int core_open(struct core *core, struct error *err)
 
     /* Now, so that no create has to wait for it. */
     struct shape shape = core_default_shape(core);
-    struct blueprint blueprint;
-    if (host_blueprint(host, &shape, HOME_IMAGE(&host->home, shape.image.hex), &blueprint, err) < 0)
+    auto_blueprint blueprint = {0};
+    if (core_blueprint(core, &shape, &blueprint, err) < 0)
         return -1;
     admission_restore_ballast(core);
     if (host_create_cgroup(host, err) < 0 || recovery_run(core, err) < 0 ||

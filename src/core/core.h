@@ -33,3 +33,6 @@ struct shape core_default_shape(const struct core *core);
 
 /* Returns the image's config, or NULL. */
 json_t *core_image_config(struct core *core, const char *digest, struct error *err);
+
+int core_blueprint(struct core *core, const struct shape *shape, struct blueprint *ret,
+                   struct error *err);

@@ -1,7 +1,7 @@
 #include "core/host.h"
 
 #include "base/text.h"
-#include "disk/workspace.h"
+#include "core/process_request.h"
 #include "image/assets.h"
 #include "template/template.h"
 
@@ -29,16 +29,23 @@ int host_create_cgroup(struct host *host, struct error *err)
     return cgroup_create_top(&parent, name, host->memory_limit, &host->cgroup, err);
 }
 
+void blueprint_free(struct blueprint *blueprint)
+{
+    json_decref(TAKE(blueprint->rehearsal));
+}
+
 int host_blueprint(const struct host *host, const struct shape *shape, const char *image_path,
-                   struct blueprint *ret, struct error *err)
+                   const json_t *image_config, struct blueprint *ret, struct error *err)
 {
     struct asset kernel;
     if (asset_kernel(&host->home, &host->settings, &kernel, err) < 0)
         return -1;
+    ret->rehearsal = process_request(image_config, NULL, &(struct process_wish){.command = "true"});
     struct template_spec spec = {
         .machine = probe_machine_spec(&host->choice, &host->settings, kernel.dir),
         .kernel = kernel.digest,
         .image = shape->image,
+        .rehearsal = ret->rehearsal,
     };
     TEXT_COPY(spec.machine.image, image_path);
     spec.machine.vcpus = shape->vcpus;
@@ -46,8 +53,6 @@ int host_blueprint(const struct host *host, const struct shape *shape, const cha
     spec.machine.disk_bytes = shape->disk_bytes;
     spec.machine.parent_cgroup = host->cgroup;
     ret->machine = spec.machine;
-    if (workspace_blank(host->home.cache, shape->disk_bytes, ret->blank, err) < 0)
-        return -1;
     return template_ensure(host->home.cache, &spec, ret->template, err);
 }
 
@@ -56,6 +61,9 @@ int host_prepare(const struct host *host, struct blueprint *ret, struct error *e
     struct asset image;
     if (asset_default_image(&host->home, &host->settings, &image, err) < 0)
         return -1;
+    auto_json *config = json_read_file(PATH("%s/config.json", image.dir));
+    if (!config)
+        return fail_internal(err, "%s is damaged, and safe to delete", image.dir);
     struct shape shape = {image.digest, DEFAULT_VCPUS, host->settings.disk_size};
-    return host_blueprint(host, &shape, PATH("%s/root.sqfs", image.dir), ret, err);
+    return host_blueprint(host, &shape, PATH("%s/root.sqfs", image.dir), config, ret, err);
 }

@@ -30,12 +30,15 @@ struct shape {
 struct blueprint {
     struct machine_spec machine;
     char template[PATH_MAX];
-    char blank[PATH_MAX];
+    json_t *rehearsal;
 };
+
+void blueprint_free(struct blueprint *blueprint);
+#define auto_blueprint CLEANUP(blueprint_free) struct blueprint
 
 /* Builds whatever the cache lacks for this shape. */
 int host_blueprint(const struct host *host, const struct shape *shape, const char *image_path,
-                   struct blueprint *ret, struct error *err);
+                   const json_t *image_config, struct blueprint *ret, struct error *err);
 
 /* Fills the cache for a default sandbox, without a daemon. */
 int host_prepare(const struct host *host, struct blueprint *ret, struct error *err);

@@ -68,16 +68,14 @@ static int spawn(const struct core *core, struct keeper_handle *keeper, struct e
 }
 
 static int start_machine(struct core *core, struct keeper_handle *keeper,
-                         const struct blueprint *blueprint, const json_t *workspace,
-                         const json_t *rehearsal, struct error *err)
+                         const struct blueprint *blueprint, const json_t *workspace, bool rehearse,
+                         struct error *err)
 {
-    json_t *disk = json_deep_copy(workspace);
-    if (disk && !json_object_get(disk, "sealed"))
-        json_put_text(disk, "blank", blueprint->blank);
-    json_t *request = JSON("{ss ss ss so so* so*}", "id", keeper->id, "template",
-                           blueprint->template, "layer", HOME_LAYER(&core->host.home, keeper->id),
-                           "machine", machine_spec_encode(&blueprint->machine), "workspace", disk,
-                           "rehearsal", json_deep_copy(rehearsal));
+    json_t *request =
+        JSON("{ss ss ss so so* so*}", "id", keeper->id, "template", blueprint->template, "layer",
+             HOME_LAYER(&core->host.home, keeper->id), "machine",
+             machine_spec_encode(&blueprint->machine), "workspace", json_deep_copy(workspace),
+             "rehearsal", rehearse ? json_deep_copy(blueprint->rehearsal) : NULL);
     auto_json *ready = link_send(&keeper->link, request, err) < 0
                            ? NULL
                            : link_receive(&keeper->link, deadline_in(LAUNCH_MS), err);
@@ -87,16 +85,15 @@ static int start_machine(struct core *core, struct keeper_handle *keeper,
 }
 
 int keeper_launch(struct core *core, const struct shape *shape, const json_t *workspace,
-                  const json_t *rehearsal, struct keeper_handle *ret, struct error *err)
+                  bool rehearse, struct keeper_handle *ret, struct error *err)
 {
-    struct blueprint blueprint;
-    if (host_blueprint(&core->host, shape, HOME_IMAGE(&core->host.home, shape->image.hex),
-                       &blueprint, err) < 0)
+    auto_blueprint blueprint = {0};
+    if (core_blueprint(core, shape, &blueprint, err) < 0)
         return -1;
     struct keeper_handle keeper = {.link = link_over(-1), .pidfd = -1};
     id_generate(SESSION_ID_PREFIX, keeper.id);
     if (spawn(core, &keeper, err) < 0 ||
-        start_machine(core, &keeper, &blueprint, workspace, rehearsal, err) < 0) {
+        start_machine(core, &keeper, &blueprint, workspace, rehearse, err) < 0) {
         keeper_discard(core, &keeper);
         return -1;
     }

@@ -23,10 +23,10 @@ json_t *keeper_snapshot_workspace(struct core *core, const struct snapshot *snap
 
 /*
  * Starts a keeper and waits until its machine can be claimed. Without a `workspace` the claim must
- * bring one. With a `rehearsal`, a command, the machine is exercised and then paused.
+ * bring one. With `rehearse`, the machine is exercised and then paused.
  */
 int keeper_launch(struct core *core, const struct shape *shape, const json_t *workspace,
-                  const json_t *rehearsal, struct keeper_handle *ret, struct error *err);
+                  bool rehearse, struct keeper_handle *ret, struct error *err);
 
 /* Finds the keeper of a session that an earlier daemon started. */
 bool keeper_adopt(const struct core *core, const char *id, struct keeper_handle *ret);

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "core/admission.h"
-#include "core/process_request.h"
 
 /* A refill competes for the CPU, so it lets the sandbox that was just claimed get going. */
 #define REFILL_DELAY_MS 100
@@ -24,12 +23,10 @@ struct pool {
 static int launch(struct core *core, enum pool_kind kind, struct keeper_handle *ret,
                   struct error *err)
 {
-    auto_json *config = core_image_config(core, core->default_image.digest, err);
-    if (!config || admission_check_free(core, err) < 0)
+    if (admission_check_free(core, err) < 0)
         return -1;
-    auto_json *rehearsal = process_request(config, NULL, &(struct process_wish){.command = "true"});
     auto_json *workspace = kind == POOL_BLANK ? keeper_blank_workspace() : NULL;
-    return keeper_launch(core, &core->pool->shape, workspace, rehearsal, ret, err);
+    return keeper_launch(core, &core->pool->shape, workspace, true, ret, err);
 }
 
 static enum pool_kind missing_kind(const struct pool *pool)

@@ -96,7 +96,7 @@ static int64_t acquire_machine(struct core *core, const struct sandbox *sandbox,
             return started_at;
         log_line("a machine from the pool failed: %s", err->message);
     }
-    if (keeper_launch(core, &shape, workspace, NULL, ret, err) < 0)
+    if (keeper_launch(core, &shape, workspace, false, ret, err) < 0)
         return -1;
     return claim(core, ret, sandbox, NULL, err);
 }

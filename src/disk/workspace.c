@@ -1,16 +1,13 @@
 #include "disk/workspace.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/cache.h"
 #include "base/clock.h"
 #include "base/process.h"
 #include "disk/qcow2.h"
 
-#define BLANK_FILE "blank.qcow2"
 #define SEAL_WAIT_MS 30000
 
 /* mke2fs would take the folders' owner from the host, so debugfs makes them. */
@@ -36,29 +33,18 @@ static int format(const char *raw, int64_t size, struct error *err)
     return 0;
 }
 
-static int build_blank(const char *dir, const void *context, struct error *err)
+int workspace_format(const char *path, int64_t size, struct error *err)
 {
-    int64_t size = *(const int64_t *)context;
-    const char *raw = PATH("%s/raw", dir);
+    const char *raw = PATH("%s.raw", path);
     auto_fd raw_fd = open(raw, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (raw_fd < 0 || ftruncate(raw_fd, size) < 0)
         return fail_internal(err, "create %s: %m", raw);
     if (format(raw, size, err) < 0)
         return -1;
-    auto_fd fd = open(PATH("%s/" BLANK_FILE, dir), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+    auto_fd fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
     if (fd < 0 || qcow2_write(fd, size, raw_fd) < 0 || unlink(raw) < 0)
-        return fail_internal(err, "write a blank workspace in %s: %m", dir);
-    return 0;
-}
-
-int workspace_blank(const char *cache, int64_t size, char ret_path[PATH_MAX], struct error *err)
-{
-    /* The number before the size counts changes to format(). */
-    const char *entry = PATH("%s/workspaces/1-%" PRId64, cache, size);
-    if (cache_ensure(entry, build_blank, &size, err) < 0)
-        return -1;
-    path_format(ret_path, "%s/" BLANK_FILE, entry);
-    return 0;
+        return fail_internal(err, "write %s: %m", path);
+    return fd_take(&fd);
 }
 
 int layer_create(const char *path, const char *blank, int64_t size, struct error *err)

@@ -7,8 +7,11 @@
 /* A workspace records these, since its upper layer must always be mounted as it was written. */
 #define WORKSPACE_OVERLAY_OPTIONS "redirect_dir=on,index=off,metacopy=off,xino=on"
 
-/* Finds or formats the empty workspace that new sandboxes get a copy of. */
-int workspace_blank(const char *cache, int64_t size, char ret_path[PATH_MAX], struct error *err);
+/* Part of a template's key. Change it with what workspace_format writes. */
+#define WORKSPACE_FORMAT "ext4-1"
+
+/* Formats an empty workspace as a new layer. Returns its descriptor. */
+int workspace_format(const char *path, int64_t size, struct error *err);
 
 /*
  * Creates a top layer: a copy of `blank`, or if that is NULL one that shows the layers below it.

@@ -69,8 +69,41 @@ int agent_refresh(struct machine *machine, const char *hostname, const char *mac
     return agent_call(machine, AGENT_REFRESH, buf_bytes(&payload), err);
 }
 
-int agent_rehearse(struct machine *machine, struct bytes run, struct error *err)
+static char **text_vector(const json_t *array)
 {
+    const char **vector = must(calloc(json_array_size(array) + 1, sizeof(char *)));
+    for (size_t i = 0; i < json_array_size(array); i++)
+        vector[i] = json_string_value(json_array_get(array, i));
+    return (char **)vector;
+}
+
+void agent_encode_run(const json_t *request, struct buf *out)
+{
+    auto_free char **argv = text_vector(json_object_get(request, "argv"));
+    auto_free char **env = text_vector(json_object_get(request, "env"));
+    struct agent_run run = {
+        .timeout_ms = (uint32_t)json_int_at(request, "timeout"),
+        .attach_stdin = json_bool_at(request, "attachStdin"),
+        .uid = (uint32_t)json_int_at(request, "uid"),
+        .gid = (uint32_t)json_int_at(request, "gid"),
+        .user = json_text_at(request, "user"),
+        .cwd = json_text_at(request, "cwd"),
+        .argv = argv,
+        .env = env,
+    };
+    agent_run_encode(&run, out);
+}
+
+int agent_rehearse(struct machine *machine, const json_t *request, struct error *err)
+{
+    auto_buf run = {0};
+    agent_encode_run(request, &run);
     /* Real commands count their channels up from 1. */
-    return exchange(machine, AGENT_RUN, UINT32_MAX, run, AGENT_EXITED, err);
+    return exchange(machine, AGENT_RUN, UINT32_MAX, buf_bytes(&run), AGENT_EXITED, err);
+}
+
+int agent_mount(struct machine *machine, const char *overlay_options, struct error *err)
+{
+    return agent_call(machine, AGENT_MOUNT, bytes_of(overlay_options, strlen(overlay_options) + 1),
+                      err);
 }

@@ -16,8 +16,13 @@ int agent_call(struct machine *machine, enum agent_message request, struct bytes
 int agent_refresh(struct machine *machine, const char *hostname, const char *machine_id,
                   struct error *err);
 
-/* Runs an encoded struct agent_run to its end and drops its output. */
-int agent_rehearse(struct machine *machine, struct bytes run, struct error *err);
+int agent_mount(struct machine *machine, const char *overlay_options, struct error *err);
+
+/* Turns what core/process_request.h made into the payload of AGENT_RUN. */
+void agent_encode_run(const json_t *request, struct buf *out);
+
+/* Runs such a request to its end, and drops its output. */
+int agent_rehearse(struct machine *machine, const json_t *request, struct error *err);
 
 /* Turns the payload of AGENT_FAILED into an error that is safe to show. Returns -1. */
 int agent_failure(struct bytes payload, struct error *err);

@@ -21,7 +21,7 @@ struct engine {
 
     /* Starts a VMM on a private mapping of the read-only `memory_fd`, and does not wait for it. */
     int (*spawn_clone)(struct machine *machine, int memory_fd, struct error *err);
-    /* Loads saved state into that VMM, and lets it run. */
+    /* Loads saved state into that VMM, which stays paused. */
     int (*restore)(struct machine *machine, struct bytes state, struct error *err);
 
     /* Fills the workspace slot with qcow2 layers, bottom first. Only the last is writable. */

@@ -128,7 +128,9 @@ static int boot(struct machine *machine, const char *initramfs, int memory_fd, s
     enum qemu_memory memory = memory_fd < 0 ? QEMU_MEMORY_ANONYMOUS : QEMU_MEMORY_SHARED;
     qemu_args_hardware(&machine->spec, memory, &machine->argv);
     qemu_args_boot(&machine->spec, &machine->argv);
-    return spawn(machine, initramfs, memory_fd, err);
+    if (spawn(machine, initramfs, memory_fd, err) < 0)
+        return -1;
+    return qmp_call(machine, "qmp_capabilities", NULL, err);
 }
 
 static int spawn_clone(struct machine *machine, int memory_fd, struct error *err)
@@ -156,8 +158,7 @@ static int open_state_stream(struct machine *machine, struct error *err)
     auto_fd theirs = -1;
     if (io_socket_pair(&ours, &theirs) < 0)
         return fail_internal(err, "create a socket: %m");
-    if (qmp_call(machine, "qmp_capabilities", NULL, err) < 0 ||
-        qmp_call(machine, "migrate-set-capabilities",
+    if (qmp_call(machine, "migrate-set-capabilities",
                  JSON("{s[{ss sb} {ss sb}]}", "capabilities", "capability", "x-ignore-shared",
                       "state", true, "capability", "events", "state", true),
                  err) < 0 ||
@@ -182,6 +183,8 @@ static int save(struct machine *machine, struct buf *state, struct error *err)
 
 static int restore(struct machine *machine, struct bytes state, struct error *err)
 {
+    if (qmp_call(machine, "qmp_capabilities", NULL, err) < 0)
+        return -1;
     auto_fd stream = open_state_stream(machine, err);
     if (stream < 0 ||
         qmp_send(machine, "migrate-incoming", JSON("{ss}", "uri", "fd:state"), err) < 0)
@@ -189,7 +192,7 @@ static int restore(struct machine *machine, struct bytes state, struct error *er
     if (io_write_all(stream, state, deadline_in(STATE_MS)) < 0)
         return fail_internal(err, "send the machine's state: %m");
     shutdown(stream, SHUT_WR);
-    return qmp_await_migration(machine, err) < 0 ? -1 : resume_machine(machine, err);
+    return qmp_await_migration(machine, err);
 }
 
 /* "backing" is always given, so that QEMU never follows a name in a layer's header. */

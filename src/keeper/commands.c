@@ -195,31 +195,6 @@ bool commands_receive(struct keeper *keeper, const struct frame *frame)
     return true;
 }
 
-static char **text_vector(const json_t *array)
-{
-    const char **vector = must(calloc(json_array_size(array) + 1, sizeof(char *)));
-    for (size_t i = 0; i < json_array_size(array); i++)
-        vector[i] = json_string_value(json_array_get(array, i));
-    return (char **)vector;
-}
-
-void commands_encode(const json_t *request, struct buf *out)
-{
-    auto_free char **argv = text_vector(json_object_get(request, "argv"));
-    auto_free char **env = text_vector(json_object_get(request, "env"));
-    struct agent_run run = {
-        .timeout_ms = (uint32_t)json_int_at(request, "timeout"),
-        .attach_stdin = json_bool_at(request, "attachStdin"),
-        .uid = (uint32_t)json_int_at(request, "uid"),
-        .gid = (uint32_t)json_int_at(request, "gid"),
-        .user = json_text_at(request, "user"),
-        .cwd = json_text_at(request, "cwd"),
-        .argv = argv,
-        .env = env,
-    };
-    agent_run_encode(&run, out);
-}
-
 /* Answers, then stays a follower until the daemon hangs up. Drops the lock meanwhile. */
 static int follow(struct keeper *keeper, struct command *command, struct frame_reader *link,
                   struct error *err)
@@ -245,7 +220,7 @@ int commands_run(struct keeper *keeper, struct frame_reader *link, const json_t 
                  struct error *err)
 {
     auto_buf payload = {0};
-    commands_encode(request, &payload);
+    agent_encode_run(request, &payload);
 
     HOLD(&keeper->lock);
     if (keeper_check_running(keeper, err) < 0)

@@ -9,6 +9,3 @@ keeper_operation commands_signal, commands_stdin;
 
 /* With the lock held. Returns false for a frame that no honest agent sends. */
 bool commands_receive(struct keeper *keeper, const struct frame *frame);
-
-/* Turns a "run" request into the payload of AGENT_RUN. */
-void commands_encode(const json_t *request, struct buf *out);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
-#include "keeper/commands.h"
 #include "keeper/keeper.h"
 #include "template/template.h"
 
@@ -41,28 +40,25 @@ static int attach(struct keeper *keeper, const json_t *sealed, struct error *err
     return result;
 }
 
-static int mount_workspace(struct keeper *keeper, const json_t *workspace, struct error *err)
+static int mount_sealed(struct keeper *keeper, const json_t *workspace, struct error *err)
 {
-    const char *options = json_text_at(workspace, "overlayOptions");
     if (attach(keeper, json_object_get(workspace, "sealed"), err) < 0)
         return -1;
-    return agent_call(keeper->machine, AGENT_MOUNT, bytes_of(options, strlen(options) + 1), err);
+    return agent_mount(keeper->machine, json_text_at(workspace, "overlayOptions"), err);
 }
 
-/* Goes once through all that a claim and a first command need, so that QEMU has translated it. */
+/* Goes through all that a claim and a first command need, so that QEMU has translated it. */
 static int rehearse(struct keeper *keeper, const json_t *command, struct error *err)
 {
     static const char bare_command[] = "/usr/bin/true";
     struct machine *machine = keeper->machine;
     const struct engine *engine = machine->spec.engine;
     for (int i = 0; i < REHEARSALS; i++) {
-        auto_buf run = {0};
-        commands_encode(command, &run);
-        if (engine->pause(machine, err) < 0 || engine->resume(machine, err) < 0 ||
-            agent_refresh(machine, "sandbox", "", err) < 0)
+        /* Fresh entropy comes first, since what runs could fix the boot id for good. */
+        if (agent_refresh(machine, "sandbox", "", err) < 0)
             return -1;
         int result = keeper->layer_fd >= 0
-                         ? agent_rehearse(machine, buf_bytes(&run), err)
+                         ? agent_rehearse(machine, command, err)
                          : agent_call(machine, AGENT_PRELOAD,
                                       bytes_of(bare_command, sizeof bare_command), err);
         if (result < 0)
@@ -75,18 +71,19 @@ static int rehearse(struct keeper *keeper, const json_t *command, struct error *
 
 static int bring_up(struct keeper *keeper, const json_t *request, struct error *err)
 {
+    struct machine *machine = keeper->machine;
     const char *template = json_text_at(request, "template");
     const json_t *workspace = json_object_get(request, "workspace");
     const json_t *rehearsal = json_object_get(request, "rehearsal");
-    const char *blank = json_string_value(json_object_get(workspace, "blank"));
-    if (template_spawn_clone(template, keeper->machine, err) < 0 ||
-        (workspace && create_layer(keeper, blank, err) < 0) ||
-        template_restore(template, keeper->machine, err) < 0)
-        return -1;
-    /* Before anything runs that could fix the boot id or another secret for good. */
-    if (rehearsal && agent_refresh(keeper->machine, NULL, NULL, err) < 0)
-        return -1;
-    if (workspace && mount_workspace(keeper, workspace, err) < 0)
+    bool blank = workspace && !json_object_get(workspace, "sealed");
+    enum template_stage stage = blank ? TEMPLATE_BLANK : TEMPLATE_BARE;
+    const char *source = blank ? PATH("%s/" TEMPLATE_WORKSPACE, template) : NULL;
+    if (template_spawn_clone(template, stage, machine, err) < 0 ||
+        (workspace && create_layer(keeper, source, err) < 0) ||
+        template_restore(template, stage, machine, err) < 0 ||
+        (blank && attach(keeper, NULL, err) < 0) ||
+        machine->spec.engine->resume(machine, err) < 0 ||
+        (workspace && !blank && mount_sealed(keeper, workspace, err) < 0))
         return -1;
     return rehearsal ? rehearse(keeper, rehearsal, err) : 0;
 }
@@ -117,7 +114,7 @@ int keeper_claim(struct keeper *keeper, const json_t *request, struct error *err
         agent_refresh(machine, json_text_at(request, "hostname"),
                       json_text_at(request, "machineId"), err) < 0 ||
         (workspace &&
-         (create_layer(keeper, NULL, err) < 0 || mount_workspace(keeper, workspace, err) < 0)))
+         (create_layer(keeper, NULL, err) < 0 || mount_sealed(keeper, workspace, err) < 0)))
         return machine_blame(machine, err);
     return 0;
 }

@@ -8,14 +8,20 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "disk/workspace.h"
 #include "engine/agent_calls.h"
 #include "image/initramfs.h"
 
-#define TEMPLATES_KEPT 8
+#define TEMPLATES_KEPT 6
 #define STATE_MAX (64 * MIB)
+#define NEW_FILE (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
+
+#define STAGE_NAME(stage) ((stage) == TEMPLATE_BARE ? "bare" : "blank")
+#define MEMORY_FILE(dir, stage) PATH("%s/%s.memory", dir, STAGE_NAME(stage))
+#define STATE_FILE(dir, stage) PATH("%s/%s.state", dir, STAGE_NAME(stage))
 
 /* The kernel's work after boot would otherwise be repeated by every clone. */
-#define SETTLE_MS 1500
+#define SETTLE_MS 1000
 
 /* What these read stays in the page cache, which all clones share. */
 static const char preload[] = "cat /etc/group /etc/passwd; /usr/bin/true; bash -c 'ls -l /'\0"
@@ -39,36 +45,67 @@ static struct machine *boot(const struct machine_spec *spec, const char *initram
     return TAKE(machine);
 }
 
-static int prepare_and_save(struct machine *machine, struct buf *state, struct error *err)
+static int save(struct machine *machine, const char *dir, enum template_stage stage,
+                struct error *err)
+{
+    auto_buf state = {0};
+    if (machine->spec.engine->save(machine, &state, err) < 0)
+        return -1;
+    if (file_replace(STATE_FILE(dir, stage), buf_bytes(&state), 0400) < 0)
+        return fail_internal(err, "save the machine's state in %s: %m", dir);
+    return 0;
+}
+
+static int save_bare(struct machine *machine, const char *dir, int memory, struct error *err)
 {
     if (agent_call(machine, AGENT_SETUP, bytes_of(NULL, 0), err) < 0 ||
         agent_call(machine, AGENT_PRELOAD, bytes_of(preload, sizeof preload), err) < 0)
         return -1;
     sleep_ms(SETTLE_MS);
-    return machine->spec.engine->save(machine, state, err);
+    if (save(machine, dir, TEMPLATE_BARE, err) < 0)
+        return -1;
+    auto_fd copy = open(MEMORY_FILE(dir, TEMPLATE_BARE), NEW_FILE, 0400);
+    if (copy < 0 || file_copy(memory, copy) < 0)
+        return fail_internal(err, "copy the machine's memory in %s: %m", dir);
+    return 0;
 }
 
+static int save_blank(struct machine *machine, const char *dir, const json_t *rehearsal,
+                      struct error *err)
+{
+    const struct engine *engine = machine->spec.engine;
+    auto_fd layer =
+        workspace_format(PATH("%s/" TEMPLATE_WORKSPACE, dir), machine->spec.disk_bytes, err);
+    if (layer < 0 || engine->resume(machine, err) < 0 ||
+        engine->attach_workspace(machine, &layer, 1, err) < 0 ||
+        agent_mount(machine, WORKSPACE_OVERLAY_OPTIONS, err) < 0 ||
+        agent_rehearse(machine, rehearsal, err) < 0 ||
+        agent_call(machine, AGENT_SYNC, bytes_of(NULL, 0), err) < 0)
+        return -1;
+    sleep_ms(SETTLE_MS);
+    return save(machine, dir, TEMPLATE_BLANK, err);
+}
+
+/* The one process that can write these files has ended by the time that the cache shows them. */
 static int build(const char *dir, const void *context, struct error *err)
 {
-    const struct machine_spec *spec = context;
-    log_line("booting a machine of %" PRId64 " vCPUs once, to save a memory template", spec->vcpus);
+    const struct template_spec *spec = context;
+    log_line("booting a %" PRId64 "-vCPU machine once, to save a memory template",
+             spec->machine.vcpus);
     const char *initramfs = PATH("%s/initramfs", dir);
-    if (initramfs_write(spec->kernel_dir, initramfs, err) < 0)
+    if (initramfs_write(spec->machine.kernel_dir, initramfs, err) < 0)
         return -1;
-    auto_fd memory = open(PATH("%s/memory", dir), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
-    if (memory < 0 || ftruncate(memory, spec->memory_mb * MIB) < 0)
+    auto_fd memory = open(MEMORY_FILE(dir, TEMPLATE_BLANK), NEW_FILE, 0400);
+    if (memory < 0 || ftruncate(memory, spec->machine.memory_mb * MIB) < 0)
         return fail_internal(err, "create a memory file in %s: %m", dir);
 
-    auto_machine machine = boot(spec, initramfs, memory, AGENT_CALL_MS, err);
+    auto_machine machine = boot(&spec->machine, initramfs, memory, AGENT_CALL_MS, err);
+    unlink(initramfs);
     if (!machine)
         return -1;
-    auto_buf state = {0};
-    if (prepare_and_save(machine, &state, err) < 0)
+    if (save_bare(machine, dir, memory, err) < 0 ||
+        save_blank(machine, dir, spec->rehearsal, err) < 0)
         return machine_blame(machine, err);
-    /* The only process that could write the memory file ends before anyone else sees it. */
-    machine_stop(machine, 0);
-    if (file_replace(PATH("%s/state", dir), buf_bytes(&state), 0400) < 0 || unlink(initramfs) < 0)
-        return fail_internal(err, "save the machine's state in %s: %m", dir);
     return 0;
 }
 
@@ -79,29 +116,33 @@ int template_ensure(const char *cache, const struct template_spec *spec, char re
     buf_printf(&key, "%s %s %s\n", spec->kernel.hex, spec->image.hex,
                initramfs_agent_digest()->hex);
     buf_add(&key, preload, sizeof preload);
+    buf_printf(&key, "%s %s\n", WORKSPACE_FORMAT, WORKSPACE_OVERLAY_OPTIONS);
+    json_append(spec->rehearsal, &key);
     spec->machine.engine->describe(&spec->machine, &key);
     path_format(ret_dir, "%s/templates/%.32s", cache, digest_of(buf_bytes(&key)).hex);
 
     bool is_new = !file_exists(ret_dir);
-    if (cache_ensure(ret_dir, build, &spec->machine, err) < 0)
+    if (cache_ensure(ret_dir, build, spec, err) < 0)
         return fail_context(err, "build a memory template");
     if (is_new)
         cache_trim(PATH("%s/templates", cache), TEMPLATES_KEPT);
     return 0;
 }
 
-int template_spawn_clone(const char *dir, struct machine *machine, struct error *err)
+int template_spawn_clone(const char *dir, enum template_stage stage, struct machine *machine,
+                         struct error *err)
 {
-    auto_fd memory = open(PATH("%s/memory", dir), O_RDONLY | O_CLOEXEC);
+    auto_fd memory = open(MEMORY_FILE(dir, stage), O_RDONLY | O_CLOEXEC);
     if (memory < 0)
         return fail_internal(err, "open the template in %s: %m", dir);
     return machine->spec.engine->spawn_clone(machine, memory, err);
 }
 
-int template_restore(const char *dir, struct machine *machine, struct error *err)
+int template_restore(const char *dir, enum template_stage stage, struct machine *machine,
+                     struct error *err)
 {
     auto_buf state = {0};
-    if (file_read(PATH("%s/state", dir), STATE_MAX, &state) < 0)
+    if (file_read(STATE_FILE(dir, stage), STATE_MAX, &state) < 0)
         return fail_internal(err, "read the template in %s: %m", dir);
     return machine->spec.engine->restore(machine, buf_bytes(&state), err);
 }
