@@ -37,6 +37,7 @@ scripts/install-python-tools.sh
 
 check clang-format "$(sources '*.[ch]')" clang-format --dry-run -Werror
 check clang-tidy "$(sources '*.c')" tidy
+check layers "$(sources 'src/*.[ch]' 'guest/*.[ch]')" scripts/check-layers.sh
 check eslint "$(sources '*.js' '*.[cm]js')" node_modules/.bin/eslint --max-warnings 0
 check tsc "$(sources 'clients/*.js' 'clients/*.[cm]js')" type_check
 check 'ruff check' "$(sources '*.py')" build/venv/bin/ruff check --quiet
