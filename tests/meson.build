@@ -1,0 +1,32 @@
+# Never built here: the entry in compile_commands.json is for clang-tidy.
+executable('fork-exec', '../bench/fork_exec.c', build_by_default: false)
+
+cmocka = dependency('cmocka', version: '>= 1.1.5', required: false)
+if not cmocka.found()
+  test(
+    'cmocka-is-installed', find_program('sh'),
+    args: ['-c', 'echo "The unit tests need cmocka 1.1.5 or later; make test installs it."; exit 1'],
+  )
+  subdir_done()
+endif
+
+sanitize = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-fno-omit-frame-pointer']
+
+sanitized = static_library(
+  'sanitized', library_sources,
+  include_directories: src, c_args: sanitize + embed_args, dependencies: libraries,
+  override_options: ['optimization=1'], build_by_default: false,
+)
+
+subjects = [
+  'args', 'buf', 'cache', 'cbor', 'config', 'crypto', 'encoding', 'fields', 'file', 'filter', 'http',
+  'keeper_commands', 'output', 'process_request', 'qcow2', 'record', 'store', 'text', 'wire',
+]
+foreach subject : subjects
+  program = executable(
+    subject + '_test', 'unit' / subject + '_test.c',
+    include_directories: src, c_args: sanitize, link_args: sanitize, link_with: sanitized,
+    dependencies: libraries + cmocka, override_options: ['optimization=0'], build_by_default: false,
+  )
+  test(subject, program, suite: 'unit', timeout: 120)
+endforeach

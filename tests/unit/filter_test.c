@@ -1,0 +1,143 @@
+/* The arguments make each call harmless, so a filter that lets one through changes only errno. */
+#include "unit.h"
+
+#include <linux/filter.h>
+#include <linux/kvm.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "jail/filter.h"
+
+struct call {
+    const char *name;
+    long number;
+    long args[4];
+};
+
+/* clang-format off */
+#define CALL(name, ...) {#name "(" #__VA_ARGS__ ")", SYS_##name, {__VA_ARGS__}}
+/* clang-format on */
+
+/* Makes the call in a filtered child. Returns its result, or minus its errno. */
+static long filtered(bool kvm, const struct call *call)
+{
+    struct error err;
+    auto_buf code = {0};
+    assert_ok(filter_compile(kvm, &code, &err));
+    struct sock_fprog program = {(unsigned short)(code.len / sizeof(struct sock_filter)),
+                                 (void *)code.data};
+    long *shared =
+        mmap(NULL, sizeof(long), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    check(shared != MAP_FAILED, "mmap: %m");
+
+    pid_t child = fork();
+    if (child == 0) {
+        if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 ||
+            prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) < 0)
+            _exit(1);
+        const long *args = call->args;
+        long result = syscall(call->number, args[0], args[1], args[2], args[3], 0L, 0L);
+        *shared = result < 0 ? -errno : result;
+        /* Not _exit, before which the sanitizers make calls of their own. */
+        syscall(SYS_exit_group, 0L);
+    }
+    assert_int_equal(exit_code_of(child), 0);
+    long result = *shared;
+    munmap(shared, sizeof(long));
+    return result;
+}
+
+static void ways_out_are_closed(void **state)
+{
+    static const struct call calls[] = {
+        CALL(socket, -1),
+        CALL(socketpair, -1),
+        CALL(connect, -1),
+        CALL(fork, 0),
+        CALL(clone, SIGCHLD),
+        CALL(clone, CLONE_THREAD | CLONE_NEWUSER),
+        CALL(clone3, 0),
+        CALL(flock, -1),
+        CALL(fcntl, -1, F_SETLK),
+        CALL(fcntl, -1, F_OFD_SETLK),
+        CALL(fchmod, -1),
+        CALL(fchown, -1),
+        CALL(ptrace, -1),
+        CALL(mount, 0),
+        CALL(unshare, 0),
+        CALL(setns, -1),
+        CALL(chroot, 0),
+        CALL(kill, INT_MAX, 0),
+        CALL(ioctl, -1, TIOCSTI),
+        CALL(prctl, PR_SET_DUMPABLE, -1),
+        CALL(madvise, 0, 0, MADV_REMOVE),
+        CALL(bpf, -1),
+        CALL(io_uring_setup, 0),
+        CALL(open, 0),
+        CALL(openat, -1, 0, O_WRONLY),
+        CALL(unlinkat, -1),
+    };
+    for (int kvm = 0; kvm <= 1; kvm++) {
+        for (EACH(call, calls)) {
+            long result = filtered(kvm, call);
+            check(result == -ENOSYS, "%s gave %ld", call->name, result);
+        }
+    }
+}
+
+static void what_a_vmm_needs_reaches_the_kernel(void **state)
+{
+    static const struct call calls[] = {
+        CALL(read, -1),
+        CALL(fsync, -1),
+        CALL(fcntl, -1, F_GETFL),
+        CALL(ioctl, -1, FIONBIO),
+    };
+    for (EACH(call, calls))
+        check(filtered(false, call) == -EBADF, "%s was filtered", call->name);
+    /* The kernel refuses a thread that shares no signal handlers. */
+    assert_int_equal(filtered(false, &(struct call)CALL(clone, CLONE_THREAD)), -EINVAL);
+}
+
+static void kvm_is_open_only_when_asked_for(void **state)
+{
+    static const struct call run = CALL(ioctl, -1, KVM_RUN);
+    assert_int_equal(filtered(false, &run), -ENOSYS);
+    assert_int_equal(filtered(true, &run), -EBADF);
+}
+
+/* RLIMIT_FSIZE does not bound blocks that lie past a file's end. */
+static void room_cannot_be_taken_past_the_file_size_limit(void **state)
+{
+    static const struct call take = CALL(fallocate, -1, FALLOC_FL_KEEP_SIZE);
+    static const struct call zero = CALL(fallocate, -1, FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE);
+    static const struct call punch =
+        CALL(fallocate, -1, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE);
+    assert_int_equal(filtered(false, &take), -ENOSYS);
+    assert_int_equal(filtered(false, &zero), -ENOSYS);
+    assert_int_equal(filtered(false, &punch), -EBADF);
+}
+
+static long filtered_open(const char *path, int flags)
+{
+    return filtered(false, &(struct call)CALL(openat, AT_FDCWD, (long)path, flags));
+}
+
+static void a_plain_read_write_open_yields_descriptor_0(void **state)
+{
+    assert_int_equal(filtered_open("missing", O_RDWR), 0);
+    assert_int_equal(filtered_open("missing", O_RDWR | O_CLOEXEC), -ENOENT);
+    assert_int_equal(filtered_open("missing", O_RDONLY), -ENOENT);
+    assert_int_equal(filtered_open("missing", O_RDWR | O_CREAT), -ENOSYS);
+    assert_false(file_exists("missing"));
+}
+
+RUN_TESTS(TEST(ways_out_are_closed), TEST(what_a_vmm_needs_reaches_the_kernel),
+          TEST(kvm_is_open_only_when_asked_for),
+          TEST(room_cannot_be_taken_past_the_file_size_limit),
+          TEST_IN_SCRATCH(a_plain_read_write_open_yields_descriptor_0))
