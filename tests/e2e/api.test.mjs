@@ -5,13 +5,12 @@ import { readFileSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { before, describe, it } from 'node:test';
-import { accepted, assertError, sharedHome, until, walk } from './harness.mjs';
+import { before, it } from 'node:test';
+import { accepted, assertError, describeHome, until, walk } from './harness.mjs';
 
 const times = (count, action) => Promise.all(Array.from({ length: count }, action));
 
-describe('the API', () => {
-  const home = sharedHome();
+describeHome('the API', {}, (home) => {
   const create = (body, options) => home.api('POST', '/v3/sandboxes', body, options);
   let box;
   before(async () => {
@@ -25,7 +24,10 @@ describe('the API', () => {
       ...['stop', 'extend-timeout', 'cmd'].map((verb) => ['POST', `${box.path}/${verb}`]),
       ...['kill', 'stdin'].map((verb) => ['POST', `${command.path}/${verb}`]),
       ...[box.path, command.path, `${command.path}/logs`].map((path) => ['GET', path]),
-      ...['/v2/sandboxes', '/v2/sandboxes/box', '/sandlot/v1/status', '/'].map((it) => ['GET', it]),
+      ...['/v2/sandboxes', '/v2/sandboxes/box', '/sandlot/v1/status', '/'].map((path) => [
+        'GET',
+        path,
+      ]),
       ['DELETE', '/v2/sandboxes/box'],
     ];
     const claimsOnly = home.token.replace(/[^.]+$/, '');
@@ -33,7 +35,11 @@ describe('the API', () => {
       for (const token of [null, '', 'wrong', claimsOnly, `${home.token}x`]) {
         assertError(await home.api(method, path, undefined, { token }), 401, 'forbidden');
       }
-      assertError(await home.api(method, `/api${path}`, undefined, { token: null }), 401, 'forbidden');
+      assertError(
+        await home.api(method, `/api${path}`, undefined, { token: null }),
+        401,
+        'forbidden',
+      );
     }
     assert.deepEqual(await home.names(), ['box']);
     assert.equal((await home.call('GET', command.path)).command.exitCode, null);
@@ -112,7 +118,12 @@ describe('the API', () => {
 
   it('accepts chunked bodies and the private keys of the SDKs', async () => {
     const options = { headers: { 'transfer-encoding': 'chunked' } };
-    const reply = await home.api('POST', `${box.path}/cmd?__a=1`, { command: 'true', __b: 1 }, options);
+    const reply = await home.api(
+      'POST',
+      `${box.path}/cmd?__a=1`,
+      { command: 'true', __b: 1 },
+      options,
+    );
     assert.equal(accepted(reply).command.name, 'true');
   });
 
@@ -155,7 +166,10 @@ describe('the API', () => {
     await racing.untilFile('ready');
     const { path, session } = racing;
     const stopped = racing.stop();
-    await until('it stops', async () => (await home.call('GET', path)).session.status !== 'running');
+    await until(
+      'it stops',
+      async () => (await home.call('GET', path)).session.status !== 'running',
+    );
 
     const views = await times(6, () => racing.resume());
     assert.equal(new Set(views.map((view) => view.session.id)).size, 1);
@@ -180,7 +194,9 @@ describe('the API', () => {
   });
 
   function filesWith(content) {
-    const files = walk(home.state).filter(({ path, entry }) => entry.isFile() && !/\.sqfs$/.test(path));
+    const files = walk(home.state).filter(
+      ({ path, entry }) => entry.isFile() && !/\.sqfs$/.test(path),
+    );
     return files.map(({ path }) => path).filter((path) => readFileSync(path).includes(content));
   }
 });

@@ -2,13 +2,16 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { release } from 'node:os';
-import { before, describe, it } from 'node:test';
-import { assertRefused, sharedHome, succeeded } from './harness.mjs';
+import { before, it } from 'node:test';
+import { assertRefused, describeHome, succeeded } from './harness.mjs';
 
-const trapping = (signal) => ['sh', '-c', `trap 'echo caught; exit 7' ${signal}; echo ready; sleep 600`];
+const trapping = (signal) => [
+  'sh',
+  '-c',
+  `trap 'echo caught; exit 7' ${signal}; echo ready; sleep 600`,
+];
 
-describe('sandlot run', () => {
-  const home = sharedHome();
+describeHome('sandlot run', {}, (home) => {
   const run = (argv, options) => home.cli(['run', '--', ...argv], options);
 
   it('prints 42', async () => {
@@ -18,8 +21,8 @@ describe('sandlot run', () => {
 
   it("runs on a kernel that is not the host's", async () => {
     const script = 'uname -r; cat /proc/sys/kernel/random/boot_id';
-    const [guest, ours] = [await run(['sh', '-c', script]), await home.shell(script)].map((it) =>
-      succeeded(it).split('\n'),
+    const [guest, ours] = [await run(['sh', '-c', script]), await home.shell(script)].map(
+      (result) => succeeded(result).split('\n'),
     );
     assert.match(guest[0], /-cloud-amd64$/);
     assert.notEqual(guest[1], ours[1]);
@@ -70,8 +73,7 @@ describe('sandlot run', () => {
   });
 });
 
-describe('sandlot exec', () => {
-  const home = sharedHome();
+describeHome('sandlot exec', {}, (home) => {
   const exec = (args, options) => home.cli(['exec', 'box', ...args], options);
   before(async () => {
     succeeded(await home.cli(['create', '--name', 'box', '-e', 'A=box', '-e', 'B=box']));
@@ -139,12 +141,15 @@ describe('sandlot exec', () => {
     assertRefused(await exec(['--', '/no/such']), 127, /not found: \/no\/such/);
     assertRefused(await exec(['--', '/etc/passwd']), 125, /Permission denied/);
     assertRefused(await exec(['-w', '/nowhere', '--', 'true']), 125, /\/nowhere/);
-    assertRefused(await home.cli(['exec', 'nobody', '--', 'true']), 125, /no sandbox named "nobody"/);
+    assertRefused(
+      await home.cli(['exec', 'nobody', '--', 'true']),
+      125,
+      /no sandbox named "nobody"/,
+    );
   });
 });
 
-describe('sandlot create, ls, stop and rm', () => {
-  const home = sharedHome();
+describeHome('sandlot create, ls, stop and rm', {}, (home) => {
   const listed = async (...flags) =>
     (await home.json('ls', ...flags)).map(({ name, status }) => `${name} ${status}`);
 

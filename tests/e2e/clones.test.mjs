@@ -2,8 +2,16 @@
 import assert from 'node:assert/strict';
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, it } from 'node:test';
-import { isWritable, killAndWait, launch, openFiles, sharedHome, succeeded, until } from './harness.mjs';
+import { it } from 'node:test';
+import {
+  describeHome,
+  isWritable,
+  killAndWait,
+  launch,
+  openFiles,
+  succeeded,
+  until,
+} from './harness.mjs';
 
 const CLOCK_SLACK_MS = 1500;
 
@@ -25,9 +33,7 @@ async function assertStrangers(boxes) {
   assert.equal(new Set(values).size, 4 * boxes.length, values.join('\n'));
 }
 
-describe('clones of a template', () => {
-  const home = sharedHome();
-
+describeHome('clones of a template', {}, (home) => {
   it('share no boot id, machine id or entropy, and know the time', async () => {
     await assertStrangers([await home.create(), await home.create(), await home.create()]);
     const { hits, misses } = await home.pool();
@@ -52,7 +58,9 @@ describe('clones of a template', () => {
     const access = openFiles(vmm).filter(({ path }) => path === memory);
     assert.deepEqual([...new Set(access.map(({ fd }) => isWritable(vmm, fd)))], [false]);
     const maps = readFileSync(`/proc/${vmm}/maps`, 'utf8').split('\n');
-    const sharing = maps.filter((it) => it.endsWith(memory)).map((it) => it.split(' ')[1].at(-1));
+    const sharing = maps
+      .filter((line) => line.endsWith(memory))
+      .map((line) => line.split(' ')[1].at(-1));
     assert.deepEqual([...new Set(sharing)], ['p']);
     assert.equal(statSync(memory).mode & 0o222, 0);
   });
@@ -60,7 +68,7 @@ describe('clones of a template', () => {
   it('leave its bytes as they were', async () => {
     const box = await home.create();
     // tar skips the holes, which are most of the memory file.
-    const script = 'tar --sparse -C "$0" -c memory state | cksum';
+    const script = 'tar --format=gnu --sparse -C "$0" -c memory state | cksum';
     const argv = ['bash', '-o', 'pipefail', '-c', script, box.template()];
     const original = succeeded(await launch(argv).done);
     await box.sudo('echo 3 >/proc/sys/vm/drop_caches; head -c 64M <(yes) >/dev/shm/dirt');
@@ -69,8 +77,7 @@ describe('clones of a template', () => {
   });
 });
 
-describe('the pool', () => {
-  const home = sharedHome({ 'pool-size': undefined });
+describeHome('the pool', { 'pool-size': undefined }, (home) => {
   const fullPool = async () => ({ ...(await home.untilPoolIsFull()), machines: home.machines() });
 
   it('hands out machines that share nothing and know the time, and refills', async () => {
@@ -82,7 +89,7 @@ describe('the pool', () => {
     const boxes = await Promise.all([home.create(), home.create()]);
     await assertStrangers(boxes);
     for (const { session } of boxes) assert.ok(machines.some(({ id }) => id === session.id));
-    assert.deepEqual((await home.untilPoolIsFull()).hits, hits + 2);
+    assert.equal((await home.untilPoolIsFull()).hits, hits + 2);
     assert.equal(home.machines().length, machines.length + 2);
   });
 

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { assertRefused, ownHome, sharedHome, succeeded } from './harness.mjs';
+import { assertRefused, describeHome, ownHome, succeeded } from './harness.mjs';
 
 describe('the daemon', () => {
   it('is started once by verbs that race, and tells of emulation once', async (t) => {
@@ -82,9 +82,7 @@ describe('the daemon', () => {
   });
 });
 
-describe('sandlot env and doctor', () => {
-  const home = sharedHome();
-
+describeHome('sandlot env and doctor', {}, (home) => {
   it("env can be evaluated twice, keeps the user's options, and unsets rival tokens", async () => {
     const env = { NODE_OPTIONS: '--title="it\'s $mine"', VERCEL_AUTH_TOKEN: 'rival' };
     const script = `eval "$(sandlot env)"; eval "$(sandlot env)"

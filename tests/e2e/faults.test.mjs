@@ -1,30 +1,29 @@
 // Each process dies in turn.
 import assert from 'node:assert/strict';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, it } from 'node:test';
+import { it } from 'node:test';
 import {
   assertError,
   assertRefused,
+  describeHome,
   fixture,
   isAlive,
   killAndWait,
   ownHome,
-  sharedHome,
   succeeded,
   until,
 } from './harness.mjs';
 
 const WAITING = ['sh', '-c', 'echo ready; sleep 600'];
 
-describe('a fault', () => {
-  const home = sharedHome();
-
+describeHome('a fault', {}, (home) => {
   it('of the VMM while it boots is reported with its last words', async (t) => {
     const broken = await ownHome(t);
     const qemu = join(broken.dir, 'dying-vmm');
     succeeded(await broken.launch(['gcc', '-o', qemu, fixture('dying-vmm.c')]).done);
-    succeeded(await broken.launch(['chmod', '755', qemu]).done);
+    // The jail runs it under another user id.
+    chmodSync(qemu, 0o755);
     broken.configure({ qemu, engine: 'qemu-emulated' });
 
     const { status, stderr } = await broken.cli(['run', '--', 'true']);
@@ -114,7 +113,11 @@ describe('a fault', () => {
       const session = await box.untilEnded();
       assert.deepEqual([session.status, session.stopReason], [status, stopReason]);
       assert.match(session.stopDetail, detail);
-      assertError(await home.api('GET', `${detached.path}?wait=true`), 410, 'sandbox_stream_closed');
+      assertError(
+        await home.api('GET', `${detached.path}?wait=true`),
+        410,
+        'sandbox_stream_closed',
+      );
       await until('the machine is gone', () => !isAlive(keeper) && !isAlive(vmm));
 
       await box.resume();

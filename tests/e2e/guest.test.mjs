@@ -1,11 +1,10 @@
 // The machine that commands find.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { before, describe, it } from 'node:test';
-import { SLOW, fixture, sharedHome, succeeded, until } from './harness.mjs';
+import { before, it } from 'node:test';
+import { SLOW, describeHome, fixture, succeeded, until } from './harness.mjs';
 
-describe('a guest', () => {
-  const home = sharedHome();
+describeHome('a guest', {}, (home) => {
   let box;
   before(async () => {
     home.env.HOST_SECRET = 'only-for-the-host';
@@ -75,9 +74,9 @@ describe('a guest', () => {
 
   it('loads kernel modules, on request and on demand', async () => {
     const loaded = async () => (await box.sh('cut -d" " -f1 /proc/modules')).split('\n');
-    const builtUp = await loaded();
+    const atFirst = await loaded();
     await box.sudo('modprobe tun; ip link add near type veth peer name far');
-    const added = (await loaded()).filter((name) => !builtUp.includes(name));
+    const added = (await loaded()).filter((name) => !atFirst.includes(name));
     assert.deepEqual(added.sort(), ['tun', 'veth']);
   });
 
@@ -91,6 +90,11 @@ describe('a guest', () => {
 
   it('has a host name that resolves', async () => {
     assert.equal(await box.sh('uname -n'), 'my-box');
+    assert.match(await box.sh('getent ahosts $(uname -n)'), /^127\./);
+  });
+
+  // With AI_ADDRCONFIG, glibc refuses these unless there is an address besides 127.0.0.1.
+  it('resolves its names for programs that ask for IPv4', async () => {
     assert.match(await box.sh('getent ahostsv4 $(uname -n)'), /^127\./);
     assert.match(await box.sh('getent ahostsv4 localhost'), /^127\.0\.0\.1/);
   });
@@ -98,7 +102,7 @@ describe('a guest', () => {
   it('has an interface, and empty disk slots of both kinds', async () => {
     assert.match(await box.sh('ip -o link show eth0'), /[<,]UP[,>]/);
     const slots = await box.sh('for it in /sys/block/vd*; do echo $(<$it/size) $(<$it/ro); done');
-    const count = (line) => slots.split('\n').filter((it) => it === line).length;
+    const count = (line) => slots.split('\n').filter((slot) => slot === line).length;
     assert.deepEqual([count('0 0'), count('0 1')], [4, 4]);
   });
 
@@ -129,12 +133,19 @@ describe('a guest', () => {
     await kept.sudo('echo 2 | tee -a /tmp/log ~ubuntu/log /etc/log');
     await kept.stop();
     await kept.resume();
-    assert.equal(await kept.sh('echo $(cat /tmp/log ~/log /etc/log) $(type -P curl)'), '1 2 1 2 1 2');
+    assert.equal(
+      await kept.sh('echo $(cat /tmp/log ~/log /etc/log) $(type -P curl)'),
+      '1 2 1 2 1 2',
+    );
     assert.equal(await box.sh('test ! -e /tmp/log; type -P curl'), '/usr/bin/curl');
   });
 
   const bombs = [
-    ['a command that forks until it cannot', {}, 'while (defined(my $child = fork)) { $child or sleep }'],
+    [
+      'a command that forks until it cannot',
+      {},
+      'while (defined(my $child = fork)) { $child or sleep }',
+    ],
     ['a fork bomb', SLOW, '1 while defined fork'],
   ];
   for (const [what, options, forks] of bombs) {

@@ -10,7 +10,7 @@ import { request } from 'node:http';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { after, before } from 'node:test';
+import { after, before, describe, it } from 'node:test';
 import { NODE20, NODE22, ROOT } from '../clients/harness.mjs';
 import * as host from './host.mjs';
 
@@ -64,8 +64,9 @@ export function readStream(reply) {
   accepted(reply);
   assert.equal(reply.headers['content-type'], 'application/x-ndjson');
   const records = reply.text.split('\n').filter(Boolean).map(JSON.parse);
-  const of = (stream) => records.filter((it) => it.stream === stream).map((it) => it.data);
-  const { command } = records.findLast((it) => it.command) ?? {};
+  const of = (stream) =>
+    records.filter((record) => record.stream === stream).map((record) => record.data);
+  const { command } = records.findLast((record) => record.command) ?? {};
   const [stdout, stderr] = [of('stdout').join(''), of('stderr').join('')];
   return { status: command?.exitCode ?? undefined, stdout, stderr, error: of('error')[0], command };
 }
@@ -225,7 +226,11 @@ export class Home {
   /** Starts a program in this home's environment, with `sandlot` on its PATH. See `launch`. */
   launch(argv, { env: extra, ...options } = {}) {
     const environment = { ...this.env, ...extra };
-    return host.launch([...this.launcher, ...argv], { cwd: this.dir, env: environment, ...options });
+    return host.launch([...this.launcher, ...argv], {
+      cwd: this.dir,
+      env: environment,
+      ...options,
+    });
   }
 
   spawn(args, options) {
@@ -378,6 +383,7 @@ export class Home {
 
   /** Deletes every sandbox, shuts down, and asserts that nothing is left. */
   async close() {
+    if (!fs.existsSync(this.dir)) return;
     try {
       if (this.daemon() || this.traces().files.length > 0) {
         await this.startDaemon();
@@ -394,15 +400,19 @@ export class Home {
   }
 }
 
-/** In a `describe`: one home, with a running daemon, for all of its tests. */
-export function sharedHome(settings) {
-  const home = new Home(settings);
-  before(async () => {
-    await home.open();
-    await home.startDaemon();
+/** A `describe` whose tests share one home, with a running daemon. */
+export function describeHome(name, settings, define) {
+  describe(name, () => {
+    const home = new Home(settings);
+    before(async () => {
+      await home.open();
+      await home.startDaemon();
+    });
+    define(home);
+    // A test, since Node 22 exits with 0 when only a suite's hook fails.
+    it('leaves nothing behind', () => home.close());
+    after(() => home.close());
   });
-  after(() => home.close());
-  return home;
 }
 
 /** A home for one test. Its daemon is not started. */

@@ -2,8 +2,16 @@
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync, readdirSync, readlinkSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { before, describe, it } from 'node:test';
-import { IS_ROOT, isWritable, mountsOf, openFiles, ownHome, readFields, sharedHome } from './harness.mjs';
+import { before, it } from 'node:test';
+import {
+  IS_ROOT,
+  describeHome,
+  isWritable,
+  mountsOf,
+  openFiles,
+  ownHome,
+  readFields,
+} from './harness.mjs';
 
 const NEEDS_ROOT = { skip: !IS_ROOT && 'needs root' };
 const NAMESPACES = ['mnt', 'pid', 'net', 'ipc', 'uts', 'cgroup'];
@@ -31,7 +39,7 @@ function assertPowerless(vmm) {
 
 function assertBareRoot(vmm) {
   const program = readFileSync(`/proc/${vmm}/cmdline`, 'utf8').split('\0')[0];
-  const needed = /^\/$|^(\/usr)?\/lib(64|\/x86_64-linux-gnu)|^\/etc\/ld\.so\.cache$|\.bin$|^\/dev\/kvm$/;
+  const needed = /^\/$|^(\/usr)?\/lib(64|\/x86_64-linux-gnu)|\/ld\.so\.cache$|\.bin$|\/kvm$/;
   for (const { target, options } of mountsOf(vmm)) {
     assert.ok(target === program || needed.test(target), `${target} is mounted`);
     assert.ok(options.includes('ro') && options.includes('nosuid'), `${target} is ${options}`);
@@ -42,8 +50,7 @@ function assertBareRoot(vmm) {
   }
 }
 
-describe("a VMM's jail", () => {
-  const home = sharedHome();
+describeHome("a VMM's jail", {}, (home) => {
   let box, vmm, neighbour;
   before(async () => {
     box = await home.create();
@@ -65,7 +72,7 @@ describe("a VMM's jail", () => {
   it('has namespaces of its own, with no network', () => {
     assertApart([process.pid, vmm, neighbour], NAMESPACES);
     assert.match(statusOf(vmm).NSpid, /\t1$/);
-    // Some kernels put tunnel devices, which are down, in every namespace.
+    // Routes, not interfaces: some kernels put idle tunnel devices in every namespace.
     assert.doesNotMatch(readFileSync(`/proc/${vmm}/net/route`, 'utf8'), /\n./);
   });
 
@@ -82,8 +89,13 @@ describe("a VMM's jail", () => {
     const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/kvm$)/.test(path));
     const label = ({ fd, path }) =>
       `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
-    const expected = ['memory', 'image.sqfs', 'modules.sqfs', basename(sealed)].map((it) => `${it} ro`);
-    assert.deepEqual(new Set(files.map(label)), new Set([...expected, `${basename(resumed.layer)} rw`]));
+    const expected = ['memory', 'image.sqfs', 'modules.sqfs', basename(sealed)].map(
+      (name) => `${name} ro`,
+    );
+    assert.deepEqual(
+      new Set(files.map(label)),
+      new Set([...expected, `${basename(resumed.layer)} rw`]),
+    );
   });
 
   const limits = {

@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, it } from 'node:test';
-import { SLOW, assertError, isAlive, readFields, sharedHome, until, walk } from './harness.mjs';
+import { it } from 'node:test';
+import { SLOW, assertError, describeHome, isAlive, readFields, until, walk } from './harness.mjs';
 
 const MIB = 2 ** 20;
 const allocated = (path) => statSync(path).blocks * 512;
@@ -16,9 +16,7 @@ async function assertSize(box, vcpus) {
   assert.ok(share > 0.9 && share <= 1, `MemTotal is ${kib} kB`);
 }
 
-describe('CPUs, memory and disk', () => {
-  const home = sharedHome();
-
+describeHome('CPUs, memory and disk', {}, (home) => {
   it('are 2, 4096 MB and 64 GB by default', async () => {
     const box = await home.create();
     await assertSize(box, 2);
@@ -44,18 +42,15 @@ describe('CPUs, memory and disk', () => {
   it('follow the vCPU count, and running out of memory kills only the command', async () => {
     const box = await home.create({ resources: { vcpus: 1 } });
     await assertSize(box, 1);
-    const hog = ['dd', 'if=/dev/zero', 'of=/dev/null', 'bs=1500M', 'count=1000000'];
-    // One block is within what the kernel will promise, but two cannot be had.
-    const { status } = await box.run([...hog, 'conv=swab', 'obs=1500M'], { sudo: true });
-    assert.equal(status, 137);
+    // The kernel promises each of the two buffers, but cannot supply both.
+    const hog = ['dd', 'if=/dev/zero', 'of=/dev/null', 'ibs=1500M', 'obs=1500M'];
+    assert.equal((await box.run(hog, { sudo: true })).status, 137);
     assert.match(await box.sudo('dmesg'), /out of memory: Killed process \d+ \(dd\)/i);
     await box.remove();
   });
 });
 
-describe('the timeout', () => {
-  const home = sharedHome();
-
+describeHome('the timeout', {}, (home) => {
   it('is enforced with the daemon dead, and the files are kept', async () => {
     const box = await home.create({ timeout: 4000 });
     const { keeper, vmm } = box.processes();
@@ -93,10 +88,10 @@ describe('the timeout', () => {
 
   it('ends a guest whose agent is frozen', SLOW, async () => {
     const box = await home.create({ timeout: 4000 });
+    // It freezes on the timeout's SIGTERM, and so never gets to kill or to flush.
     const freeze = `cd /sys/fs/cgroup; mkdir ice; echo 1 >ice/cgroup.procs
-      until [ -e /dev/shm/go ]; do sleep 0.1; done; sleep 0.5; echo 1 >ice/cgroup.freeze`;
+      trap 'echo 1 >ice/cgroup.freeze' TERM; sleep 600`;
     await box.start(['sh', '-c', freeze], { sudo: true });
-    await box.sh('touch /dev/shm/go');
     const { status, stopDetail } = await box.untilEnded();
     assert.equal(status, 'failed');
     assert.match(stopDetail, /did not shut down in time/);
@@ -104,9 +99,7 @@ describe('the timeout', () => {
   });
 });
 
-describe('a small host', () => {
-  const home = sharedHome({ 'disk-size': '64M', 'output-limit': '1M' });
-
+describeHome('a small host', { 'disk-size': '64M', 'output-limit': '1M' }, (home) => {
   async function assertNoRoom(message) {
     const known = [await home.names(), home.traces()];
     const reply = await home.api('POST', '/v3/sandboxes', {});

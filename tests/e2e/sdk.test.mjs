@@ -1,11 +1,9 @@
 // Programs written for Vercel, unchanged, on the published SDKs.
 import assert from 'node:assert/strict';
-import { describe, it } from 'node:test';
-import { SDKS, needs, sharedHome, succeeded } from './harness.mjs';
+import { it } from 'node:test';
+import { SDKS, describeHome, needs, succeeded } from './harness.mjs';
 
-describe("Vercel's SDKs", () => {
-  const home = sharedHome({ 'pool-size': 1 });
-
+describeHome("Vercel's SDKs", { 'pool-size': 1 }, (home) => {
   for (const sdk of SDKS) {
     for (const program of ['hello.mjs', 'hello.cjs']) {
       it(`${sdk.label} runs ${program}`, needs(sdk.node), async () => {
@@ -32,8 +30,9 @@ describe("Vercel's SDKs", () => {
     });
 
     for (const ending of ['stop', 'timeout']) {
-      it(`${sdk.label} resumes after a ${ending}, with files but not memory`, needs(sdk.node), async () => {
-        const result = await home.runSdk(sdk, 'persistence.mjs', `${sdk.package}-${ending}`, ending);
+      it(`${sdk.label} resumes its files after a ${ending}`, needs(sdk.node), async () => {
+        const name = `${sdk.package}-${ending}`;
+        const result = await home.runSdk(sdk, 'persistence.mjs', name, ending);
         assert.equal(succeeded(result), 'home\ntmp');
       });
     }
