@@ -1,7 +1,6 @@
 #include "commands.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
@@ -30,7 +29,7 @@ struct command {
     struct launcher process;
     int64_t deadline;
     size_t credit;
-    struct buf request, input;
+    struct buf input;
     bool input_ends;
     bool exited;
     uint32_t exit_code;
@@ -42,45 +41,22 @@ static struct command *commands;
 static size_t command_count;
 static struct launcher spare;
 
-void commands_prepare(void)
-{
-    if (!spare.pid)
-        launcher_start(&spare);
-}
-
 static int *output_fd(struct command *command, int stream)
 {
     return stream == 0 ? &command->process.stdout_fd : &command->process.stderr_fd;
 }
 
-/* Writes what fits. Returns the count, or -1 if nothing reads the descriptor any more. */
-static ssize_t drain_into(int fd, struct buf *pending)
-{
-    ssize_t n = pending->len > 0 ? write(fd, pending->data, pending->len) : 0;
-    if (n < 0)
-        return errno == EPIPE || errno == ECONNRESET ? -1 : 0;
-    buf_consume(pending, (size_t)n);
-    return n;
-}
-
-static void send_request(struct command *command)
-{
-    if (drain_into(command->process.control_fd, &command->request) < 0 || !command->request.len)
-        buf_free(&command->request);
-}
-
 static void start(const struct frame *frame)
 {
-    struct bytes payload = frame->payload;
-    struct agent_run run;
-    struct error err = {0};
-    if (!agent_run_decode_head(&payload, &run))
-        error_set(&err, 400, "", "malformed command");
-    else if (command_count == COMMANDS_MAX)
+    const struct agent_run *run = NULL;
+    struct error err;
+    if (command_count == COMMANDS_MAX)
         error_set(&err, 400, "", "the sandbox already runs %d commands", COMMANDS_MAX);
     else if (!spare.pid && launcher_start(&spare) < 0)
         error_set(&err, 400, "", "the sandbox cannot start another process: %m");
-    if (err.status) {
+    else if (!(run = launcher_run(&spare, frame->payload)))
+        error_set(&err, 400, "", "malformed command");
+    if (!run) {
         link_send_failure(frame->channel, err.message);
         return;
     }
@@ -90,44 +66,38 @@ static void start(const struct frame *frame)
         .next = commands,
         .channel = frame->channel,
         .process = spare,
-        .deadline = run.timeout_ms ? deadline_in(run.timeout_ms) : NO_DEADLINE,
+        .deadline = run->timeout_ms ? deadline_in(run->timeout_ms) : NO_DEADLINE,
         .credit = AGENT_WINDOW,
     };
     commands = command;
     command_count++;
     spare.pid = 0;
-    frame_append(&command->request, AGENT_RUN, 0, frame->payload);
-    send_request(command);
-    if (!run.attach_stdin)
+    if (!run->attach_stdin)
         fd_drop(&command->process.stdin_fd);
 }
 
-static void read_outcome(struct command *command)
+static void report_start(struct command *command)
 {
-    char failure[1024];
-    ssize_t n = read(command->process.control_fd, failure, sizeof failure);
-    if (n < 0 && errno == EAGAIN)
-        return;
-    fd_drop(&command->process.control_fd);
-    command->phase = n == 0 ? RUNNING : REPORTED;
-    if (n == 0)
-        link_send(AGENT_DONE, command->channel, bytes_of(NULL, 0));
-    else if (n > 0)
-        link_send(AGENT_FAILED, command->channel, bytes_of(failure, (size_t)n));
-    else
-        link_send_failure(command->channel, "the process was killed before it could start");
+    auto_buf failure = {0};
+    bool runs = launcher_outcome(&command->process, &failure);
+    command->phase = runs ? RUNNING : REPORTED;
+    link_send(runs ? AGENT_DONE : AGENT_FAILED, command->channel, buf_bytes(&failure));
 }
 
 static void feed_input(struct command *command)
 {
-    ssize_t n = drain_into(command->process.stdin_fd, &command->input);
-    if (n > 0)
+    struct buf *input = &command->input;
+    ssize_t n = input->len > 0 ? write(command->process.stdin_fd, input->data, input->len) : 0;
+    bool broken = n < 0 && errno == EPIPE;
+    if (n > 0) {
+        buf_consume(input, (size_t)n);
         link_send_number(AGENT_STDIN_TAKEN, command->channel, (uint32_t)n);
-    if (n < 0)
+    }
+    if (broken)
         link_send(AGENT_STDIN_BROKEN, command->channel, bytes_of(NULL, 0));
-    if (n < 0 || (command->input_ends && command->input.len == 0)) {
+    if (broken || (command->input_ends && input->len == 0)) {
         fd_drop(&command->process.stdin_fd);
-        buf_free(&command->input);
+        buf_free(input);
     }
 }
 
@@ -255,20 +225,26 @@ static void forget_finished(void)
         *link = command->next;
         command_count--;
         launcher_free(&command->process);
-        buf_free(&command->request);
         buf_free(&command->input);
         free(command);
     }
 }
 
-size_t commands_watch(struct pollfd *fds, int64_t *deadline)
+void commands_prepare(void)
 {
     forget_finished();
+    /* The newest command comes first. One that runs should not have to share the CPU. */
+    if (!spare.pid && (!commands || commands->phase == REPORTED))
+        launcher_start(&spare);
+}
+
+size_t commands_watch(struct pollfd *fds, int64_t *deadline)
+{
     size_t count = 0;
     for (struct command *command = commands; command; command = command->next) {
         const struct launcher *process = &command->process;
         const struct pollfd wanted[SLOTS] = {
-            [CONTROL] = {process->control_fd, command->request.len ? POLLOUT : POLLIN, 0},
+            [CONTROL] = {process->control_fd, POLLIN, 0},
             [STDIN] = {command->input.len ? process->stdin_fd : -1, POLLOUT, 0},
             [STDOUT] = {wants_output(command, 0) ? process->stdout_fd : -1, POLLIN, 0},
             [STDERR] = {wants_output(command, 1) ? process->stderr_fd : -1, POLLIN, 0},
@@ -291,10 +267,8 @@ static bool is_ready(const struct command *command, const struct pollfd *fds, in
 void commands_serve(const struct pollfd *fds)
 {
     for (struct command *command = commands; command; command = command->next) {
-        if (is_ready(command, fds, CONTROL) && command->request.len)
-            send_request(command);
-        else if (is_ready(command, fds, CONTROL))
-            read_outcome(command);
+        if (is_ready(command, fds, CONTROL))
+            report_start(command);
         if (is_ready(command, fds, STDIN))
             feed_input(command);
         for (int stream = 0; stream < 2; stream++)

@@ -18,5 +18,5 @@ size_t commands_watch(struct pollfd *fds, int64_t *deadline);
 /* Acts on the result. No command may have been added since commands_watch. */
 void commands_serve(const struct pollfd *fds);
 
-/* Forks the next command's launcher, unless it is waiting already. */
+/* What can wait until the keeper has been answered: tidying, and the next launcher. */
 void commands_prepare(void);

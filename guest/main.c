@@ -20,8 +20,6 @@
 
 /* How long killed processes get to go before the workspace is frozen in spite of them. */
 #define KILL_WAIT_MS 3000
-/* The next launcher is forked when the agent has had nothing to do for this long. */
-#define IDLE_MS 1
 
 static enum {
     BARE,
@@ -133,16 +131,16 @@ static _Noreturn void serve(int link_fd, int signal_fd)
     };
     static struct pollfd fds[COMMANDS + COMMANDS_POLL_MAX];
     struct frame_reader link = {.fd = link_fd, .payload_max = FRAME_PAYLOAD_MAX};
-    for (bool idle = true;;) {
+    for (;;) {
         link_flush();
+        if (stage == SERVING)
+            commands_prepare();
         fds[LINK] = (struct pollfd){link_fd, POLLIN, 0};
         fds[SIGNALS] = (struct pollfd){signal_fd, POLLIN, 0};
         int64_t deadline = stage_deadline;
         size_t count = COMMANDS + commands_watch(fds + COMMANDS, &deadline);
-        int ready = poll(fds, count, idle ? deadline_timeout(deadline) : IDLE_MS);
-        if (ready < 0)
+        if (poll(fds, count, deadline_timeout(deadline)) < 0)
             continue;
-        idle = ready == 0;
 
         commands_serve(fds + COMMANDS);
         struct signalfd_siginfo signal;
@@ -152,8 +150,6 @@ static _Noreturn void serve(int link_fd, int signal_fd)
             receive(&link);
         if (stage == TERMINATING || stage == KILLING)
             advance_shutdown();
-        if (idle && stage == SERVING)
-            commands_prepare();
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -84,6 +85,18 @@ static int bring_up(const char *interface, struct error *err)
     return 0;
 }
 
+/* glibc resolves IPv4 names, even localhost, only on a host with an address besides 127.0.0.1. */
+static int add_host_address(struct error *err)
+{
+    struct ifreq request = {.ifr_name = "lo:1"};
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(0x7f000101)}};
+    memcpy(&request.ifr_addr, &address, sizeof address);
+    auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || ioctl(fd, SIOCSIFADDR, &request) < 0)
+        return fail_internal(err, "add 127.0.1.1: %m");
+    return 0;
+}
+
 static int configure_kernel(struct error *err)
 {
     static const char *const settings[][2] = {
@@ -113,7 +126,8 @@ static int configure_kernel(struct error *err)
 
 int system_setup(struct error *err)
 {
-    if (mount_kernel_file_systems(err) < 0 || configure_kernel(err) < 0 || bring_up("lo", err) < 0)
+    if (mount_kernel_file_systems(err) < 0 || configure_kernel(err) < 0 ||
+        bring_up("lo", err) < 0 || add_host_address(err) < 0)
         return -1;
     return bring_up("eth0", err);
 }

@@ -8,7 +8,6 @@
 #include "base/io.h"
 #include "launcher.h"
 #include "wire/agent.h"
-#include "wire/frame.h"
 
 #define NOBODY 65534
 
@@ -28,9 +27,8 @@ static void run_true(void)
     auto_buf request = {0};
     agent_run_encode(&run, &request);
     struct launcher launcher;
-    if (launcher_start(&launcher) < 0)
+    if (launcher_start(&launcher) < 0 || !launcher_run(&launcher, buf_bytes(&request)))
         return;
-    frame_send(launcher.control_fd, AGENT_RUN, 0, buf_bytes(&request), NO_DEADLINE);
     io_wait(launcher.control_fd, POLLIN, NO_DEADLINE);
     io_wait(launcher.stdout_fd, POLLIN, NO_DEADLINE);
     waitpid(launcher.pid, NULL, 0);

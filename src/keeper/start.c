@@ -10,7 +10,7 @@
 
 /* The second run takes paths that the first did not, such as reusing a cgroup. */
 #define REHEARSALS 3
-/* Long enough for the agent to fork its next launcher. */
+/* Long enough for the agent to make its next launcher. */
 #define REST_MS 20
 
 static int create_layer(struct keeper *keeper, const char *blank, struct error *err)

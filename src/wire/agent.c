@@ -27,34 +27,35 @@ static char **take_vector(struct bytes *in)
     uint32_t count;
     if (!bytes_take_u32(in, &count) || count > in->len)
         return NULL;
-    const char **vector = must(calloc((size_t)count + 1, sizeof(char *)));
-    for (uint32_t i = 0; i < count; i++) {
-        if (!bytes_take_text(in, &vector[i])) {
-            free(vector);
+    const char **slots = must(calloc((size_t)count + 2, sizeof(char *)));
+    for (uint32_t i = 1; i <= count; i++) {
+        if (!bytes_take_text(in, &slots[i])) {
+            free(slots);
             return NULL;
         }
     }
-    return (char **)vector;
+    return (char **)slots + 1;
 }
 
-bool agent_run_decode_head(struct bytes *payload, struct agent_run *ret)
+void agent_run_free(struct agent_run *decoded)
 {
-    return bytes_take_u32(payload, &ret->timeout_ms) &&
-           bytes_take_u32(payload, &ret->attach_stdin) && bytes_take_u32(payload, &ret->uid) &&
-           bytes_take_u32(payload, &ret->gid);
+    free(decoded->argv ? decoded->argv - 1 : NULL);
+    free(decoded->env ? decoded->env - 1 : NULL);
+    decoded->argv = decoded->env = NULL;
 }
 
 bool agent_run_decode(struct bytes payload, struct agent_run *ret)
 {
     struct agent_run run;
-    if (!agent_run_decode_head(&payload, &run) || !bytes_take_text(&payload, &run.user) ||
+    if (!bytes_take_u32(&payload, &run.timeout_ms) ||
+        !bytes_take_u32(&payload, &run.attach_stdin) || !bytes_take_u32(&payload, &run.uid) ||
+        !bytes_take_u32(&payload, &run.gid) || !bytes_take_text(&payload, &run.user) ||
         !bytes_take_text(&payload, &run.cwd))
         return false;
     run.argv = take_vector(&payload);
     run.env = take_vector(&payload);
     if (!run.argv || !run.argv[0] || !run.env || payload.len > 0) {
-        free(run.argv);
-        free(run.env);
+        agent_run_free(&run);
         return false;
     }
     *ret = run;

@@ -62,8 +62,6 @@ struct agent_run {
 
 void agent_run_encode(const struct agent_run *run, struct buf *out);
 
-/* The strings stay in `payload`. The caller frees the two vectors. */
+/* The strings stay in `payload`. There is a spare slot before argv[0], for an interpreter. */
 bool agent_run_decode(struct bytes payload, struct agent_run *ret);
-
-/* Reads only the leading numbers. */
-bool agent_run_decode_head(struct bytes *payload, struct agent_run *ret);
+void agent_run_free(struct agent_run *decoded);

@@ -90,8 +90,7 @@ static bool run_decodes(const void *data, size_t len)
     auto_free uint8_t *copy = exact_copy(data, len);
     struct agent_run run = {0};
     bool decoded = agent_run_decode(bytes_of(copy, len), &run);
-    free(run.argv);
-    free(run.env);
+    agent_run_free(&run);
     return decoded;
 }
 
@@ -100,8 +99,7 @@ static void a_run_comes_back_the_same(void **state)
     auto_buf encoded = encode_run((char *[]){"sh", "", "é\n", NULL}, (char *[]){"A=b=c", NULL});
     struct agent_run run;
     check(agent_run_decode(buf_bytes(&encoded), &run), "not decoded");
-    auto_free char **argv = run.argv;
-    auto_free char **env = run.env;
+    char **argv = run.argv, **env = run.env;
     assert_int_equal(run.timeout_ms, UINT32_MAX);
     assert_int_equal(run.attach_stdin, 1);
     assert_int_equal(run.uid, 1000);
@@ -114,6 +112,7 @@ static void a_run_comes_back_the_same(void **state)
     assert_null(argv[3]);
     assert_string_equal(env[0], "A=b=c");
     assert_null(env[1]);
+    agent_run_free(&run);
 }
 
 static void a_run_must_have_its_exact_length(void **state)
