@@ -10,4 +10,4 @@ if [[ ! -f build/build.ninja ]]; then
 elif [[ ${CI:-} && ! $(meson configure build) =~ werror\ +true ]]; then
     quietly meson configure build -Dwerror=true
 fi
-ninja -C build
+ninja -C build sandlot

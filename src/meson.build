@@ -47,7 +47,7 @@ if not llhttp.found()
     include_directories: llhttp_headers,
     link_with: static_library(
       'llhttp', '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c',
-      include_directories: llhttp_headers, c_args: hardening + ['-w'],
+      include_directories: llhttp_headers, c_args: hardening + ['-w', '-DLLHTTP_STRICT_MODE=1'],
     ),
   )
 endif

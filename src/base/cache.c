@@ -76,6 +76,7 @@ void cache_trim(const char *parent, size_t keep)
         return;
     qsort_r(names.items, names.count, sizeof(char *), newest_first, (void *)parent);
     const char *draft = PATH("%s/.draft", parent);
+    dir_remove(draft);
     for (size_t i = keep; i < names.count; i++)
         if (rename(PATH("%s/%s", parent, names.items[i]), draft) == 0)
             dir_remove(draft);

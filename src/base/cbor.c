@@ -83,7 +83,8 @@ static bool take_head(struct bytes *in, unsigned *ret_major, uint64_t *ret_value
     if (*ret_value < ONE_BYTE_FOLLOWS)
         return true;
     uint64_t log_width = *ret_value - ONE_BYTE_FOLLOWS;
-    return log_width <= 3 && bytes_take_uint(in, (size_t)1 << log_width, ret_value);
+    return *ret_major != SIMPLE && log_width <= 3 &&
+           bytes_take_uint(in, (size_t)1 << log_width, ret_value);
 }
 
 bool cbor_take_head(struct bytes *in, enum cbor_major major, uint64_t *ret)

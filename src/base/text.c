@@ -75,7 +75,7 @@ static bool to_quantity(const char *text, const struct unit *units, size_t count
         for (const char *const *name = unit->names; *name; name++) {
             double value = amount * (double)unit->factor;
             if (strcasecmp(end, *name) == 0 && value < 0x1p60) {
-                *ret = (int64_t)value;
+                *ret = (int64_t)(value + 0.5);
                 return true;
             }
         }

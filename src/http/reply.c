@@ -86,7 +86,8 @@ void http_stream_end(struct http_conn *conn)
 void http_continue(struct http_conn *conn)
 {
     const char *expect = http_header(conn, "expect");
-    if (expect && strcasecmp(expect, "100-continue") == 0 && !conn->message_done) {
+    if (expect && strcasecmp(expect, "100-continue") == 0 && speaks_1_1(conn) &&
+        !conn->message_done) {
         buf_add_text(&conn->output, "HTTP/1.1 100 Continue\r\n\r\n");
         http_flush(conn, deadline_in(LINGER_MS));
     }

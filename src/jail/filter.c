@@ -20,7 +20,7 @@ static const int unconditional[] = {
     S(brk), S(mmap), S(munmap), S(mremap), S(mprotect), S(msync), S(membarrier),
     /* Descriptors that it was given. None of these takes a lock or changes a file's mode. */
     S(read), S(readv), S(pread64), S(preadv), S(write), S(writev), S(pwrite64), S(pwritev),
-    S(lseek), S(fallocate), S(ftruncate), S(fsync), S(fdatasync), S(fstat), S(fstatfs),
+    S(lseek), S(ftruncate), S(fsync), S(fdatasync), S(fstat), S(fstatfs),
     S(close), S(dup), S(dup2), S(dup3),
     /* Sockets that it was given. It can make none. */
     S(sendmsg), S(recvmsg), S(sendto), S(recvfrom), S(shutdown),
@@ -47,13 +47,24 @@ static const struct {
     unsigned argument;
     uint64_t value;
 } conditional[] = {
-    {S(fcntl), 1, F_GETFD},         {S(fcntl), 1, F_SETFD},
-    {S(fcntl), 1, F_GETFL},         {S(fcntl), 1, F_SETFL},
-    {S(fcntl), 1, F_DUPFD},         {S(fcntl), 1, F_DUPFD_CLOEXEC},
-    {S(ioctl), 1, FIONBIO},         {S(ioctl), 1, FIONREAD},
-    {S(madvise), 2, MADV_DONTNEED}, {S(madvise), 2, MADV_DONTFORK},
-    {S(madvise), 2, MADV_DONTDUMP}, {S(madvise), 2, MADV_HUGEPAGE},
-    {S(prctl), 0, PR_SET_NAME},     {S(prctl), 0, PR_SET_TIMERSLACK},
+    {S(fcntl), 1, F_GETFD},
+    {S(fcntl), 1, F_SETFD},
+    {S(fcntl), 1, F_GETFL},
+    {S(fcntl), 1, F_SETFL},
+    {S(fcntl), 1, F_DUPFD},
+    {S(fcntl), 1, F_DUPFD_CLOEXEC},
+    /* Other modes could take disk beyond the limit on a file's size. */
+    {S(fallocate), 1, 0},
+    {S(fallocate), 1, FALLOC_FL_ZERO_RANGE},
+    {S(fallocate), 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE},
+    {S(ioctl), 1, FIONBIO},
+    {S(ioctl), 1, FIONREAD},
+    {S(madvise), 2, MADV_DONTNEED},
+    {S(madvise), 2, MADV_DONTFORK},
+    {S(madvise), 2, MADV_DONTDUMP},
+    {S(madvise), 2, MADV_HUGEPAGE},
+    {S(prctl), 0, PR_SET_NAME},
+    {S(prctl), 0, PR_SET_TIMERSLACK},
     {S(prlimit64), 0, 0},
 };
 
