@@ -1,7 +1,6 @@
 // Machines that start from one memory template, with and without the pool.
 import assert from 'node:assert/strict';
 import { readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
 import { it } from 'node:test';
 import {
   describeHome,
@@ -33,6 +32,17 @@ async function assertStrangers(boxes) {
   assert.equal(new Set(values).size, 4 * boxes.length, values.join('\n'));
 }
 
+function assertCannotWriteTemplate(box) {
+  const { vmm } = box.processes();
+  const [template, memory] = [box.template(), box.memoryFile()];
+  const access = openFiles(vmm).filter(({ path }) => path.startsWith(template));
+  assert.deepEqual([...new Set(access.map(({ fd }) => isWritable(vmm, fd)))], [false]);
+  const maps = readFileSync(`/proc/${vmm}/maps`, 'utf8').split('\n');
+  const modes = maps.filter((line) => line.endsWith(memory)).map((line) => line.split(' ')[1]);
+  assert.deepEqual([...new Set(modes.map((mode) => mode.at(-1)))], ['p']);
+  assert.equal(statSync(memory).mode & 0o222, 0);
+}
+
 describeHome('clones of a template', {}, (home) => {
   it('share no boot id, machine id or entropy, and know the time', async () => {
     await assertStrangers([await home.create(), await home.create(), await home.create()]);
@@ -40,38 +50,37 @@ describeHome('clones of a template', {}, (home) => {
     assert.deepEqual({ hits, misses }, { hits: 0, misses: 3 });
   });
 
-  it('keep the machine id on resume, but get a new boot id', async () => {
+  it('keep the machine id on each resume, and nothing else', async () => {
     const box = await home.create();
-    const first = await identify(box);
-    await box.stop();
-    await box.resume();
-    const second = await identify(box);
-    assert.equal(second.machineId, first.machineId);
-    assert.notEqual(second.bootId, first.bootId);
-    assert.notDeepEqual(second.random, first.random);
+    const lives = [await identify(box)];
+    while (lives.length < 3) {
+      await box.stop();
+      await box.resume();
+      lives.push(await identify(box));
+    }
+    assert.equal(new Set(lives.map(({ machineId }) => machineId)).size, 1);
+    assert.equal(new Set(lives.flatMap(({ bootId, random }) => [bootId, ...random])).size, 9);
   });
 
-  it('have it open read-only, and mapped privately', async () => {
+  it('have it open read-only, and mapped privately, when new and when resumed', async () => {
     const box = await home.create();
-    const { vmm } = box.processes();
-    const memory = join(box.template(), 'memory');
-    const access = openFiles(vmm).filter(({ path }) => path === memory);
-    assert.deepEqual([...new Set(access.map(({ fd }) => isWritable(vmm, fd)))], [false]);
-    const maps = readFileSync(`/proc/${vmm}/maps`, 'utf8').split('\n');
-    const sharing = maps
-      .filter((line) => line.endsWith(memory))
-      .map((line) => line.split(' ')[1].at(-1));
-    assert.deepEqual([...new Set(sharing)], ['p']);
-    assert.equal(statSync(memory).mode & 0o222, 0);
+    assertCannotWriteTemplate(box);
+    await box.stop();
+    await box.resume();
+    assertCannotWriteTemplate(box);
   });
 
   it('leave its bytes as they were', async () => {
     const box = await home.create();
-    // tar skips the holes, which are most of the memory file.
-    const script = 'tar --format=gnu --sparse -C "$0" -c memory state | cksum';
+    // tar skips the holes, which are most of the memory files.
+    const script = 'cd "$0" && tar --format=gnu --sparse -c * | cksum';
     const argv = ['bash', '-o', 'pipefail', '-c', script, box.template()];
     const original = succeeded(await launch(argv).done);
-    await box.sudo('echo 3 >/proc/sys/vm/drop_caches; head -c 64M <(yes) >/dev/shm/dirt');
+    const scribble = 'echo 3 >/proc/sys/vm/drop_caches; head -c 32M <(yes) >/dirt; sync';
+    await box.sudo(scribble);
+    await box.stop();
+    await box.resume();
+    await box.sudo(scribble);
     await box.stop();
     assert.equal(succeeded(await launch(argv).done), original);
   });

@@ -34,7 +34,8 @@ describeHome('a fault', {}, (home) => {
 
   it('of the VMM while it restores is reported with its last words', async (t) => {
     const broken = await ownHome(t);
-    const state = join(await broken.useOwnCache((await home.create()).template()), 'state');
+    const template = await broken.useOwnCache((await home.create()).template());
+    const state = join(template, 'blank.state');
     const damaged = readFileSync(state).fill(0, 0, 4);
     rmSync(state);
     writeFileSync(state, damaged);

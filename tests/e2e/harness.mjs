@@ -111,10 +111,13 @@ class Box {
     return this.home.machines().find(({ id }) => id === this.session.id);
   }
 
-  /** The cache folder that this machine's memory comes from. */
+  /** The file in the cache that this machine's memory comes from. */
+  memoryFile() {
+    return host.openFiles(this.processes().vmm).find(({ path }) => path.endsWith('.memory')).path;
+  }
+
   template() {
-    const files = host.openFiles(this.processes().vmm);
-    return dirname(files.find(({ path }) => basename(path) === 'memory').path);
+    return dirname(this.memoryFile());
   }
 
   async run([command, ...args], options) {

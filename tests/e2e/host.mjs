@@ -31,7 +31,7 @@ export function launch([file, ...args], { input, stdin = 'ignore', ...options } 
   const chunks = { stdout: [], stderr: [] };
   const read = (stream) => Buffer.concat(chunks[stream]);
   for (const stream of Object.keys(chunks))
-    child[stream].on('data', (it) => chunks[stream].push(it));
+    child[stream].on('data', (chunk) => chunks[stream].push(chunk));
   // A program need not read all of its input.
   child.stdin?.on('error', () => {});
   if (input !== undefined) child.stdin.end(input);

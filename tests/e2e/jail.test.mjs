@@ -89,7 +89,7 @@ describeHome("a VMM's jail", {}, (home) => {
     const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/kvm$)/.test(path));
     const label = ({ fd, path }) =>
       `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
-    const expected = ['memory', 'image.sqfs', 'modules.sqfs', basename(sealed)].map(
+    const expected = ['bare.memory', 'image.sqfs', 'modules.sqfs', basename(sealed)].map(
       (name) => `${name} ro`,
     );
     assert.deepEqual(
