@@ -6,7 +6,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { before, it } from 'node:test';
-import { accepted, assertError, describeHome, until, walk } from './harness.mjs';
+import { IDLE, accepted, assertError, describeHome, until, walk } from './harness.mjs';
 
 const times = (count, action) => Promise.all(Array.from({ length: count }, action));
 
@@ -146,7 +146,7 @@ describeHome('the API', {}, (home) => {
 
   it('answers repeated stops alike, and 410 to what follows', async () => {
     const ending = await home.create();
-    const command = await ending.start(['sh', '-c', 'echo said; touch ready; sleep 600']);
+    const command = await ending.start(['sh', '-c', 'echo said; touch ready; exec sleep 600']);
     await ending.untilFile('ready');
     const [first, ...others] = [...(await times(3, () => ending.stop())), await ending.stop()];
     assert.deepEqual([first.session.status, first.session.stopReason], ['stopped', 'requested']);
@@ -161,7 +161,7 @@ describeHome('the API', {}, (home) => {
 
   it('merges racing resumes, which wait for a stop in progress', async () => {
     const racing = await home.create();
-    const linger = 'trap "sleep 2; echo last >file; exit" TERM; touch ready; sleep 600';
+    const linger = `trap 'sleep 2; echo last >file; exit' TERM; touch ready; ${IDLE}`;
     await racing.start(['sh', '-c', linger]);
     await racing.untilFile('ready');
     const { path, session } = racing;

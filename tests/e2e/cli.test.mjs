@@ -3,12 +3,12 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { release } from 'node:os';
 import { before, it } from 'node:test';
-import { assertRefused, describeHome, succeeded } from './harness.mjs';
+import { IDLE, assertRefused, describeHome, succeeded } from './harness.mjs';
 
 const trapping = (signal) => [
   'sh',
   '-c',
-  `trap 'echo caught; exit 7' ${signal}; echo ready; sleep 600`,
+  `trap 'echo caught; exit 7' ${signal}; echo ready; ${IDLE}`,
 ];
 
 describeHome('sandlot run', {}, (home) => {
@@ -47,7 +47,7 @@ describeHome('sandlot run', {}, (home) => {
     const empty = home.traces();
     assert.equal(succeeded(await run(['sh', '-c', 'echo kept >file; cat file'])), 'kept');
     assertRefused(await run(['no-such-program']), 127, /not found: no-such-program/);
-    const { child, says, done } = home.spawn(['run', '--', 'sh', '-c', 'echo ready; sleep 600']);
+    const { child, says, done } = home.spawn(['run', '--', 'sh', '-c', `echo ready; ${IDLE}`]);
     await says(/ready/);
     assert.notDeepEqual(home.traces(), empty);
     child.kill('SIGINT');

@@ -34,6 +34,10 @@ export const SDKS = [
   { label: 'SDK 3', package: 'sandbox3', node: NODE20 },
 ];
 
+// Ends a script that traps a signal. A shell defers its trap for as long as a child runs, and a
+// child that is just starting can miss the signal.
+export const IDLE = 'while :; do sleep 0.1; done';
+
 export const fixture = (name) => join(ROOT, 'tests/e2e/fixtures', name);
 
 /** Asserts that an API reply is an error of the documented shape. */

@@ -3,7 +3,16 @@ import assert from 'node:assert/strict';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
-import { SLOW, assertError, describeHome, isAlive, readFields, until, walk } from './harness.mjs';
+import {
+  IDLE,
+  SLOW,
+  assertError,
+  describeHome,
+  isAlive,
+  readFields,
+  until,
+  walk,
+} from './harness.mjs';
 
 const MIB = 2 ** 20;
 const allocated = (path) => statSync(path).blocks * 512;
@@ -90,7 +99,7 @@ describeHome('the timeout', {}, (home) => {
     const box = await home.create({ timeout: 4000 });
     // It freezes on the timeout's SIGTERM, and so never gets to kill or to flush.
     const freeze = `cd /sys/fs/cgroup; mkdir ice; echo 1 >ice/cgroup.procs
-      trap 'echo 1 >ice/cgroup.freeze' TERM; sleep 600`;
+      trap 'echo 1 >ice/cgroup.freeze' TERM; ${IDLE}`;
     await box.start(['sh', '-c', freeze], { sudo: true });
     const { status, stopDetail } = await box.untilEnded();
     assert.equal(status, 'failed');
