@@ -3,8 +3,8 @@ library_sources = files(
   'base/buf.c', 'base/cache.c', 'base/cbor.c', 'base/crypto.c', 'base/encoding.c', 'base/error.c',
   'base/file.c', 'base/io.c', 'base/json.c', 'base/log.c', 'base/process.c', 'base/text.c',
   'base/thread.c',
-  'wire/agent.c', 'wire/frame.c',
-  'http/conn.c', 'http/reply.c', 'http/tcp.c',
+  'wire/agent.c', 'wire/frame.c', 'wire/tar.c',
+  'http/conn.c', 'http/reply.c', 'http/request.c', 'http/tcp.c', 'http/tls.c', 'http/websocket.c',
   'config/home.c', 'config/keyfile.c', 'config/settings.c',
   'jail/cgroup.c', 'jail/filter.c', 'jail/jail.c',
   'disk/qcow2.c', 'disk/workspace.c',
@@ -55,8 +55,10 @@ endif
 libraries = [
   llhttp,
   dependency('jansson', version: '>= 2.13'),
-  dependency('libcrypto', version: '>= 3.0'),
+  dependency('openssl', version: '>= 3.0'),
   dependency('libseccomp'),
   dependency('sqlite3'),
   dependency('threads'),
+  dependency('zlib'),
+  cc.find_library('wslay', has_headers: 'wslay/wslay.h'),
 ]

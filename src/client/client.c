@@ -48,10 +48,7 @@ static int ensure_connection(struct client *client, struct error *err)
         monotonic_ms() - client->last_used < REUSE_MS)
         return 0;
     client_close(client);
-    struct tcp_address address;
-    int fd = tcp_resolve(authority(client), &address, err) < 0
-                 ? -1
-                 : tcp_connect(&address, deadline_in(CONNECT_MS), err);
+    int fd = tcp_dial(authority(client), deadline_in(CONNECT_MS), err);
     if (fd < 0)
         return -1;
     client->conn = http_conn_new(fd, HTTP_RESPONSE);

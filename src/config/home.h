@@ -15,6 +15,10 @@ int home_create(const struct home *home, struct error *err);
 
 #define HOME_CONFIG(home) PATH("%s/sandlot.conf", (home)->state)
 #define HOME_TOKEN(home) PATH("%s/token", (home)->state)
+#define HOME_ADMIN_TOKEN(home) PATH("%s/admin-token", (home)->state)
+#define HOME_AUDIT_LOG(home) PATH("%s/audit.log", (home)->state)
+/* In the home: the API in plain HTTP, for the local CLI. It needs a token too. */
+#define HOME_SOCKET_NAME "api.sock"
 #define HOME_LOG(home) PATH("%s/daemon.log", (home)->state)
 #define HOME_SESSIONS(home) PATH("%s/sessions", (home)->state)
 #define HOME_SESSION(home, id) PATH("%s/sessions/%s", (home)->state, id)

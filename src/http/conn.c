@@ -1,9 +1,12 @@
 #include "http/conn.h"
 
+#include <poll.h>
 #include <strings.h>
+#include <sys/socket.h>
 
 #include "base/io.h"
 #include "base/text.h"
+#include "http/tls.h"
 
 #define READ_SIZE (64 * KIB)
 
@@ -102,6 +105,7 @@ void http_conn_free(struct http_conn **pointer)
     struct http_conn *conn = TAKE(*pointer);
     if (!conn)
         return;
+    tls_close(&conn->tls);
     fd_drop(&conn->fd);
     struct buf *buffers[] = {&conn->input, &conn->output, &conn->target, &conn->headers,
                              &conn->body};
@@ -110,9 +114,28 @@ void http_conn_free(struct http_conn **pointer)
     free(conn);
 }
 
+ssize_t http_receive(struct http_conn *conn, void *into, size_t len, short *ret_events)
+{
+    *ret_events = POLLIN;
+    return conn->tls ? tls_read(conn->tls, into, len, ret_events) : read(conn->fd, into, len);
+}
+
+ssize_t http_transmit(struct http_conn *conn, const void *data, size_t len, short *ret_events)
+{
+    *ret_events = POLLOUT;
+    return conn->tls ? tls_write(conn->tls, data, len, ret_events)
+                     : send(conn->fd, data, len, MSG_NOSIGNAL);
+}
+
 static int fill(struct http_conn *conn, int64_t deadline, struct error *err)
 {
-    ssize_t n = io_read_some(conn->fd, &conn->input, READ_SIZE, deadline);
+    char *room = buf_reserve(&conn->input, READ_SIZE);
+    short events;
+    ssize_t n;
+    while ((n = http_receive(conn, room, READ_SIZE, &events)) < 0 && errno == EAGAIN &&
+           io_wait(conn->fd, events, deadline) == 0)
+        continue;
+    buf_grew(&conn->input, (size_t)MAX(n, 0));
     if (n < 0 && errno == ETIMEDOUT)
         return fail(err, 408, "request_timeout", "the message did not arrive in time");
     return n > 0 ? 0 : fail(err, 400, "connection_closed", "the connection closed too early");
@@ -205,9 +228,15 @@ int http_read_body(struct http_conn *conn, size_t max, int64_t deadline, struct 
 
 int http_flush(struct http_conn *conn, int64_t deadline)
 {
-    int result = io_write_all(conn->fd, buf_bytes(&conn->output), deadline);
+    struct bytes rest = buf_bytes(&conn->output), sent;
+    for (short events; rest.len > 0;) {
+        ssize_t n = http_transmit(conn, rest.at, rest.len, &events);
+        if (n >= 0)
+            bytes_take(&rest, (size_t)n, &sent);
+        else if (errno != EAGAIN || io_wait(conn->fd, events, deadline) < 0)
+            break;
+    }
     buf_clear(&conn->output);
-    if (result < 0)
-        conn->keep_alive = false;
-    return result;
+    conn->keep_alive &= rest.len == 0;
+    return rest.len == 0 ? 0 : -1;
 }

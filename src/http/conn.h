@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llhttp.h>
+#include <openssl/types.h>
 
 #include "base/buf.h"
 #include "base/error.h"
@@ -10,6 +11,7 @@
 
 struct http_conn {
     int fd;
+    SSL *tls; /* NULL for plain HTTP */
     llhttp_t parser;
     struct buf input;
     struct buf output; /* goes out on http_flush */
@@ -43,3 +45,7 @@ int http_read_more(struct http_conn *conn, int64_t deadline, struct error *err);
 int http_read_body(struct http_conn *conn, size_t max, int64_t deadline, struct error *err);
 
 int http_flush(struct http_conn *conn, int64_t deadline);
+
+/* As read and write on a non-blocking socket. After EAGAIN, `ret_events` is what to wait for. */
+ssize_t http_receive(struct http_conn *conn, void *into, size_t len, short *ret_events);
+ssize_t http_transmit(struct http_conn *conn, const void *data, size_t len, short *ret_events);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
+#include "http/tls.h"
 
 #define LINGER_MS 2000
 
@@ -95,6 +96,7 @@ void http_continue(struct http_conn *conn)
 
 void http_linger(struct http_conn *conn)
 {
+    tls_close(&conn->tls);
     shutdown(conn->fd, SHUT_WR);
     int64_t deadline = deadline_in(LINGER_MS);
     do

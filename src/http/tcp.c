@@ -11,7 +11,7 @@
 
 #define STREAM_FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
 
-int tcp_resolve(const char *text, struct tcp_address *ret, struct error *err)
+static int look_up(const char *text, struct addrinfo **ret, struct error *err)
 {
     auto_free char *copy = must(strdup(text));
     char *host = copy, *colon = strrchr(copy, ':');
@@ -23,13 +23,24 @@ int tcp_resolve(const char *text, struct tcp_address *ret, struct error *err)
         host++;
         colon[-1] = '\0';
     }
-    struct addrinfo *found;
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int cause = getaddrinfo(host, colon + 1, &hints, &found);
-    if (cause != 0)
-        return fail_input(err, "cannot resolve %s: %s", host, gai_strerror(cause));
-    ret->len = found->ai_addrlen;
-    memcpy(&ret->storage, found->ai_addr, found->ai_addrlen);
+    int cause = getaddrinfo(host, colon + 1, &hints, ret);
+    return cause == 0 ? 0 : fail_input(err, "cannot resolve %s: %s", host, gai_strerror(cause));
+}
+
+static struct tcp_address address_of(const struct addrinfo *found)
+{
+    struct tcp_address address = {.len = found->ai_addrlen};
+    memcpy(&address.storage, found->ai_addr, found->ai_addrlen);
+    return address;
+}
+
+int tcp_resolve(const char *text, struct tcp_address *ret, struct error *err)
+{
+    struct addrinfo *found;
+    if (look_up(text, &found, err) < 0)
+        return -1;
+    *ret = address_of(found);
     freeaddrinfo(found);
     return 0;
 }
@@ -81,7 +92,7 @@ int tcp_accept(int listener)
     return accept4(listener, NULL, NULL, STREAM_FLAGS);
 }
 
-int tcp_connect(const struct tcp_address *address, int64_t deadline, struct error *err)
+static int connect_to(const struct tcp_address *address, int64_t deadline, struct error *err)
 {
     auto_fd fd = socket(address->storage.ss_family, SOCK_STREAM | STREAM_FLAGS, 0);
     int cause = 0;
@@ -97,4 +108,18 @@ int tcp_connect(const struct tcp_address *address, int64_t deadline, struct erro
     }
     enable(fd, IPPROTO_TCP, TCP_NODELAY);
     return fd_take(&fd);
+}
+
+int tcp_dial(const char *text, int64_t deadline, struct error *err)
+{
+    struct addrinfo *found;
+    if (look_up(text, &found, err) < 0)
+        return -1;
+    int fd = -1;
+    for (const struct addrinfo *it = found; it && fd < 0; it = it->ai_next) {
+        struct tcp_address address = address_of(it);
+        fd = connect_to(&address, deadline, err);
+    }
+    freeaddrinfo(found);
+    return fd;
 }

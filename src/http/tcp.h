@@ -22,4 +22,5 @@ int tcp_listen(const struct tcp_address *address, char ret_bound[TCP_ADDRESS_SIZ
 /* Returns -1 with errno. */
 int tcp_accept(int listener);
 
-int tcp_connect(const struct tcp_address *address, int64_t deadline, struct error *err);
+/* Tries each address of the host in turn. */
+int tcp_dial(const char *text, int64_t deadline, struct error *err);

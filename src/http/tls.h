@@ -1,0 +1,22 @@
+/* TLS 1.2 and later on non-blocking sockets. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+
+/* PEM files. The certificate's file may hold its chain. */
+SSL_CTX *tls_server_context(const char *certificate, const char *key, struct error *err);
+
+SSL *tls_accept(SSL_CTX *context, int fd, int64_t deadline);
+
+/* Verifies the peer as `host`, against `ca_file` or, if that is empty, the system's trust. */
+SSL *tls_connect(int fd, const char *host, const char *ca_file, int64_t deadline,
+                 struct error *err);
+
+/* As read and write are, with EAGAIN. `ret_events` then says what to wait for. */
+ssize_t tls_read(SSL *tls, void *into, size_t len, short *ret_events);
+ssize_t tls_write(SSL *tls, const void *data, size_t len, short *ret_events);
+
+void tls_close(SSL **tls);
