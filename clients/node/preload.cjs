@@ -8,8 +8,12 @@
 const Module = require('node:module');
 const { Socket } = require('node:net');
 
-const VERCEL_HOST = /^(?:api\.|oidc\.)?vercel\.com\.?$/i;
+const VERCEL_HOST = /(?:^|\.)vercel\.(?:com|run)\.?$/i;
+const API_HOST = /^(?:api\.)?vercel\.com\.?$/i;
 const SANDBOX_ROUTE = /^(?:\/api)?(\/v\d+\/(?:sandboxes|drives)(?:\/.*)?)$/;
+
+// Until then, a request for /health is the program's own.
+let terminalRequested = false;
 
 /** @typedef {(input: unknown, ...rest: unknown[]) => Promise<unknown>} Fetch */
 
@@ -45,13 +49,24 @@ function serverBase() {
  */
 function reroute(url) {
   const route = SANDBOX_ROUTE.exec(url.pathname);
-  if (!route || url.hostname.startsWith('oidc.')) {
+  if (!route || !API_HOST.test(url.hostname)) {
     throw refusal(
       `refused a request to ${url.origin}${url.pathname}, which is not part of the Sandbox API. ` +
         'If the SDK was looking for a token, run eval "$(sandlot env)" again',
     );
   }
-  return serverBase() + route[1] + url.search;
+  const target = serverBase() + route[1] + url.search;
+  terminalRequested ||= url.pathname.endsWith('/interactive');
+  return target;
+}
+
+/**
+ * Before it opens a terminal, the CLI probes the server's host on port 443, whatever its real port.
+ * @param {URL} url
+ */
+function isTerminalProbe(url) {
+  if (!terminalRequested) return false;
+  return url.href === `https://${parseUrl(process.env.SANDLOT_URL)?.hostname}/health`;
 }
 
 /**
@@ -65,11 +80,13 @@ function isRequest(input) {
 
 /**
  * @param {unknown} input fetch's first argument
- * @returns {unknown} the same value, unless it is for Vercel
+ * @returns {unknown} the same value, unless it has to go to Sandlot
  */
 function rerouteInput(input) {
   const url = parseUrl(isRequest(input) ? input.url : input);
-  if (!url || !VERCEL_HOST.test(url.hostname)) return input;
+  if (!url) return input;
+  if (isTerminalProbe(url)) return `${serverBase()}/health`;
+  if (!VERCEL_HOST.test(url.hostname)) return input;
   if (!isRequest(input)) return reroute(url);
   return Reflect.construct(input.constructor, [reroute(url), input]);
 }
@@ -131,7 +148,7 @@ function guardSockets() {
     }
     const error = refusal(
       `refused a connection to ${host}. If the Sandbox SDK is bundled into this program, ` +
-        'mark it as external so that its calls can go to SANDLOT_URL',
+        'pass it to install() of the sandlot package, or mark it as external',
     );
     // Fail as a lookup would: later, with writes held back until then.
     setImmediate(() => this.destroy(error));
