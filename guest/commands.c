@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "launcher.h"
 #include "link.h"
+#include "terminal.h"
 
 enum phase {
     STARTING, /* the launcher has not yet run the program */
@@ -14,9 +15,10 @@ enum phase {
     REPORTED, /* the keeper has the outcome; children may still hold the pipes */
 };
 
-enum {
-    CONTROL,
-    STDIN,
+#define TREE_WAIT_MS 2000
+#define TREE_POLL_MS 5
+
+enum { CONTROL, STDIN,
     STDOUT,
     STDERR,
     SLOTS
@@ -31,6 +33,8 @@ struct command {
     size_t credit;
     struct buf input;
     bool input_ends;
+ bool terminal;
+ int64_t tree_deadline; /* after a kill, how long to wait for the rest of the tree */
     bool exited;
     uint32_t exit_code;
     size_t owed[2]; /* what stdout and stderr held at the exit, and is not yet sent */
@@ -55,7 +59,7 @@ static void start(const struct frame *frame)
     else if (!spare.pid && launcher_start(&spare) < 0)
         error_set(&err, 400, "", "the sandbox cannot start another process: %m");
     else if (!(run = launcher_run(&spare, frame->payload)))
-        error_set(&err, 400, "", "malformed command");
+        error_set(&err, 400, "", "cannot start the command: %m");
     if (!run) {
         link_send_failure(frame->channel, err.message);
         return;
@@ -68,6 +72,7 @@ static void start(const struct frame *frame)
         .process = spare,
         .deadline = run->timeout_ms ? deadline_in(run->timeout_ms) : NO_DEADLINE,
         .credit = AGENT_WINDOW,
+ .terminal = run->terminal_size != 0,
     };
     commands = command;
     command_count++;
@@ -88,7 +93,7 @@ static void feed_input(struct command *command)
 {
     struct buf *input = &command->input;
     ssize_t n = input->len > 0 ? write(command->process.stdin_fd, input->data, input->len) : 0;
-    bool broken = n < 0 && errno == EPIPE;
+    bool broken = n < 0 && (errno == EPIPE || errno == EIO);
     if (n > 0) {
         buf_consume(input, (size_t)n);
         link_send_number(AGENT_STDIN_TAKEN, command->channel, (uint32_t)n);
@@ -128,10 +133,27 @@ static void forward_output(struct command *command, int stream)
     }
 }
 
+static void hang_up(struct command *command)
+{
+    fd_drop(&command->process.stdin_fd);
+    for (int stream = 0; stream < 2; stream++) {
+        fd_drop(output_fd(command, stream));
+        command->owed[stream] = 0;
+    }
+}
+
 static void report_exit_when_due(struct command *command)
 {
     if (command->phase != RUNNING || !command->exited || command->owed[0] || command->owed[1])
         return;
+    /* Whoever killed it expects its ports and files to be free. */
+    if (command->process.group->killed && monotonic_ms() < command->tree_deadline &&
+        group_is_populated(command->process.group)) {
+        command->deadline = deadline_in(TREE_POLL_MS);
+        return;
+    }
+    if (command->terminal)
+        hang_up(command);
     link_send_number(AGENT_EXITED, command->channel, command->exit_code);
     command->phase = REPORTED;
     fd_drop(&command->process.stdin_fd);
@@ -179,6 +201,11 @@ void commands_receive(const struct frame *frame)
         send_signal(command, (int)number);
     } else if (frame->type == AGENT_CREDIT && bytes_take_u32(&payload, &number)) {
         command->credit += number;
+    } else if (frame->type == AGENT_RESIZE && bytes_take_u32(&payload, &number)) {
+        terminal_resize(command->process.stdout_fd, number);
+    } else if (frame->type == AGENT_HANG_UP) {
+        hang_up(command);
+        report_exit_when_due(command);
     } else if (command->process.stdin_fd >= 0) {
         buf_add(&command->input, payload.at, payload.len);
         command->input_ends = frame->type == AGENT_STDIN_CLOSE;
@@ -199,12 +226,16 @@ void commands_reaped(pid_t pid, int status)
     command->exited = true;
     command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     command->deadline = NO_DEADLINE;
-    for (int stream = 0; stream < 2; stream++) {
+ command->tree_deadline = deadline_in(TREE_WAIT_MS);
+ for (int stream = 0; stream < 2; stream++) {
         int held = 0;
         if (*output_fd(command, stream) >= 0)
             ioctl(*output_fd(command, stream), FIONREAD, &held);
         command->owed[stream] = (size_t)held;
-    }
+ }
+ /* A terminal does not tell all that it holds, so it is read until it has no more. */
+ if (command->terminal && command->process.stdout_fd >= 0)
+ command->owed[0] = AGENT_WINDOW;
     report_exit_when_due(command);
 }
 
@@ -238,6 +269,11 @@ void commands_prepare(void)
         launcher_start(&spare);
 }
 
+static bool is_draining(const struct command *command)
+{
+ return command->terminal && command->exited && command->owed[0] > 0 && wants_output(command, 0);
+}
+
 size_t commands_watch(struct pollfd *fds, int64_t *deadline)
 {
     size_t count = 0;
@@ -254,7 +290,7 @@ size_t commands_watch(struct pollfd *fds, int64_t *deadline)
             if (wanted[slot].fd >= 0)
                 fds[count++] = wanted[slot];
         }
-        *deadline = MIN(*deadline, command->deadline);
+        *deadline = MIN(*deadline, is_draining(command) ? 0 : command->deadline);
     }
     return count;
 }
@@ -273,7 +309,9 @@ void commands_serve(const struct pollfd *fds)
             feed_input(command);
         for (int stream = 0; stream < 2; stream++)
             if (is_ready(command, fds, STDOUT + stream) && wants_output(command, stream))
-                forward_output(command, stream);
+ forward_output(command, stream);
+ if (is_draining(command))
+ forward_output(command, 0);
         if (command->deadline != NO_DEADLINE && monotonic_ms() >= command->deadline) {
             command->deadline = NO_DEADLINE;
             send_signal(command, SIGKILL);

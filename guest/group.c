@@ -87,6 +87,11 @@ static int is_populated(const struct command_group *group)
     return events[sizeof events - 1] != '0';
 }
 
+bool group_is_populated(const struct command_group *group)
+{
+ return is_populated(group) > 0;
+}
+
 struct command_group *group_acquire(void)
 {
     for (struct command_group **link = &released; *link;) {

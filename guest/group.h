@@ -20,4 +20,6 @@ struct command_group *group_acquire(void);
 /* The group is used again once the last of its processes has ended. */
 void group_release(struct command_group *group);
 
+bool group_is_populated(const struct command_group *group);
+
 void group_signal(struct command_group *group, int signal);

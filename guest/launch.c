@@ -125,6 +125,15 @@ static void take_descriptors(const struct launch *launch)
     CALL(close_range, NULL_FD + 1, ~0U, 0);
 }
 
+/* We lead a session that has no terminal, so opening one makes it ours. */
+static void take_terminal(struct launch *launch)
+{
+    long fd = CALL(open, launch->terminal, O_RDWR | O_CLOEXEC, 0);
+    check(launch, fd);
+    for (int i = 0; i < 3; i++)
+        CALL(dup2, fd, i, 0);
+}
+
 static _Noreturn void become_command(struct launch *launch)
 {
     take_descriptors(launch);
@@ -136,14 +145,19 @@ static _Noreturn void become_command(struct launch *launch)
         give_up(launch, -ECANCELED);
 
     const struct agent_run *run = &launch->run;
-    launch->step = LAUNCH_USER;
+    launch->step = LAUNCH_TERMINAL;
+ if (run->terminal_size)
+ take_terminal(launch);
+ launch->step = LAUNCH_USER;
     become_user(launch);
     launch->step = LAUNCH_DIRECTORY;
     check(launch, CALL(chdir, run->cwd, 0, 0));
     if (!run->attach_stdin)
         CALL(dup2, NULL_FD, STDIN_FILENO, 0);
     launch->step = LAUNCH_PROGRAM;
-    const char *name = run->argv[0];
+    if (run->is_tool)
+ give_up(launch, CALL(execve, "/proc/self/exe", run->argv, run->env));
+ const char *name = run->argv[0];
     give_up(launch, strchr(name, '/') ? try_program(run, name) : search_path(launch, name));
 }
 

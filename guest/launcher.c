@@ -70,13 +70,33 @@ int launcher_start(struct launcher *ret)
     return -1;
 }
 
+static int attach_terminal(struct launcher *launcher)
+{
+    struct launch *launch = launcher->launch;
+    auto_fd master = terminal_open(launch->run.uid, launch->terminal);
+    if (master < 0 || dup3(master, launcher->stdin_fd, O_CLOEXEC) < 0 ||
+        dup3(master, launcher->stdout_fd, O_CLOEXEC) < 0)
+        return -1;
+    fd_drop(&launcher->stderr_fd);
+    terminal_resize(master, launch->run.terminal_size);
+    return 0;
+}
+
 const struct agent_run *launcher_run(struct launcher *launcher, struct bytes request)
 {
     struct launch *launch = launcher->launch;
     buf_clear(&launch->request);
     buf_add(&launch->request, request.at, request.len);
-    if (!agent_run_decode(buf_bytes(&launch->request), &launch->run))
+    agent_run_free(&launch->run);
+    errno = EBADMSG;
+    if (!agent_run_decode(buf_bytes(&launch->request), &launch->run) ||
+        (launch->run.terminal_size && attach_terminal(launcher) < 0))
         return NULL;
+    /* Fewer, larger transfers. */
+    if (launch->run.is_tool) {
+        fcntl(launcher->stdin_fd, F_SETPIPE_SZ, (int)AGENT_WINDOW);
+        fcntl(launcher->stdout_fd, F_SETPIPE_SZ, (int)AGENT_WINDOW);
+    }
     /* If the process is dead, the end of the socket says so. */
     send(launcher->control_fd, "", 1, MSG_NOSIGNAL);
     return &launch->run;
@@ -97,8 +117,10 @@ static void describe_failure(const struct launch *launch, struct buf *out)
         buf_printf(out, "cannot execute %.300s: %s", run->argv[0], why);
     else if (launch->step == LAUNCH_DIRECTORY)
         buf_printf(out, "cannot use %.300s as the working directory: %s", run->cwd, why);
-    else
-        buf_printf(out, "cannot become %.300s: %s", run->user, why);
+    else if (launch->step == LAUNCH_TERMINAL)
+ buf_printf(out, "cannot open a terminal: %s", why);
+ else
+ buf_printf(out, "cannot become %.300s: %s", run->user, why);
     buf_add(out, "", 1);
 }
 

@@ -21,7 +21,10 @@ struct launcher {
 /* The descriptors are non-blocking. Returns -1 with errno. */
 int launcher_start(struct launcher *ret);
 
-/* Hands over the payload of AGENT_RUN, and returns what it says, or NULL if it is malformed. */
+/*
+ * Hands over the payload of AGENT_RUN and returns what it says, or NULL with errno. If it asks for a
+ * terminal, stdin_fd and stdout_fd become that terminal's master.
+ */
 const struct agent_run *launcher_run(struct launcher *launcher, struct bytes request);
 
 /* Once control_fd has ended: whether the program runs. If not, adds AGENT_FAILED's payload. */

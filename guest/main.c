@@ -17,6 +17,7 @@
 #include "link.h"
 #include "root.h"
 #include "system.h"
+#include "tools.h"
 
 /* How long killed processes get to go before the workspace is frozen in spite of them. */
 #define KILL_WAIT_MS 3000
@@ -162,12 +163,10 @@ static void leave_console(void)
         dup2(null, fd);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-    if (getpid() != 1) {
-        fputs("sandlot-agent runs only as PID 1 of a sandbox\n", stderr);
-        return 2;
-    }
+ if (getpid() != 1)
+ return tools_main(argv);
     umask(022);
     sigset_t blocked;
     sigemptyset(&blocked);

@@ -2,9 +2,9 @@
 agent = executable(
   'sandlot-agent',
   'commands.c', 'group.c', 'identity.c', 'launch.c', 'launcher.c', 'link.c', 'main.c', 'root.c',
-  'system.c', 'warmup.c',
+  'system.c', 'terminal.c', 'tools.c', 'unpack.c', 'warmup.c',
   '../src/base/buf.c', '../src/base/error.c', '../src/base/file.c', '../src/base/io.c',
-  '../src/base/text.c', '../src/wire/agent.c', '../src/wire/frame.c',
+  '../src/base/text.c', '../src/wire/agent.c', '../src/wire/frame.c', '../src/wire/tar.c',
   include_directories: src,
   # Without its build path, the same source gives the same agent, and so the same templates.
   c_args: hardening + ['-ffunction-sections', '-g0'],

@@ -84,7 +84,9 @@ void agent_encode_run(const json_t *request, struct buf *out)
     struct agent_run run = {
         .timeout_ms = (uint32_t)json_int_at(request, "timeout"),
         .attach_stdin = json_bool_at(request, "attachStdin"),
-        .uid = (uint32_t)json_int_at(request, "uid"),
+        .is_tool = json_bool_at(request, "tool"),
+ .terminal_size = (uint32_t)json_int_at(request, "terminalSize"),
+ .uid = (uint32_t)json_int_at(request, "uid"),
         .gid = (uint32_t)json_int_at(request, "gid"),
         .user = json_text_at(request, "user"),
         .cwd = json_text_at(request, "cwd"),

@@ -2,13 +2,12 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "engine/agent_calls.h"
+#include "keeper/channel.h"
 #include "keeper/record.h"
 
 /* Below the 60 s that the most impatient client waits. */
@@ -16,57 +15,24 @@
 #define SESSION_OUTPUT_FACTOR 4
 #define DISK_CHECK_BYTES (4 * MIB)
 
-enum phase {
-    STARTING,
-    RUNNING,
-    REFUSED,
-    EXITED
-};
-
 struct follower {
     struct follower *next;
     int fd;
 };
 
 struct command {
-    struct command *next;
-    int holders;
+    struct channel channel; /* first */
     char id[ID_SIZE];
-    uint32_t channel;
-    enum phase phase;
-    struct error *refusal; /* the starter's, while STARTING */
     int64_t began;
     struct record_writer record;
     bool truncated;
     int64_t output_kept;
-    uint32_t output_uncredited;
     struct follower *followers;
-    bool stdin_open, stdin_broken;
-    int64_t stdin_sent, stdin_taken;
 };
 
-static struct command *command_hold(struct command *command)
+static struct command *command_of(struct channel *channel)
 {
-    if (command)
-        command->holders++;
-    return command;
-}
-
-/* With the lock held: declare it after HOLD. */
-static void command_release(struct command **command)
-{
-    if (*command && --(*command)->holders == 0)
-        free(*command);
-}
-
-#define auto_command CLEANUP(command_release) struct command *
-
-static struct command *find(struct keeper *keeper, const json_t *request)
-{
-    struct command *command = keeper->commands;
-    while (command && !text_equal(command->id, json_text_at(request, "id")))
-        command = command->next;
-    return command_hold(command);
+    return (struct command *)channel;
 }
 
 static void notify(const struct command *command)
@@ -74,19 +40,6 @@ static void notify(const struct command *command)
     /* A full socket already tells its reader to look. */
     for (const struct follower *it = command->followers; it; it = it->next)
         send(it->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-static void finish(struct keeper *keeper, struct command *command, enum phase phase)
-{
-    command->phase = phase;
-    fd_drop(&command->record.fd);
-    notify(command);
-    pthread_cond_broadcast(&keeper->changed);
-    struct command **link = &keeper->commands;
-    while (*link != command)
-        link = &(*link)->next;
-    *link = command->next;
-    command_release(&command);
 }
 
 static void truncate_output(struct command *command, const char *why)
@@ -105,8 +58,13 @@ static bool disk_is_low(const struct keeper *keeper, int64_t adding)
            dir_space(".", &space) == 0 && space.available < keeper->disk_reserve;
 }
 
-static void keep_output(struct keeper *keeper, struct command *command, const struct frame *frame)
+static bool on_output(struct keeper *keeper, struct channel *channel, const struct frame *frame)
 {
+    struct command *command = command_of(channel);
+    channel_credit(keeper, channel, frame->payload.len);
+    if (command->truncated)
+        return true;
+
     int64_t size = FRAME_HEADER_SIZE + (int64_t)frame->payload.len;
     enum record_stream stream = frame->type == AGENT_STDOUT ? RECORD_STDOUT : RECORD_STDERR;
     if (command->output_kept + size > keeper->output_limit) {
@@ -123,86 +81,48 @@ static void keep_output(struct keeper *keeper, struct command *command, const st
         keeper->output_kept += size;
     }
     notify(command);
-}
-
-static void receive_output(struct keeper *keeper, struct command *command,
-                           const struct frame *frame)
-{
-    if (!command->truncated)
-        keep_output(keeper, command, frame);
-    command->output_uncredited += (uint32_t)frame->payload.len;
-    if (command->output_uncredited >= AGENT_WINDOW / 2) {
-        keeper_send_number(keeper, AGENT_CREDIT, command->channel, command->output_uncredited);
-        command->output_uncredited = 0;
-    }
-}
-
-static bool receive_while_running(struct keeper *keeper, struct command *command,
-                                  const struct frame *frame)
-{
-    struct bytes payload = frame->payload;
-    uint32_t number;
-    switch (frame->type) {
-    case AGENT_STDOUT:
-    case AGENT_STDERR:
-        receive_output(keeper, command, frame);
-        return true;
-    case AGENT_STDIN_TAKEN:
-        if (!bytes_take_u32(&payload, &number) ||
-            number > command->stdin_sent - command->stdin_taken)
-            return false;
-        command->stdin_taken += number;
-        pthread_cond_broadcast(&keeper->changed);
-        return true;
-    case AGENT_STDIN_BROKEN:
-        command->stdin_broken = true;
-        pthread_cond_broadcast(&keeper->changed);
-        return true;
-    case AGENT_EXITED:
-        if (!bytes_take_u32(&payload, &number) || number > UINT8_MAX)
-            return false;
-        record_set_status(&command->record,
-                          &(struct record_status){true, command->truncated, (int)number,
-                                                  monotonic_ms() - command->began});
-        finish(keeper, command, EXITED);
-        return true;
-    default:
-        return false;
-    }
-}
-
-bool commands_receive(struct keeper *keeper, const struct frame *frame)
-{
-    struct command *command = keeper->commands;
-    while (command && command->channel != frame->channel)
-        command = command->next;
-    if (!command)
-        return false;
-    if (command->phase == RUNNING)
-        return receive_while_running(keeper, command, frame);
-
-    if (frame->type == AGENT_DONE) {
-        command->phase = RUNNING;
-        pthread_cond_broadcast(&keeper->changed);
-    } else if (frame->type == AGENT_FAILED) {
-        if (command->refusal)
-            agent_failure(frame->payload, command->refusal);
-        unlink(command->id);
-        finish(keeper, command, REFUSED);
-    } else {
-        return false;
-    }
     return true;
 }
 
+static void on_change(struct keeper *keeper, struct channel *channel)
+{
+    struct command *command = command_of(channel);
+    if (channel->phase == CHANNEL_REFUSED)
+        unlink(command->id);
+    if (channel->phase != CHANNEL_EXITED)
+        return;
+    record_set_status(&command->record,
+                      &(struct record_status){true, command->truncated, channel->exit_code,
+                                              monotonic_ms() - command->began});
+    notify(command);
+}
+
+static void on_free(struct channel *channel)
+{
+    fd_drop(&command_of(channel)->record.fd);
+    free(channel);
+}
+
+static const struct channel_sink to_record = {on_output, on_change, on_free};
+
+static struct channel *find(struct keeper *keeper, const json_t *request)
+{
+    struct channel *it = keeper->channels;
+    while (it &&
+           !(it->sink == &to_record && text_equal(command_of(it)->id, json_text_at(request, "id"))))
+        it = it->next;
+    return channel_hold(it);
+}
+
 /* Answers, then stays a follower until the daemon hangs up. Drops the lock meanwhile. */
-static int follow(struct keeper *keeper, struct command *command, struct frame_reader *link,
+static int follow(struct keeper *keeper, struct channel *channel, struct frame_reader *link,
                   struct error *err)
 {
     if (link_send(link, json_object(), err) < 0)
         return -1;
-    if (!command || command->phase == EXITED)
+    if (!channel || channel->phase == CHANNEL_EXITED)
         return 0;
+    struct command *command = command_of(channel);
     struct follower follower = {command->followers, link->fd};
     command->followers = &follower;
     pthread_mutex_unlock(&keeper->lock);
@@ -219,81 +139,56 @@ static int follow(struct keeper *keeper, struct command *command, struct frame_r
 int commands_run(struct keeper *keeper, struct frame_reader *link, const json_t *request,
                  struct error *err)
 {
-    auto_buf payload = {0};
-    agent_encode_run(request, &payload);
-
     HOLD(&keeper->lock);
     if (keeper_check_running(keeper, err) < 0)
         return -1;
-    auto_command command = command_hold(NEW(struct command));
+    struct command *command = NEW(struct command);
+    *command = (struct command){.channel.sink = &to_record, .began = monotonic_ms(), .record.fd = -1};
+    auto_channel channel = channel_hold(&command->channel);
     TEXT_COPY(command->id, json_text_at(request, "id"));
     if (record_create(KEEPER_FD_DIR, command->id, json_object_get(request, "description"),
                       &command->record) < 0)
         return fail_internal(err, "create the command's record: %m");
-    command->channel = ++keeper->last_channel;
-    command->refusal = err;
-    command->began = monotonic_ms();
-    command->stdin_open = json_bool_at(request, "attachStdin");
-    command->next = keeper->commands;
-    keeper->commands = command_hold(command);
-    keeper_send(keeper, AGENT_RUN, command->channel, buf_bytes(&payload));
-
-    int64_t deadline = deadline_in(AGENT_CALL_MS);
-    while (command->phase == STARTING && cond_wait_until(&keeper->changed, &keeper->lock, deadline))
-        continue;
-    command->refusal = NULL;
-    if (command->phase == STARTING) {
-        keeper_send_number(keeper, AGENT_SIGNAL, command->channel, SIGKILL);
-        return fail(err, 400, "sandbox_unresponsive", "the sandbox did not start the command");
-    }
-    return command->phase == REFUSED ? -1 : follow(keeper, command, link, err);
+    return channel_start(keeper, channel, request, err) < 0 ? -1
+                                                            : follow(keeper, channel, link, err);
 }
 
 int commands_follow(struct keeper *keeper, struct frame_reader *link, const json_t *request,
                     struct error *err)
 {
     HOLD(&keeper->lock);
-    auto_command command = find(keeper, request);
-    return follow(keeper, command, link, err);
+    auto_channel channel = find(keeper, request);
+    return follow(keeper, channel, link, err);
 }
 
 int commands_signal(struct keeper *keeper, struct frame_reader *link, const json_t *request,
                     struct error *err)
 {
     HOLD(&keeper->lock);
-    auto_command command = find(keeper, request);
-    if (command)
-        keeper_send_number(keeper, AGENT_SIGNAL, command->channel,
+    auto_channel channel = find(keeper, request);
+    if (channel)
+        keeper_send_number(keeper, AGENT_SIGNAL, channel->number,
                            (uint32_t)json_int_at(request, "signal"));
     return link_send(link, json_object(), err);
 }
 
-static bool takes_input(const struct command *command)
-{
-    return command->phase == RUNNING && !command->stdin_broken;
-}
-
 /* Sends what is new in `data`, as the window allows. Returns whether all of it was taken. */
-static bool feed(struct keeper *keeper, struct command *command, int64_t offset, struct bytes data)
+static bool feed(struct keeper *keeper, struct channel *channel, int64_t offset, struct bytes data)
 {
     int64_t end = offset + (int64_t)data.len, deadline = deadline_in(STDIN_WAIT_MS);
-    while (command->stdin_taken < end && takes_input(command)) {
-        int64_t room = AGENT_WINDOW - (command->stdin_sent - command->stdin_taken);
-        int64_t len = MIN(room, end - command->stdin_sent);
-        if (len > 0 && command->stdin_open) {
-            keeper_send(keeper, AGENT_STDIN, command->channel,
-                        bytes_of(data.at + (command->stdin_sent - offset), (size_t)len));
-            command->stdin_sent += len;
-        }
+    while (channel->stdin_taken < end && channel_takes_input(channel)) {
+        struct bytes unsent = data, sent;
+        if (bytes_take(&unsent, (size_t)(channel->stdin_sent - offset), &sent))
+            channel_feed(keeper, channel, unsent);
         if (!cond_wait_until(&keeper->changed, &keeper->lock, deadline))
             break;
     }
-    return command->stdin_taken >= end;
+    return channel->stdin_taken >= end;
 }
 
-static int fail_stdin(const struct command *command, struct error *err)
+static int fail_stdin(const struct channel *channel, struct error *err)
 {
-    if (!command || command->phase != RUNNING)
+    if (!channel || channel->phase != CHANNEL_RUNNING)
         return fail(err, 404, "command_not_found_or_exited", "the command has exited");
     return fail(err, 400, "command_stdin_unavailable",
                 "the command's stdin is not attached, is closed, or has no reader");
@@ -306,31 +201,29 @@ int commands_stdin(struct keeper *keeper, struct frame_reader *link, const json_
     if (link_receive_data(link, &data, deadline_in(STDIN_WAIT_MS), err) < 0)
         return -1;
     HOLD(&keeper->lock);
-    auto_command command = find(keeper, request);
-    if (!command || command->phase != RUNNING)
-        return fail_stdin(command, err);
+    auto_channel channel = find(keeper, request);
+    if (!channel || channel->phase != CHANNEL_RUNNING)
+        return fail_stdin(channel, err);
 
     bool closes = json_bool_at(request, "close");
     bool placed = json_object_get(request, "offset");
-    int64_t offset = placed ? json_int_at(request, "offset") : command->stdin_sent;
-    int64_t end = offset + (int64_t)data.len, taken_before = command->stdin_taken;
-    if (offset > command->stdin_sent || (closes && end < command->stdin_sent))
+    int64_t offset = placed ? json_int_at(request, "offset") : channel->stdin_sent;
+    int64_t end = offset + (int64_t)data.len, taken_before = channel->stdin_taken;
+    if (offset > channel->stdin_sent || (closes && end < channel->stdin_sent))
         return fail(err, 409, "command_stdin_offset_mismatch",
-                    "stdin is at offset %" PRId64 ", not %" PRId64, command->stdin_sent, offset);
-    bool replay = placed && end <= command->stdin_sent;
-    if (!replay && (!command->stdin_open || command->stdin_broken))
-        return fail_stdin(command, err);
+                    "stdin is at offset %" PRId64 ", not %" PRId64, channel->stdin_sent, offset);
+    bool replay = placed && end <= channel->stdin_sent;
+    if (!replay && (!channel->stdin_open || channel->stdin_broken))
+        return fail_stdin(channel, err);
 
-    bool taken = feed(keeper, command, offset, data);
+    bool taken = feed(keeper, channel, offset, data);
     /* A refusal must mean that nothing was written. */
-    if (!taken && !takes_input(command) && command->stdin_taken == taken_before)
-        return fail_stdin(command, err);
-    if (taken && closes && command->stdin_open && command->phase == RUNNING) {
-        command->stdin_open = false;
-        keeper_send(keeper, AGENT_STDIN_CLOSE, command->channel, bytes_of(NULL, 0));
-    }
+    if (!taken && !channel_takes_input(channel) && channel->stdin_taken == taken_before)
+        return fail_stdin(channel, err);
+    if (taken && closes)
+        channel_close_input(keeper, channel);
     return link_send(link,
-                     JSON("{sI sb}", "bytesWritten", (json_int_t)command->stdin_taken, "stalled",
-                          !taken && takes_input(command)),
+                     JSON("{sI sb}", "bytesWritten", (json_int_t)channel->stdin_taken, "stalled",
+                          !taken && channel_takes_input(channel)),
                      err);
 }

@@ -29,7 +29,7 @@ struct keeper {
     struct buf to_agent;
     int64_t expires_at; /* on the wall clock, as the API reports it */
 
-    struct command *commands;
+    struct channel *channels;
     uint32_t last_channel;
     int64_t output_kept;
 

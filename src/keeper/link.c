@@ -5,8 +5,8 @@
 #define SEND_MS 30000
 
 enum {
-    FRAME_JSON = 1,
-    FRAME_DATA
+    LINK_JSON = 1,
+    LINK_DATA
 };
 
 void link_close(struct frame_reader *link)
@@ -41,12 +41,12 @@ int link_send(const struct frame_reader *link, json_t *message, struct error *er
     auto_buf text = {0};
     json_append(message, &text);
     json_decref(message);
-    return send_frame(link, FRAME_JSON, buf_bytes(&text), err);
+    return send_frame(link, LINK_JSON, buf_bytes(&text), err);
 }
 
 int link_send_data(const struct frame_reader *link, struct bytes data, struct error *err)
 {
-    return send_frame(link, FRAME_DATA, data, err);
+    return send_frame(link, LINK_DATA, data, err);
 }
 
 void link_send_error(const struct frame_reader *link, const struct error *error)
@@ -73,7 +73,7 @@ static int receive_frame(struct frame_reader *link, uint8_t type, struct bytes *
 json_t *link_receive(struct frame_reader *link, int64_t deadline, struct error *err)
 {
     struct bytes text;
-    if (receive_frame(link, FRAME_JSON, &text, deadline, err) < 0)
+    if (receive_frame(link, LINK_JSON, &text, deadline, err) < 0)
         return NULL;
     auto_json *message = json_parse_object(text);
     const json_t *error = json_object_get(message, "error");
@@ -90,5 +90,5 @@ json_t *link_receive(struct frame_reader *link, int64_t deadline, struct error *
 int link_receive_data(struct frame_reader *link, struct bytes *ret, int64_t deadline,
                       struct error *err)
 {
-    return receive_frame(link, FRAME_DATA, ret, deadline, err);
+    return receive_frame(link, LINK_DATA, ret, deadline, err);
 }

@@ -16,6 +16,8 @@ enum {
     KEEPER_FD_COUNT,
 };
 
+enum link_frame { LINK_JSON = 1, LINK_DATA, LINK_STDERR };
+
 /* In that folder. */
 #define KEEPER_SOCKET "keeper.sock"
 #define KEEPER_RESULT "result.json"

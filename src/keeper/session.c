@@ -11,8 +11,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "engine/agent_calls.h"
+#include "keeper/channel.h"
 #include "keeper/commands.h"
-#include "keeper/keeper.h"
+#include "keeper/pipes.h"
 
 /* Between SIGTERM and SIGKILL in the guest. */
 #define GRACE_MS 20000
@@ -67,7 +68,10 @@ static int operation_stop(struct keeper *keeper, struct frame_reader *link, cons
                           struct error *err)
 {
     HOLD(&keeper->lock);
-    begin_stop(keeper, "requested", GRACE_MS);
+    const char *fault = json_text_at(request, "fault");
+    if (*fault && !keeper->stop_reason)
+        error_set(&keeper->fault, 500, "internal", "%s", fault);
+    begin_stop(keeper, *fault ? "error" : "requested", *fault ? 0 : GRACE_MS);
     keeper->discard |= json_bool_at(request, "discard");
     eventfd_write(keeper->wake_fd, 1);
     return link_send(link, json_object(), err);
@@ -101,7 +105,7 @@ static int dispatch(struct keeper *keeper, struct frame_reader *link, struct err
     } operations[] = {
         {"run", commands_run},        {"follow", commands_follow}, {"signal", commands_signal},
         {"stdin", commands_stdin},    {"stop", operation_stop},    {"status", operation_status},
-        {"expire", operation_expire},
+        {"expire", operation_expire}, {"pipe", pipes_open},
     };
     auto_json *request = link_receive(link, deadline_in(REQUEST_MS), err);
     if (!request)
@@ -162,7 +166,7 @@ static enum outcome read_agent(struct keeper *keeper)
     int found;
     while ((found = frame_next(agent, &frame)) > 0) {
         if (frame.channel != 0) {
-            if (!commands_receive(keeper, &frame))
+            if (!channel_receive(keeper, &frame))
                 break;
         } else if (keeper->stop_reason && frame.type == AGENT_DONE) {
             return FLUSHED;

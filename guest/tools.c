@@ -1,0 +1,126 @@
+#include "tools.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "wire/tar.h"
+#include "wire/tools.h"
+
+int fail_path(struct error *err, const char *action, const char *path)
+{
+    bool missing = errno == ENOENT || errno == ENOTDIR;
+    return fail(err, missing ? 404 : 400, "", "%s %.300s: %m", action, path);
+}
+
+static int read_file(const char *path, struct error *err)
+{
+    /* Opening a FIFO would wait for a writer. */
+    auto_fd fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_path(err, "read", path);
+    if (!S_ISREG(status.st_mode))
+        return fail_input(err, "read %.300s: %s", path,
+                          S_ISDIR(status.st_mode) ? "Is a directory" : "Not a regular file");
+    ssize_t n;
+    while ((n = sendfile(STDOUT_FILENO, fd, NULL, GIB)) > 0)
+        continue;
+    /* Much of /proc can only be read. */
+    auto_buf chunk = {0};
+    if (n < 0 && errno == EINVAL)
+        while ((n = io_read_some(fd, &chunk, 64 * KIB, 0)) > 0 &&
+               io_write_all(STDOUT_FILENO, buf_bytes(&chunk), NO_DEADLINE) == 0)
+            buf_clear(&chunk);
+    return n == 0 ? 0 : fail_path(err, "read", path);
+}
+
+static int write_stdout(void *unused, struct bytes data, struct error *err)
+{
+    return io_write_all(STDOUT_FILENO, data, NO_DEADLINE) < 0 ? fail_input(err, "write: %m") : 0;
+}
+
+static const struct tar_writer to_stdout = {write_stdout, NULL};
+
+/* `folder` is relative to the working directory; it is "" or ends in a slash, and is restored. */
+static int pack_content(struct buf *folder, struct error *err)
+{
+    struct dirent **entries;
+    int count = scandir(folder->len ? folder->data : ".", &entries, NULL, alphasort), result = 0;
+    if (count < 0)
+        return fail_path(err, "list", folder->len ? folder->data : ".");
+    size_t len = folder->len;
+    for (int i = 0; i < count; free(entries[i++])) {
+        const char *name = entries[i]->d_name;
+        if (result < 0 || text_equal(name, ".") || text_equal(name, ".."))
+            continue;
+        buf_add_text(folder, name);
+        result = tar_write_path(&to_stdout, AT_FDCWD, folder->data, folder->data, err);
+        buf_add_text(folder, "/");
+        if (result == TAR_DIRECTORY)
+            result = pack_content(folder, err);
+        folder->data[folder->len = len] = '\0';
+    }
+    free(entries);
+    return MIN(result, 0);
+}
+
+static int pack(const char *path, struct error *err)
+{
+    auto_free char *real = realpath(path, NULL);
+    if (!real)
+        return fail_path(err, "read", path);
+    int type = tar_write_path(&to_stdout, AT_FDCWD, real, ".", err);
+    if (type == TAR_OTHER)
+        return fail_input(err, "read %.300s: Not a regular file or a directory", path);
+    if (type == TAR_DIRECTORY && chdir(real) < 0)
+        return fail_path(err, "enter", path);
+    auto_buf folder = {0};
+    if (type < 0 || (type == TAR_DIRECTORY && pack_content(&folder, err) < 0))
+        return -1;
+    auto_buf end = {0};
+    tar_add_end(&end);
+    return write_stdout(NULL, buf_bytes(&end), err);
+}
+
+static int make_directory(const char *path, struct error *err)
+{
+    return mkdir(path, 0755) < 0 ? fail_path(err, "mkdir", path) : 0;
+}
+
+static int make_directories(const char *path, struct error *err)
+{
+    struct stat status;
+    if (dir_create(path, 0755) < 0 || stat(path, &status) < 0)
+        return fail_input(err, "mkdir %.300s: %m", path);
+    return S_ISDIR(status.st_mode) ? 0 : fail_input(err, "mkdir %.300s: File exists", path);
+}
+
+static int unpack(const char *path, struct error *err)
+{
+    if (make_directories(path, err) < 0)
+        return -1;
+    return chdir(path) < 0 ? fail_path(err, "enter", path) : tool_unpack(err);
+}
+
+int tools_main(char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*run)(const char *path, struct error *err);
+    } tools[] = {
+        {"unpack", unpack},        {"read", read_file},          {"pack", pack},
+        {"mkdir", make_directory}, {"mkdirs", make_directories},
+    };
+    struct error err = {.message = "this program runs only as PID 1 of a sandbox"};
+    for (size_t i = 0; argv[0] && argv[1] && i < ARRAY_LEN(tools); i++)
+        if (text_equal(argv[0], tools[i].name) && tools[i].run(argv[1], &err) == 0)
+            return TOOL_DONE;
+    fputs(err.message, stderr);
+    return err.status == 404 ? TOOL_NOT_FOUND : TOOL_FAILED;
+}

@@ -1,0 +1,16 @@
+/*
+ * File calls. Each is the agent's own program, run as a command of the calling user, so it needs
+ * nothing from the image and can do nothing that the user cannot. wire/tools.h has their contract.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* Returns the exit code. */
+int tools_main(char **argv);
+
+/* Unpacks the tar stream on stdin into the working directory. */
+int tool_unpack(struct error *err);
+
+/* Fails with 404 if errno says that something is missing, and with 400 otherwise. */
+int fail_path(struct error *err, const char *action, const char *path);
