@@ -18,7 +18,7 @@ int main(int argc, char **argv)
         long start = now_us();
         pid_t pid = fork();
         if (pid == 0) {
-            execl("/usr/bin/true", "true", (char *)NULL);
+            execlp("true", "true", (char *)NULL);
             _exit(127);
         }
         int status;

@@ -8,7 +8,7 @@ import time
 
 from harness import Client, Report, Samples, daemon, timed_ms
 
-ROUNDS = 4
+ROUNDS = 15
 STARTS_PER_ROUND = 3
 RUNSC = ["runsc", "--network=none", *(["--rootless"] if os.geteuid() else []), "do", "true"]
 

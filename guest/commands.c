@@ -233,8 +233,8 @@ static void forget_finished(void)
 void commands_prepare(void)
 {
     forget_finished();
-    /* The newest command comes first. One that runs should not have to share the CPU. */
-    if (!spare.pid && (!commands || commands->phase == REPORTED))
+    /* The newest command comes first. While it starts, the two would contend for our memory. */
+    if (!spare.pid && (!commands || commands->phase != STARTING))
         launcher_start(&spare);
 }
 

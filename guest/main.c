@@ -17,6 +17,7 @@
 #include "link.h"
 #include "root.h"
 #include "system.h"
+#include "warmup.h"
 
 /* How long killed processes get to go before the workspace is frozen in spite of them. */
 #define KILL_WAIT_MS 3000
@@ -97,8 +98,8 @@ static int carry_out(const struct frame *request, struct error *err)
             return -1;
         stage = SERVING;
         return 0;
-    case AGENT_SYNC:
-        sync();
+    case AGENT_PARK:
+        root_park();
         return 0;
     default:
         return fail_internal(err, "unknown request %d", request->type);
@@ -110,6 +111,7 @@ static void receive(struct frame_reader *link)
     /* A read of nothing means that the host has not opened its end yet. */
     if (frame_fill(link, 0) == 0)
         sleep_ms(1);
+    warmup_release();
     struct frame frame;
     struct error err;
     while (frame_next(link, &frame) > 0) {

@@ -20,8 +20,6 @@
 #define IDENTITY "/identity"
 #define WORKSPACE "/workspace"
 #define ROOT "/root"
-#define STAND_IN "/stand-in"
-#define STAND_IN_TOP "/drivers"
 
 /* Mounts that are made in the initramfs, and move to the same place in the root. */
 static char modules_dir[PATH_MAX];
@@ -52,31 +50,33 @@ int root_setup(struct error *err)
             return fail_internal(err, "create %s: %m", staged[i]);
     if (dir_create(WORKSPACE, 0755) < 0 || dir_create(ROOT, 0755) < 0)
         return fail_internal(err, "create the mount points: %m");
-    /* An overlay like the real root, so that the warm-up takes the same paths in the kernel. */
-    if (system_mount("overlay", STAND_IN, "overlay", MS_RDONLY,
-                     "lowerdir=" STAND_IN_TOP ":" IMAGE ",xino=on", err) < 0)
-        return -1;
-    return warmup_setup(STAND_IN, err);
+    return 0;
 }
 
-/* Unprivileged and without /proc, so that it cannot fix the boot id for every clone. */
-static _Noreturn void run_in_image(const char *line)
+_Noreturn void root_exec_as_nobody(const char *root, char **argv)
 {
     enum {
         NOBODY = 65534
     };
-    char *env[] = {"PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG=C.UTF-8", NULL};
-    if (chroot(IMAGE) == 0 && chdir("/") == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0)
-        execve("/bin/sh", (char *[]){"sh", "-c", (char *)line, NULL}, env);
+    char *env[] = {"PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", NULL};
+    if (chroot(root) == 0 && chdir("/") == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0)
+        execve(argv[0], argv, env);
     _exit(127);
+}
+
+void root_park(void)
+{
+    sync();
+    warmup_arm(workspace_fd < 0 ? IMAGE : "/");
 }
 
 int root_preload(struct bytes lines, struct error *err)
 {
     for (const char *line; bytes_take_text(&lines, &line);) {
         pid_t pid = fork();
+        /* There is no /proc there, so nothing can fix the boot id for every clone. */
         if (pid == 0)
-            run_in_image(line);
+            root_exec_as_nobody(IMAGE, (char *[]){"/bin/sh", "-c", (char *)line, NULL});
         if (pid < 0 || waitpid(pid, NULL, 0) < 0)
             return fail_internal(err, "preload: %m");
     }
@@ -89,7 +89,6 @@ int root_mount(struct bytes request, struct error *err)
     if (!bytes_take_text(&request, &overlay_options))
         return fail_internal(err, "malformed mount request");
 
-    warmup_begin();
     /* A new workspace reads as zeros, so nothing has to initialise it in the background. */
     if (mount(AGENT_WORKSPACE_DEVICE, WORKSPACE, "ext4", MS_NOATIME,
               "noinit_itable,no_prefetch_block_bitmaps") < 0 ||
@@ -109,7 +108,7 @@ int root_mount(struct bytes request, struct error *err)
             return fail_internal(err, "move %s: %m", staged[i]);
     if (mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_internal(err, "switch the root: %m");
-    warmup_end();
+
     return 0;
 }
 

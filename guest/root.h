@@ -10,6 +10,11 @@ int root_setup(struct error *err);
 /* Runs shell lines in the bare image, so that what they read is cached. They may fail. */
 int root_preload(struct bytes lines, struct error *err);
 
+_Noreturn void root_exec_as_nobody(const char *root, char **argv);
+
+/* Gets ready to be saved as a template. */
+void root_park(void);
+
 int root_mount(struct bytes request, struct error *err);
 
 /* Leaves the workspace complete on its disk, with nothing for the journal to replay. */

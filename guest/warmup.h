@@ -1,14 +1,12 @@
 /*
- * A fresh clone under emulation spends most of its start translating code, first that of the
- * mount and then that of a command. vCPUs share their translations, so a process that waits in
- * the template runs a throwaway command on the second vCPU while the first one mounts.
+ * A fresh clone under emulation spends most of its start translating code. vCPUs share their
+ * translations, so a template holds a throwaway program, stopped at its first instruction, that
+ * runs on the second vCPU while the agent gets the first command going.
  */
 #pragma once
 
-#include "base/error.h"
+/* Before the machine is saved. Without a second vCPU or the program, it does nothing. */
+void warmup_arm(const char *root);
 
-/* Keeps the agent on the first vCPU until warmup_end. */
-int warmup_setup(const char *root, struct error *err);
-
-void warmup_begin(void);
-void warmup_end(void);
+/* Does nothing unless it is armed. The program ends by itself. */
+void warmup_release(void);

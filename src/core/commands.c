@@ -16,10 +16,7 @@ void command_close(struct command *command)
     link_close(&command->link);
 }
 
-static int fail_lost(struct error *err, int status)
-{
-    return fail(err, status, "sandbox_stream_closed", "the sandbox ended before the command did");
-}
+#define LOST "the sandbox ended before the command did"
 
 static json_t *compose(struct core *core, const struct session *session,
                        const struct process_wish *wish, struct error *err)
@@ -63,7 +60,7 @@ int command_start(struct core *core, const struct session *session, const struct
     }
     /* With a record the command may have run, so the answer must not make a client repeat it. */
     if (!reply && !ret->record.status.exited)
-        return err->status == 400 ? -1 : fail_lost(err, 400);
+        return err->status == 400 ? -1 : fail(err, 400, "sandbox_lost", LOST);
     ret->following = true;
     return 0;
 }
@@ -116,7 +113,7 @@ int command_next(struct command *command, int64_t deadline, struct frame *ret_ou
         if (record->status.exited)
             return COMMAND_EXITED;
         if (!command->following)
-            return fail_lost(err, 410);
+            return fail(err, 410, "sandbox_stream_closed", LOST);
 
         buf_clear(&command->link.data);
         ssize_t n = io_read_some(command->link.fd, &command->link.data, 4 * KIB, deadline);

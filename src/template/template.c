@@ -48,6 +48,9 @@ static struct machine *boot(const struct machine_spec *spec, const char *initram
 static int save(struct machine *machine, const char *dir, enum template_stage stage,
                 struct error *err)
 {
+    if (agent_call(machine, AGENT_PARK, bytes_of(NULL, 0), err) < 0)
+        return -1;
+    sleep_ms(SETTLE_MS);
     auto_buf state = {0};
     if (machine->spec.engine->save(machine, &state, err) < 0)
         return -1;
@@ -59,10 +62,8 @@ static int save(struct machine *machine, const char *dir, enum template_stage st
 static int save_bare(struct machine *machine, const char *dir, int memory, struct error *err)
 {
     if (agent_call(machine, AGENT_SETUP, bytes_of(NULL, 0), err) < 0 ||
-        agent_call(machine, AGENT_PRELOAD, bytes_of(preload, sizeof preload), err) < 0)
-        return -1;
-    sleep_ms(SETTLE_MS);
-    if (save(machine, dir, TEMPLATE_BARE, err) < 0)
+        agent_call(machine, AGENT_PRELOAD, bytes_of(preload, sizeof preload), err) < 0 ||
+        save(machine, dir, TEMPLATE_BARE, err) < 0)
         return -1;
     auto_fd copy = open(MEMORY_FILE(dir, TEMPLATE_BARE), NEW_FILE, 0400);
     if (copy < 0 || file_copy(memory, copy) < 0)
@@ -79,10 +80,8 @@ static int save_blank(struct machine *machine, const char *dir, const json_t *re
     if (layer < 0 || engine->resume(machine, err) < 0 ||
         engine->attach_workspace(machine, &layer, 1, err) < 0 ||
         agent_mount(machine, WORKSPACE_OVERLAY_OPTIONS, err) < 0 ||
-        agent_rehearse(machine, rehearsal, err) < 0 ||
-        agent_call(machine, AGENT_SYNC, bytes_of(NULL, 0), err) < 0)
+        agent_rehearse(machine, rehearsal, err) < 0)
         return -1;
-    sleep_ms(SETTLE_MS);
     return save(machine, dir, TEMPLATE_BLANK, err);
 }
 

@@ -15,7 +15,7 @@ enum agent_message {
     AGENT_PRELOAD,   /* shell lines: run each in the bare image, to warm caches */
     AGENT_REFRESH,   /* time in ns (8), entropy (32); on a claim also host name and machine id */
     AGENT_MOUNT,     /* overlay options: mount the workspace and make it the root */
-    AGENT_SYNC,      /* write out what the page cache holds */
+    AGENT_PARK,      /* get ready to be saved; the next request wakes a clone */
     AGENT_SHUTDOWN,  /* grace in ms (4): end all processes, then flush and freeze the workspace */
 
     /* To the agent, on a command's channel. */
