@@ -5,6 +5,6 @@
 source "$(dirname -- "$0")/common.sh"
 
 scripts/install-packages.sh lint
-scripts/install-python-tools.sh
+scripts/install-python-tools.sh lint
 sources '*.[ch]' | xargs -r -d '\n' clang-format -i
 sources '*.py' | xargs -r -d '\n' build/venv/bin/ruff format --quiet

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs the SDKs and JavaScript linters of package-lock.json, unless they are current.
+# Installs the clients, esbuild and the JavaScript linters of package-lock.json, unless they are current.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname -- "$0")/common.sh"

@@ -33,7 +33,7 @@ scripts/install-packages.sh build test lint node
 scripts/install-node-modules.sh
 # For the compile commands and generated headers.
 scripts/build.sh
-scripts/install-python-tools.sh
+scripts/install-python-tools.sh lint
 
 check clang-format "$(sources '*.[ch]')" clang-format --dry-run -Werror
 check clang-tidy "$(sources '*.c')" tidy

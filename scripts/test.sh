@@ -7,6 +7,7 @@ shopt -s nullglob
 
 scripts/install-packages.sh build run test node
 scripts/install-node-modules.sh
+scripts/install-python-tools.sh test
 # Meson looks for the test libraries only when it configures, which may predate their install.
 if [[ -f build/build.ninja ]]; then
     quietly meson setup --reconfigure build

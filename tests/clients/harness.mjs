@@ -1,4 +1,4 @@
-// Runs small programs under the preload, against a mock of the Sandbox API on loopback.
+// Runs small programs under the glue, against a mock of the Sandbox API on loopback.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
@@ -11,10 +11,12 @@ import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PRELOAD = join(ROOT, 'clients/node/preload.cjs');
-const LOOPBACK_ONLY = join(ROOT, 'tests/clients/fixtures/loopback-only.cjs');
+export const GUARDS = join(ROOT, 'tests/clients/fixtures');
+const LOOPBACK_ONLY = join(GUARDS, 'loopback-only.cjs');
 
 export const NODE22 = process.env.SANDLOT_TEST_NODE22;
 export const NODE20 = parseInt(process.versions.node) >= 20 ? process.execPath : NODE22;
+export const PYTHON = process.env.SANDLOT_TEST_PYTHON || join(ROOT, 'build/test-venv/bin/python');
 
 /** Test options that skip when there is no such Node. In CI the test runs, and fails. */
 export function needs(node) {

@@ -45,7 +45,7 @@ test('refuses a missing or malformed SANDLOT_URL', async (t) => {
   assert.deepEqual(lines(), []);
 });
 
-test("refuses everything else on Vercel's API hosts", async (t) => {
+test("refuses everything else on Vercel's hosts", async (t) => {
   const { run, lines } = await setUp(t);
   const urls = [
     'https://api.vercel.com/v1/projects/p/token?key=secret',
@@ -55,6 +55,8 @@ test("refuses everything else on Vercel's API hosts", async (t) => {
     'https://vercel.com/.well-known/openid-configuration',
     'https://oidc.vercel.com/.well-known/jwks',
     'https://oidc.vercel.com/v2/sandboxes',
+    'https://telemetry.vercel.com/api/sandbox-cli/v1/events',
+    'https://sb-1.vercel.run/v2/sandboxes',
   ];
   const output = await run(
     node,
@@ -64,6 +66,19 @@ test("refuses everything else on Vercel's API hosts", async (t) => {
   assert.equal(output.match(/^ERR_SANDLOT_REFUSED .* refused a request/gm).length, urls.length);
   assert.doesNotMatch(output, /secret/);
   assert.deepEqual(lines(), []);
+});
+
+test("reroutes the terminal's probe, but not a program's own", async (t) => {
+  const { run, spawn, url, lines } = await setUp(t);
+  const env = { SANDLOT_URL: `${url}/base` };
+  const open = `await fetch('https://vercel.com/api/v2/sandboxes/sessions/s1/interactive');`;
+  await run(node, `${open} await fetch('https://127.0.0.1/health');`, { env });
+  assert.deepEqual(lines(), ['GET /base/v2/sandboxes/sessions/s1/interactive', 'GET /base/health']);
+
+  const own = await spawn(node, ['-e', `fetch('https://server.invalid/health')`], {
+    env: { SANDLOT_URL: 'http://server.invalid:7000' },
+  });
+  assert.match(own.stderr, /escaped to server\.invalid/);
 });
 
 test('stops clients other than fetch at the socket', async (t) => {
