@@ -18,7 +18,9 @@ enum phase {
 #define TREE_WAIT_MS 2000
 #define TREE_POLL_MS 5
 
-enum { CONTROL, STDIN,
+enum {
+    CONTROL,
+    STDIN,
     STDOUT,
     STDERR,
     SLOTS
@@ -33,8 +35,8 @@ struct command {
     size_t credit;
     struct buf input;
     bool input_ends;
- bool terminal;
- int64_t tree_deadline; /* after a kill, how long to wait for the rest of the tree */
+    bool terminal;
+    int64_t tree_deadline; /* after a kill, how long to wait for the rest of the tree */
     bool exited;
     uint32_t exit_code;
     size_t owed[2]; /* what stdout and stderr held at the exit, and is not yet sent */
@@ -72,7 +74,7 @@ static void start(const struct frame *frame)
         .process = spare,
         .deadline = run->timeout_ms ? deadline_in(run->timeout_ms) : NO_DEADLINE,
         .credit = AGENT_WINDOW,
- .terminal = run->terminal_size != 0,
+        .terminal = run->terminal_size != 0,
     };
     commands = command;
     command_count++;
@@ -226,16 +228,16 @@ void commands_reaped(pid_t pid, int status)
     command->exited = true;
     command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     command->deadline = NO_DEADLINE;
- command->tree_deadline = deadline_in(TREE_WAIT_MS);
- for (int stream = 0; stream < 2; stream++) {
+    command->tree_deadline = deadline_in(TREE_WAIT_MS);
+    for (int stream = 0; stream < 2; stream++) {
         int held = 0;
         if (*output_fd(command, stream) >= 0)
             ioctl(*output_fd(command, stream), FIONREAD, &held);
         command->owed[stream] = (size_t)held;
- }
- /* A terminal does not tell all that it holds, so it is read until it has no more. */
- if (command->terminal && command->process.stdout_fd >= 0)
- command->owed[0] = AGENT_WINDOW;
+    }
+    /* A terminal does not tell all that it holds, so it is read until it has no more. */
+    if (command->terminal && command->process.stdout_fd >= 0)
+        command->owed[0] = AGENT_WINDOW;
     report_exit_when_due(command);
 }
 
@@ -271,7 +273,7 @@ void commands_prepare(void)
 
 static bool is_draining(const struct command *command)
 {
- return command->terminal && command->exited && command->owed[0] > 0 && wants_output(command, 0);
+    return command->terminal && command->exited && command->owed[0] > 0 && wants_output(command, 0);
 }
 
 size_t commands_watch(struct pollfd *fds, int64_t *deadline)
@@ -309,9 +311,9 @@ void commands_serve(const struct pollfd *fds)
             feed_input(command);
         for (int stream = 0; stream < 2; stream++)
             if (is_ready(command, fds, STDOUT + stream) && wants_output(command, stream))
- forward_output(command, stream);
- if (is_draining(command))
- forward_output(command, 0);
+                forward_output(command, stream);
+        if (is_draining(command))
+            forward_output(command, 0);
         if (command->deadline != NO_DEADLINE && monotonic_ms() >= command->deadline) {
             command->deadline = NO_DEADLINE;
             send_signal(command, SIGKILL);

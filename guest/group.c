@@ -89,7 +89,7 @@ static int is_populated(const struct command_group *group)
 
 bool group_is_populated(const struct command_group *group)
 {
- return is_populated(group) > 0;
+    return is_populated(group) > 0;
 }
 
 struct command_group *group_acquire(void)

@@ -146,9 +146,9 @@ static _Noreturn void become_command(struct launch *launch)
 
     const struct agent_run *run = &launch->run;
     launch->step = LAUNCH_TERMINAL;
- if (run->terminal_size)
- take_terminal(launch);
- launch->step = LAUNCH_USER;
+    if (run->terminal_size)
+        take_terminal(launch);
+    launch->step = LAUNCH_USER;
     become_user(launch);
     launch->step = LAUNCH_DIRECTORY;
     check(launch, CALL(chdir, run->cwd, 0, 0));
@@ -156,8 +156,8 @@ static _Noreturn void become_command(struct launch *launch)
         CALL(dup2, NULL_FD, STDIN_FILENO, 0);
     launch->step = LAUNCH_PROGRAM;
     if (run->is_tool)
- give_up(launch, CALL(execve, "/proc/self/exe", run->argv, run->env));
- const char *name = run->argv[0];
+        give_up(launch, CALL(execve, "/proc/self/exe", run->argv, run->env));
+    const char *name = run->argv[0];
     give_up(launch, strchr(name, '/') ? try_program(run, name) : search_path(launch, name));
 }
 

@@ -12,7 +12,9 @@
 
 #define LAUNCH_GROUPS_MAX 1024
 
-enum launch_step { LAUNCH_WAITING, LAUNCH_TERMINAL,
+enum launch_step {
+    LAUNCH_WAITING,
+    LAUNCH_TERMINAL,
     LAUNCH_USER,
     LAUNCH_DIRECTORY,
     LAUNCH_PROGRAM
@@ -22,7 +24,7 @@ struct launch {
     int stdio[3], control_fd;
     struct buf request;
     struct agent_run run; /* set before the byte on control_fd that starts it */
- char terminal[TERMINAL_PATH_SIZE];
+    char terminal[TERMINAL_PATH_SIZE];
 
     enum launch_step step;
     int cause; /* the errno that it failed with, or 0 */

@@ -118,9 +118,9 @@ static void describe_failure(const struct launch *launch, struct buf *out)
     else if (launch->step == LAUNCH_DIRECTORY)
         buf_printf(out, "cannot use %.300s as the working directory: %s", run->cwd, why);
     else if (launch->step == LAUNCH_TERMINAL)
- buf_printf(out, "cannot open a terminal: %s", why);
- else
- buf_printf(out, "cannot become %.300s: %s", run->user, why);
+        buf_printf(out, "cannot open a terminal: %s", why);
+    else
+        buf_printf(out, "cannot become %.300s: %s", run->user, why);
     buf_add(out, "", 1);
 }
 

@@ -22,8 +22,8 @@ struct launcher {
 int launcher_start(struct launcher *ret);
 
 /*
- * Hands over the payload of AGENT_RUN and returns what it says, or NULL with errno. If it asks for a
- * terminal, stdin_fd and stdout_fd become that terminal's master.
+ * Hands over the payload of AGENT_RUN and returns what it says, or NULL with errno. If it asks for
+ * a terminal, stdin_fd and stdout_fd become that terminal's master.
  */
 const struct agent_run *launcher_run(struct launcher *launcher, struct bytes request);
 

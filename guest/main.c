@@ -167,8 +167,8 @@ static void leave_console(void)
 
 int main(int argc, char **argv)
 {
- if (getpid() != 1)
- return tools_main(argv);
+    if (getpid() != 1)
+        return tools_main(argv);
     umask(022);
     sigset_t blocked;
     sigemptyset(&blocked);

@@ -1,8 +1,14 @@
 #include "api/call.h"
 
+#include <inttypes.h>
+
+#include "base/log.h"
 #include "base/text.h"
-#include "core/sessions.h"
+#include "core/access.h"
+#include "core/audit.h"
 #include "http/reply.h"
+
+#define RETRY_AFTER_S 5
 
 static void reply_json(struct http_conn *conn, int status, const char *extra, json_t *value)
 {
@@ -18,15 +24,18 @@ int call_reply(struct call *call, json_t *value)
     return 0;
 }
 
-void call_reply_error(struct http_conn *conn, const struct error *err, json_t *details)
+void call_reply_error(const struct call *call, const struct error *err, json_t *details)
 {
     json_t *error = JSON("{ss ss}", "code", err->code, "message", err->message);
     if (details)
         json_object_update_new(error, details);
-    const char *extra = err->status == 429   ? "Retry-After: 5\r\n"
-                        : err->status == 401 ? "WWW-Authenticate: Bearer\r\n"
-                                             : "";
-    reply_json(conn, err->status, extra, JSON("{so}", "error", error));
+    auto_buf extra = {0};
+    if (err->status == 429)
+        buf_printf(&extra, "Retry-After: %" PRId64 "\r\n",
+                   call->retry_after_s ? call->retry_after_s : RETRY_AFTER_S);
+    if (err->status == 401)
+        buf_add_text(&extra, "WWW-Authenticate: Bearer\r\n");
+    reply_json(call->conn, err->status, buf_text(&extra), JSON("{so}", "error", error));
 }
 
 const char *call_query(const struct call *call, const char *name)
@@ -37,22 +46,44 @@ const char *call_query(const struct call *call, const char *name)
 int call_query_flag(const struct call *call, const char *name, bool *ret, struct error *err)
 {
     const char *value = call_query(call, name);
-    *ret = value && text_equal(value, "true");
-    if (value && !*ret && !text_equal(value, "false"))
+    if (value && !text_equal(value, "true") && !text_equal(value, "false"))
         return fail_input(err, "%s must be true or false", name);
+    if (value)
+        *ret = text_equal(value, "true");
     return 0;
 }
 
-int call_check_project(const struct call *call, const char *project, struct error *err)
+int call_query_int(const struct call *call, const char *name, int64_t min, int64_t max,
+                   int64_t *ret, struct error *err)
 {
-    if (!project || text_equal(project, call->project.id) ||
-        text_equal(project, call->project.name))
-        return 0;
-    return fail(err, 403, "forbidden", "this token is for the project \"%s\" (%s), not \"%.128s\"",
-                call->project.name, call->project.id, project);
+    const char *value = call_query(call, name);
+    if (value && !text_to_int(value, min, max, ret))
+        return fail_input(err, "%s must be an integer from %" PRId64 " to %" PRId64, name, min,
+                          max);
+    return 0;
 }
 
-int call_session(const struct call *call, struct session *ret, struct error *err)
+int call_require_write(const struct call *call, struct error *err)
 {
-    return session_get(call->core, call->project.id, call->params[0], ret, err);
+    return token_may_write(&call->token) ? 0
+                                         : fail(err, 403, "forbidden", "this token is read-only");
+}
+
+int call_audit(const struct call *call, const char *action, json_t *details, struct error *err)
+{
+    json_t *event = JSON("{ss}", "action", action);
+    if (*call->session.id) {
+        json_put_text(event, "sandbox", call->session.sandbox_name);
+        json_put_text(event, "session", call->session.id);
+    }
+    if (details)
+        json_object_update_new(event, details);
+    return audit_append(call->core, &call->token, &call->project, event, err);
+}
+
+void call_audit_done(const struct call *call, const char *action, json_t *details)
+{
+    struct error err;
+    if (call_audit(call, action, details, &err) < 0)
+        log_line("%s by %s is not in the audit log: %s", action, call->token.id, err.message);
 }

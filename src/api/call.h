@@ -1,4 +1,4 @@
-/* One authenticated request on its way through a handler. */
+/* One request on its way through a handler. */
 #pragma once
 
 #include "core/core.h"
@@ -9,10 +9,13 @@
 struct call {
     struct core *core;
     struct http_conn *conn;
-    struct project project;              /* the token's */
+    struct token token;
+    struct project project;              /* that it acts in */
+    struct session session;              /* if the route names one */
     const char *params[CALL_PARAMS_MAX]; /* the route's wildcards */
     json_t *query;                       /* strings by name */
     json_t *body;                        /* an object; empty if none was sent */
+    int64_t retry_after_s;               /* for a 429 */
 };
 
 /* A handler either replies, or fails having sent nothing. */
@@ -22,13 +25,18 @@ typedef int call_handler(struct call *call, struct error *err);
 int call_reply(struct call *call, json_t *value);
 
 /* Takes `details`, which join the code and message and may be NULL. */
-void call_reply_error(struct http_conn *conn, const struct error *err, json_t *details);
+void call_reply_error(const struct call *call, const struct error *err, json_t *details);
 
 const char *call_query(const struct call *call, const char *name);
+/* Each leaves `*ret` alone if the parameter is absent. */
 int call_query_flag(const struct call *call, const char *name, bool *ret, struct error *err);
+int call_query_int(const struct call *call, const char *name, int64_t min, int64_t max,
+                   int64_t *ret, struct error *err);
 
-/* A project that the caller names, by id or name, must be the token's. NULL is fine. */
-int call_check_project(const struct call *call, const char *project, struct error *err);
+int call_require_write(const struct call *call, struct error *err);
 
-/* The session that the first wildcard names. */
-int call_session(const struct call *call, struct session *ret, struct error *err);
+/* Logs what is about to be done. Takes `details`, which may be NULL. */
+int call_audit(const struct call *call, const char *action, json_t *details, struct error *err);
+
+/* Logs what has been done, which a failure to log cannot undo. */
+void call_audit_done(const struct call *call, const char *action, json_t *details);

@@ -6,6 +6,7 @@
 #include "api/shapes.h"
 #include "base/encoding.h"
 #include "core/commands.h"
+#include "core/processes.h"
 #include "http/reply.h"
 #include "wire/stream.h"
 
@@ -20,10 +21,7 @@ static json_t *wrap_command(const struct command *command)
 
 static int open_command(const struct call *call, struct command *ret, struct error *err)
 {
-    auto_session session = {0};
-    if (call_session(call, &session, err) < 0)
-        return -1;
-    return command_open(call->core, &session, call->params[1], ret, err);
+    return command_open(call->core, &call->session, call->params[1], ret, err);
 }
 
 /* A reader may stall for as long as it likes: it holds up nothing but its own thread. */
@@ -36,13 +34,19 @@ static int send_encoded(struct http_conn *conn, struct output_encoder *encoder, 
     return http_flush(conn, NO_DEADLINE);
 }
 
-static void stream(struct call *call, struct command *command, bool with_output, bool with_command)
+struct stream_parts {
+    bool output;
+    bool command; /* before and after */
+    bool follows; /* or it ends at what there is */
+};
+
+static void stream(struct call *call, struct command *command, struct stream_parts parts)
 {
     const char *accept = http_header(call->conn, "accept");
     CLEANUP(output_encoder_free)
     struct output_encoder encoder = {.cbor = accept && strstr(accept, STREAM_CBOR_TYPE)};
     http_stream_begin(call->conn, output_content_type(&encoder));
-    if (with_command) {
+    if (parts.command) {
         /* The first record is of the start, even if the command has ended already. */
         struct record_reader started = {.description = command->record.description};
         output_add_command(&encoder, shape_command(&started));
@@ -53,11 +57,11 @@ static void stream(struct call *call, struct command *command, bool with_output,
     for (bool unsent = true;;) {
         /* What is ready goes out together, but nothing waits for more. */
         struct frame piece;
-        event = command_next(command, unsent ? 0 : deadline_in(FILLER_MS),
-                             with_output ? &piece : NULL, &err);
+        event = command_next(command, unsent || !parts.follows ? 0 : deadline_in(FILLER_MS),
+                             parts.output ? &piece : NULL, &err);
         if (event == COMMAND_OUTPUT)
             output_add_data(&encoder, piece.type, piece.payload);
-        else if (event != COMMAND_QUIET)
+        else if (event != COMMAND_QUIET || !parts.follows)
             break;
         else if (!unsent)
             output_add_filler(&encoder);
@@ -65,10 +69,11 @@ static void stream(struct call *call, struct command *command, bool with_output,
         if (!unsent && send_encoded(call->conn, &encoder, false) < 0)
             return;
     }
-    output_finish(&encoder);
+    if (event != COMMAND_QUIET)
+        output_finish(&encoder);
     if (event < 0)
         output_add_error(&encoder, &err);
-    else if (with_command)
+    else if (parts.command)
         output_add_command(&encoder, shape_command(&command->record));
     send_encoded(call->conn, &encoder, true);
 }
@@ -76,7 +81,7 @@ static void stream(struct call *call, struct command *command, bool with_output,
 int handle_command_start(struct call *call, struct error *err)
 {
     struct process_wish wish = {0};
-    bool wait, logs;
+    bool wait = false, logs = false;
     const struct field fields[] = {
         {"command", FIELD_TEXT, &wish.command, 1, FIELD_STRING_MAX},
         {"args", FIELD_ARGS, &wish.args, 0, 0},
@@ -94,13 +99,20 @@ int handle_command_start(struct call *call, struct error *err)
     if (!wish.command)
         return fail_input(err, "command is required");
 
-    auto_session session = {0};
+    char id[ID_SIZE];
+    id_generate(COMMAND_ID_PREFIX, id);
+    json_t *for_log;
+    auto_json *request = process_compose(call->core, &call->session, &wish, &for_log, err);
+    if (!request)
+        return -1;
+    json_put_text(for_log, "commandId", id);
     auto_command command = COMMAND_INIT;
-    if (call_session(call, &session, err) < 0 ||
-        command_start(call->core, &session, &wish, &command, err) < 0)
+    if (call_audit(call, "command.run", for_log, err) < 0 ||
+        command_start(call->core, &call->session, id, TAKE(request), &command, err) < 0)
         return -1;
     if (wait) {
-        stream(call, &command, logs, true);
+        stream(call, &command,
+               (struct stream_parts){.output = logs, .command = true, .follows = true});
         return 0;
     }
     command.record.status = (struct record_status){0};
@@ -134,7 +146,7 @@ static void wait_aloud(struct call *call, struct command *command)
 
 int handle_command_get(struct call *call, struct error *err)
 {
-    bool wait;
+    bool wait = false;
     auto_command command = COMMAND_INIT;
     if (call_query_flag(call, "wait", &wait, err) < 0 || open_command(call, &command, err) < 0 ||
         command_follow(call->core, &command, err) < 0)
@@ -148,12 +160,20 @@ int handle_command_get(struct call *call, struct error *err)
     return 0;
 }
 
+int handle_command_list(struct call *call, struct error *err)
+{
+    return call_reply(
+        call, JSON("{so}", "commands", commands_list(call->core, &call->session, shape_command)));
+}
+
 int handle_command_logs(struct call *call, struct error *err)
 {
+    bool follows = true;
     auto_command command = COMMAND_INIT;
-    if (open_command(call, &command, err) < 0 || command_follow(call->core, &command, err) < 0)
+    if (call_query_flag(call, "follow", &follows, err) < 0 ||
+        open_command(call, &command, err) < 0 || command_follow(call->core, &command, err) < 0)
         return -1;
-    stream(call, &command, true, false);
+    stream(call, &command, (struct stream_parts){.output = true, .follows = follows});
     return 0;
 }
 
@@ -165,6 +185,7 @@ int handle_command_kill(struct call *call, struct error *err)
     if (FIELDS_DECODE(call->body, fields, err) < 0 || open_command(call, &command, err) < 0 ||
         command_signal(call->core, &command, signal, err) < 0)
         return -1;
+    call_audit_done(call, "command.kill", JSON("{ss}", "commandId", call->params[1]));
     return call_reply(call, wrap_command(&command));
 }
 
@@ -190,7 +211,7 @@ int handle_command_stdin(struct call *call, struct error *err)
     json_t *reply = JSON("{sI}", "bytesWritten", (json_int_t)write.total);
     if (write.stalled) {
         error_set(err, 504, "command_stdin_timeout", "the command is not reading its stdin");
-        call_reply_error(call->conn, err, reply);
+        call_reply_error(call, err, reply);
         return 0;
     }
     json_object_update_new(reply, wrap_command(&command));

@@ -3,14 +3,29 @@
 #include "api/call.h"
 
 /* sandbox_routes.c */
-call_handler handle_sandbox_create, handle_sandbox_list, handle_sandbox_get, handle_sandbox_delete;
+call_handler handle_sandbox_create, handle_sandbox_list, handle_sandbox_get, handle_sandbox_update,
+    handle_sandbox_delete;
 
 /* session_routes.c */
-call_handler handle_session_get, handle_session_stop, handle_session_extend;
+call_handler handle_session_list, handle_session_get, handle_session_stop, handle_session_extend,
+    handle_session_policy;
 
 /* command_routes.c */
-call_handler handle_command_start, handle_command_get, handle_command_logs, handle_command_kill,
-    handle_command_stdin;
+call_handler handle_command_start, handle_command_list, handle_command_get, handle_command_logs,
+    handle_command_kill, handle_command_stdin;
+
+/* file_routes.c */
+call_handler handle_file_write, handle_file_read, handle_file_mkdir;
+
+/* terminal_routes.c */
+call_handler handle_terminal_ticket, handle_terminal_connect;
 
 /* server_routes.c */
-call_handler handle_server_status;
+call_handler handle_health, handle_status, handle_usage, handle_audit;
+
+/* project_routes.c */
+call_handler handle_team_list, handle_team_create, handle_team_delete, handle_project_list,
+    handle_project_create, handle_project_get, handle_project_update, handle_project_delete;
+
+/* token_routes.c */
+call_handler handle_token_list, handle_token_create, handle_token_revoke;

@@ -3,22 +3,20 @@
 #include "base/text.h"
 
 #define LIMIT_DEFAULT 20
-#define LIMIT_MAX 1000
 
 int list_begin(const struct call *call, struct page *ret, struct error *err)
 {
-    const char *limit = call_query(call, "limit"), *order = call_query(call, "sortOrder");
+    const char *order = call_query(call, "sortOrder");
     *ret = (struct page){
         .order_by = "created_at",
         .ascending = order && text_equal(order, "asc"),
         .limit = LIMIT_DEFAULT,
         .cursor = call_query(call, "cursor"),
     };
-    if (limit && !text_to_int(limit, 1, LIMIT_MAX, &ret->limit))
-        return fail_input(err, "limit must be from 1 to %d", LIMIT_MAX);
+    if (call_query_int(call, "limit", 1, LIST_LIMIT_MAX, &ret->limit, err) < 0)
+        return -1;
     if (order && !ret->ascending && !text_equal(order, "desc"))
         return fail_input(err, "sortOrder must be asc or desc");
-    page_filter(ret, "project_id = ?", DB_TEXT(call->project.id));
     return 0;
 }
 

@@ -4,7 +4,9 @@
 #include "api/call.h"
 #include "store/page.h"
 
-/* Reads the shared parameters, and limits the list to the caller's project. */
+#define LIST_LIMIT_MAX 1000
+
+/* The caller must then limit the page to the call's project. */
 int list_begin(const struct call *call, struct page *ret, struct error *err);
 
 /* Replies with {`key`: [...], pagination}. */

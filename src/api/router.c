@@ -2,43 +2,18 @@
 
 #include <strings.h>
 
-#include "api/handlers.h"
+#include "api/routes.h"
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "core/access.h"
+#include "core/quotas.h"
+#include "core/sessions.h"
 #include "http/reply.h"
 
 #define BODY_MAX (4 * MIB)
 #define BODY_MS 30000
-#define SEGMENTS_MAX 12
-
-#define SANDBOXES "/v2/sandboxes"
-#define SESSION SANDBOXES "/sessions/*"
-
-struct route {
-    llhttp_method_t method;
-    const char *pattern;
-    call_handler *handle;
-};
-
-static const struct route routes[] = {
-    {HTTP_POST, SANDBOXES, handle_sandbox_create},
-    {HTTP_POST, "/v3/sandboxes", handle_sandbox_create},
-    {HTTP_POST, "/v4/sandboxes", handle_sandbox_create},
-    {HTTP_GET, SANDBOXES, handle_sandbox_list},
-    {HTTP_GET, SESSION, handle_session_get},
-    {HTTP_POST, SESSION "/stop", handle_session_stop},
-    {HTTP_POST, SESSION "/extend-timeout", handle_session_extend},
-    {HTTP_POST, SESSION "/cmd", handle_command_start},
-    {HTTP_GET, SESSION "/cmd/*", handle_command_get},
-    {HTTP_GET, SESSION "/cmd/*/logs", handle_command_logs},
-    {HTTP_POST, SESSION "/cmd/*/kill", handle_command_kill},
-    {HTTP_POST, SESSION "/cmd/*/stdin", handle_command_stdin},
-    {HTTP_GET, SANDBOXES "/*", handle_sandbox_get},
-    {HTTP_DELETE, SANDBOXES "/*", handle_sandbox_delete},
-    {HTTP_GET, "/sandlot/v1/status", handle_server_status},
-};
+#define DEPTH_MAX 32
 
 static int authenticate(struct call *call, struct error *err)
 {
@@ -46,60 +21,51 @@ static int authenticate(struct call *call, struct error *err)
     const char *header = http_header(call->conn, "authorization");
     if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
         return fail(err, 401, "forbidden", "the request needs an Authorization: Bearer header");
-    return access_check(call->core, header + strlen(scheme), &call->project, err);
+    return access_check(call->core, header + strlen(scheme), &call->token, err);
 }
 
-static int parse_query(char *text, json_t *into, struct error *err)
+static bool is_listed(const char *list, const char *name)
+{
+    for (size_t len; list && *list; list += len + 1) {
+        len = strcspn(list, " ");
+        if (len == strlen(name) && strncmp(list, name, len) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int parse_query(char *text, const struct route *route, json_t *into, struct error *err)
 {
     for (char *value; (value = strsep(&text, "&"));) {
         for (char *plus = value; (plus = strchr(plus, '+'));)
             *plus = ' ';
         char *name = strsep(&value, "=");
-        if (!percent_decode(name) || (value && !percent_decode(value)) ||
-            json_object_set_new(into, name, json_string(value ? value : "")) < 0)
+        if (!percent_decode(name) || (value && !percent_decode(value)))
+            return fail_input(err, "the query is not percent-encoded UTF-8");
+        /* A project's name is unique on a server, so its team adds nothing. */
+        if (!*name || text_after(name, "__") || is_listed("teamId slug ", name))
+            continue;
+        if (!is_listed("project projectId ", name) && !is_listed(route->parameters, name))
+            return fail_input(err, "unknown query parameter \"%.64s\"", name);
+        if (json_object_get(into, name))
+            return fail_input(err, "the query has %s twice", name);
+        if (json_object_set_new(into, name, json_string(value ? value : "")) < 0)
             return fail_input(err, "the query is not percent-encoded UTF-8");
     }
     return 0;
 }
 
-/* `segments` ends with NULL. */
-static bool matches(const char *pattern, char *const *segments, const char **ret_params)
+static bool is_deeper_than(const json_t *value, int levels)
 {
-    for (; *pattern == '/' && *segments; segments++) {
-        size_t len = strcspn(++pattern, "/");
-        if (*pattern == '*' && **segments)
-            *ret_params++ = *segments;
-        else if (strncmp(pattern, *segments, len) != 0 || (*segments)[len])
-            return false;
-        pattern += len;
-    }
-    return !*pattern && !*segments;
-}
-
-/* Cuts up `path`, in which call->params then lie. */
-static const struct route *find_route(struct call *call, char *path, struct error *err)
-{
-    char *segments[SEGMENTS_MAX + 1] = {0};
-    bool valid = !*strsep(&path, "/");
-    for (size_t i = 0; valid && path && i < SEGMENTS_MAX; i++)
-        valid = percent_decode(segments[i] = strsep(&path, "/"));
-    /* Older clients put /api in front. */
-    char *const *rest = segments + (segments[0] && text_equal(segments[0], "api"));
-
-    bool path_exists = false;
-    for (size_t i = 0; valid && i < ARRAY_LEN(routes); i++) {
-        if (!matches(routes[i].pattern, rest, call->params))
-            continue;
-        if (routes[i].method == call->conn->parser.method)
-            return &routes[i];
-        path_exists = true;
-    }
-    const char *target = buf_text(&call->conn->target);
-    error_set(err, path_exists ? 405 : 404, "no_such_route",
-              "this release of Sandlot has no route %s %.*s",
-              llhttp_method_name(call->conn->parser.method), (int)MIN(strcspn(target, "?"), 200),
-              target);
-    return NULL;
+    if (!json_is_array(value) && !json_is_object(value))
+        return false;
+    bool deeper = levels == 0;
+    for (size_t i = 0; !deeper && i < json_array_size(value); i++)
+        deeper = is_deeper_than(json_array_get(value, i), levels - 1);
+    for (void *it = json_object_iter((json_t *)value); !deeper && it;
+         it = json_object_iter_next((json_t *)value, it))
+        deeper = is_deeper_than(json_object_iter_value(it), levels - 1);
+    return deeper;
 }
 
 static int read_json_body(struct call *call, struct error *err)
@@ -117,34 +83,117 @@ static int read_json_body(struct call *call, struct error *err)
         return fail_input(err, "a string in the body holds a NUL character");
     if (!call->body)
         return fail_input(err, "malformed JSON at byte %d: %s", problem.position, problem.text);
+    if (is_deeper_than(call->body, DEPTH_MAX))
+        return fail_input(err, "the body is nested more than %d levels deep", DEPTH_MAX);
     return json_is_object(call->body) ? 0 : fail_input(err, "the body must be a JSON object");
 }
 
-static int dispatch(struct call *call, struct error *err)
+/* Every project that the request names must be the same one, and within the token's reach. */
+static int find_named_project(struct call *call, struct error *err)
 {
-    auto_free char *target = must(strdup(buf_text(&call->conn->target)));
-    char *query = target;
-    char *path = strsep(&query, "?");
-    if (authenticate(call, err) < 0)
+    const char *names[] = {call_query(call, "projectId"), call_query(call, "project"),
+                           json_string_value(json_object_get(call->body, "projectId"))};
+    const struct project *project = &call->project;
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        if (!names[i])
+            continue;
+        if (!*project->id &&
+            access_project(call->core, &call->token, names[i], &call->project, err) < 0)
+            return -1;
+        if (!text_equal(names[i], project->id) && !text_equal(names[i], project->name))
+            return fail_input(err, "the request names two projects");
+    }
+    return 0;
+}
+
+/* To one who may not reach it, a session does not exist. */
+static int find_session(struct call *call, struct error *err)
+{
+    struct session *session = &call->session;
+    if (session_get(call->core, call->params[0], session, err) < 0)
         return -1;
-    const struct route *route = find_route(call, path, err);
-    if (!route || parse_query(query, call->query, err) < 0 ||
-        call_check_project(call, call_query(call, "project"), err) < 0 ||
-        call_check_project(call, call_query(call, "projectId"), err) < 0 ||
-        read_json_body(call, err) < 0)
+    if (!*call->project.id &&
+        access_project(call->core, &call->token, session->project_id, &call->project, err) < 0 &&
+        err->status >= 500)
         return -1;
-    return route->handle(call, err);
+    if (text_equal(call->project.id, session->project_id) &&
+        token_reaches(&call->token, &call->project))
+        return 0;
+    session_free(session);
+    project_free(&call->project);
+    return fail_missing(err, "there is no session %.64s", call->params[0]);
+}
+
+static int authorize(struct call *call, const struct route *route, struct error *err)
+{
+    bool is_admin = token_is_admin(&call->token);
+    if (route->need == NEEDS_ADMIN && !is_admin)
+        return fail(err, 403, "forbidden", "this needs an admin token");
+    if ((route->need == NEEDS_WRITE && call_require_write(call, err) < 0) ||
+        (!route->streams_body && read_json_body(call, err) < 0) ||
+        find_named_project(call, err) < 0 ||
+        (text_after(route->pattern, ROUTE_SESSION) && find_session(call, err) < 0) ||
+        (!*call->project.id &&
+         access_project(call->core, &call->token, NULL, &call->project, err) < 0))
+        return -1;
+    /* An operator must be able to reach a project that is being flooded. */
+    return is_admin ? 0 : quota_take_request(call->core, &call->project, &call->retry_after_s, err);
+}
+
+/* The refusal goes to the log of the token's own project. */
+static void audit_refusal(struct call *call, const struct route *route)
+{
+    struct error ignored;
+    session_free(&call->session);
+    if (access_project(call->core, &call->token, NULL, &call->project, &ignored) == 0)
+        call_audit_done(
+            call, "refused",
+            JSON("{so}", "target",
+                 json_sprintf("%s %s", llhttp_method_name(route->method), route->pattern)));
+}
+
+/* A client that is still sending may miss our answer, and take the reset for a reason to retry. */
+static void discard_body(struct http_conn *conn)
+{
+    struct error ignored;
+    while (http_read_more(conn, deadline_in(BODY_MS), &ignored) > 0)
+        buf_clear(&conn->body);
+}
+
+static int dispatch(struct call *call, char *target, struct error *err)
+{
+    struct error no_route;
+    const struct route *route =
+        route_find(call->conn->parser.method, strsep(&target, "?"), call->params, &no_route);
+    bool is_open = route && route->need == NEEDS_NOTHING;
+    if (!is_open && authenticate(call, err) < 0)
+        return -1;
+    if (!route) {
+        *err = no_route;
+        return -1;
+    }
+    if (parse_query(target, route, call->query, err) == 0 &&
+        (is_open || authorize(call, route, err) == 0) && route->handle(call, err) == 0)
+        return 0;
+    if (err->status == 403 && !is_open)
+        audit_refusal(call, route);
+    if (route->streams_body && err->status != 408 && !http_awaits_leave(call->conn))
+        discard_body(call->conn);
+    return -1;
 }
 
 void router_serve(struct core *core, struct http_conn *conn)
 {
     struct call call = {.core = core, .conn = conn, .query = json_object()};
+    auto_free char *target = must(strdup(buf_text(&conn->target)));
     struct error err;
-    if (dispatch(&call, &err) < 0) {
+    if (dispatch(&call, target, &err) < 0) {
         if (err.status == 500)
             log_line("%s", err.message);
-        call_reply_error(conn, &err, NULL);
+        call_reply_error(&call, &err, NULL);
     }
     json_decref(call.query);
     json_decref(call.body);
+    project_free(&call.project);
+    session_free(&call.session);
 }

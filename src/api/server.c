@@ -6,6 +6,7 @@
 #include "api/router.h"
 #include "http/reply.h"
 #include "http/tcp.h"
+#include "http/tls.h"
 
 #define CONNECTIONS_MAX 2048
 #define HEAD_MS 10000
@@ -17,6 +18,7 @@ static atomic_int connections;
 struct connection {
     struct core *core;
     struct http_conn *conn;
+    SSL_CTX *tls;
 };
 
 static void serve_requests(struct core *core, struct http_conn *conn)
@@ -25,7 +27,7 @@ static void serve_requests(struct core *core, struct http_conn *conn)
          patience = IDLE_MS) {
         struct error err;
         if (http_read_head(conn, deadline_in(HEAD_MS), &err) < 0)
-            call_reply_error(conn, &err, NULL);
+            call_reply_error(&(struct call){.conn = conn}, &err, NULL);
         else
             router_serve(core, conn);
         if (http_flush(conn, deadline_in(REPLY_MS)) < 0 || !conn->keep_alive) {
@@ -39,12 +41,14 @@ static void *serve_connection(void *argument)
 {
     auto_free struct connection *connection = argument;
     auto_conn conn = connection->conn;
-    serve_requests(connection->core, conn);
+    if (!connection->tls ||
+        (conn->tls = tls_accept(connection->tls, conn->fd, deadline_in(HEAD_MS))))
+        serve_requests(connection->core, conn);
     connections--;
     return NULL;
 }
 
-void server_accept(struct core *core, int listener)
+void server_accept(struct core *core, int listener, SSL_CTX *tls)
 {
     int fd = tcp_accept(listener);
     if (fd < 0) {
@@ -54,14 +58,15 @@ void server_accept(struct core *core, int listener)
         return;
     }
     struct connection *connection = NEW(struct connection);
-    *connection = (struct connection){core, http_conn_new(fd, HTTP_REQUEST)};
+    *connection = (struct connection){core, http_conn_new(fd, HTTP_REQUEST), tls};
     if (++connections <= CONNECTIONS_MAX && thread_start(serve_connection, connection, NULL) == 0)
         return;
 
     struct error err;
     error_set(&err, 429, "too_many_connections", "the server has no room for another connection");
-    call_reply_error(connection->conn, &err, NULL);
-    http_flush(connection->conn, 0);
+    call_reply_error(&(struct call){.conn = connection->conn}, &err, NULL);
+    if (!tls)
+        http_flush(connection->conn, 0);
     http_conn_free(&connection->conn);
     free(connection);
     connections--;

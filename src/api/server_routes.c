@@ -1,8 +1,23 @@
-/* Routes of Sandlot's own, under /sandlot. */
-#include "api/handlers.h"
-#include "core/pool.h"
+/* Reports on the server: its status, usage and audit log. */
+#include <inttypes.h>
 
-int handle_server_status(struct call *call, struct error *err)
+#include "api/handlers.h"
+#include "api/lists.h"
+#include "api/shapes.h"
+#include "base/text.h"
+#include "core/access.h"
+#include "core/audit.h"
+#include "core/pool.h"
+#include "core/usage.h"
+
+#define AUDIT_LIMIT_DEFAULT 100
+
+int handle_health(struct call *call, struct error *err)
+{
+    return call_reply(call, json_object());
+}
+
+int handle_status(struct call *call, struct error *err)
 {
     struct pool_report report = pool_report(call->core);
     json_t *pool = json_object();
@@ -10,6 +25,70 @@ int handle_server_status(struct call *call, struct error *err)
     json_put_int(pool, "wanted", report.wanted[POOL_BLANK] + report.wanted[POOL_BARE]);
     json_put_int(pool, "hits", report.hits);
     json_put_int(pool, "misses", report.misses);
-    return call_reply(call, JSON("{ss ss so}", "version", SANDLOT_VERSION, "engine",
-                                 call->core->host.choice.engine->name, "pool", pool));
+    return call_reply(call, JSON("{ss ss so so ss}", "version", SANDLOT_VERSION, "engine",
+                                 call->core->host.choice.engine->name, "pool", pool, "token",
+                                 shape_token(&call->token, call->project.name), "project",
+                                 call->project.name));
+}
+
+static bool names_project(const struct call *call)
+{
+    return call_query(call, "project") || call_query(call, "projectId");
+}
+
+/* A report covers the project that the call names, or else all that its token reaches. */
+static bool covers(const struct call *call, const struct project *project)
+{
+    return !names_project(call) || text_equal(project->id, call->project.id);
+}
+
+int handle_usage(struct call *call, struct error *err)
+{
+    const char *by = call_query(call, "by");
+    struct usage_query query = {
+        .until = INT64_MAX,
+        .by_sandbox = by && text_equal(by, "sandbox"),
+        .by_tag = by ? text_after(by, "tag:") : NULL,
+    };
+    if (by && !query.by_sandbox && !(query.by_tag && *query.by_tag) && !text_equal(by, "project"))
+        return fail_input(err, "by must be project, sandbox or tag:KEY");
+    auto_rows projects = {0};
+    if (call_query_int(call, "since", 0, INT64_MAX, &query.since, err) < 0 ||
+        call_query_int(call, "until", 0, INT64_MAX, &query.until, err) < 0 ||
+        access_list_projects(call->core, &call->token, &projects, err) < 0)
+        return -1;
+    auto_json *totals = json_array();
+    for (size_t i = 0; i < projects.count; i++) {
+        const struct project *project = db_rows_at(&projects, i);
+        if (covers(call, project) && usage_sum(call->core, project, &query, totals, err) < 0)
+            return -1;
+    }
+    return call_reply(call, JSON("{sO}", "usage", totals));
+}
+
+int handle_audit(struct call *call, struct error *err)
+{
+    struct audit_query query = {0};
+    int64_t limit = AUDIT_LIMIT_DEFAULT;
+    auto_rows projects = {0};
+    if (call_query_int(call, "since", 0, INT64_MAX, &query.since, err) < 0 ||
+        call_query_int(call, "cursor", 0, INT64_C(1) << 40, &query.offset, err) < 0 ||
+        call_query_int(call, "limit", 1, LIST_LIMIT_MAX, &limit, err) < 0 ||
+        access_list_projects(call->core, &call->token, &projects, err) < 0)
+        return -1;
+    auto_json *ids = json_object();
+    for (size_t i = 0; i < projects.count; i++) {
+        const struct project *project = db_rows_at(&projects, i);
+        if (covers(call, project))
+            json_object_set_new(ids, project->id, json_true());
+    }
+    /* An admin also sees what belongs to no project, or to a deleted one. */
+    query.project_ids = token_is_admin(&call->token) && !names_project(call) ? NULL : ids;
+    query.limit = (size_t)limit;
+    auto_json *events = json_array();
+    if (audit_read(call->core, &query, events, err) < 0)
+        return -1;
+    json_t *next = query.offset < 0 ? json_null() : json_sprintf("%" PRId64, query.offset);
+    return call_reply(call, JSON("{sO s{si so}}", "events", events, "pagination", "count",
+                                 (int)json_array_size(events), "next", next));
 }

@@ -1,33 +1,56 @@
+#include "api/config.h"
 #include "api/fields.h"
 #include "api/handlers.h"
+#include "api/lists.h"
 #include "api/shapes.h"
 #include "core/sessions.h"
 
+static json_t *shape_row(const void *row)
+{
+    return shape_session(row);
+}
+
+int handle_session_list(struct call *call, struct error *err)
+{
+    const char *name = call_query(call, "name");
+    struct page page;
+    auto_view view = {0};
+    if (list_begin(call, &page, err) < 0 ||
+        (name && sandbox_get(call->core, call->project.id, name, &view, err) < 0))
+        return -1;
+    if (name)
+        page_filter(&page, "sandbox_id = ?", DB_TEXT(view.sandbox.id));
+    else
+        page_filter(&page, "project_id = ?", DB_TEXT(call->project.id));
+    return list_reply(call, &session_table, &page, "sessions", shape_row, err);
+}
+
 int handle_session_get(struct call *call, struct error *err)
 {
-    auto_session session = {0};
-    if (call_session(call, &session, err) < 0)
-        return -1;
-    return call_reply(call, JSON("{so s[]}", "session", shape_session(&session), "routes"));
+    return call_reply(call, JSON("{so s[]}", "session", shape_session(&call->session), "routes"));
 }
 
 int handle_session_stop(struct call *call, struct error *err)
 {
-    auto_session session = {0};
-    if (fields_decode(call->body, NULL, 0, err) < 0 || call_session(call, &session, err) < 0 ||
-        session_stop(call->core, session.id, false, err) < 0 ||
-        call_session(call, &session, err) < 0)
+    struct session *session = &call->session;
+    bool was_running = !session->stopped_at;
+    if (fields_decode(call->body, NULL, 0, err) < 0 ||
+        session_stop(call->core, session->id, false, err) < 0)
+        return -1;
+    if (was_running)
+        call_audit_done(call, "session.stop", NULL);
+    if (session_get(call->core, call->params[0], session, err) < 0)
         return -1;
 
     auto_sandbox sandbox = {0};
     struct snapshot snapshot;
     auto_db db = store_read(call->core->store);
-    int has_sandbox = db_get_by_key(db, &sandbox_table, session.sandbox_id, &sandbox, err);
+    int has_sandbox = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
     int has_snapshot = db_get(db, &snapshot_table, "WHERE session_id = $1",
-                              DB_ARGS(DB_TEXT(session.id)), &snapshot, err);
+                              DB_ARGS(DB_TEXT(session->id)), &snapshot, err);
     if (has_sandbox < 0 || has_snapshot < 0)
         return -1;
-    return call_reply(call, JSON("{so so* so*}", "session", shape_session(&session), "sandbox",
+    return call_reply(call, JSON("{so so* so*}", "session", shape_session(session), "sandbox",
                                  has_sandbox ? shape_sandbox(&sandbox) : NULL, "snapshot",
                                  has_snapshot ? shape_snapshot(&snapshot) : NULL));
 }
@@ -36,12 +59,21 @@ int handle_session_extend(struct call *call, struct error *err)
 {
     int64_t duration = 0;
     const struct field fields[] = {{"duration", FIELD_INT, &duration, 1000, INT64_C(1) << 50}};
-    auto_session session = {0};
-    if (FIELDS_DECODE(call->body, fields, err) < 0 || call_session(call, &session, err) < 0)
+    if (FIELDS_DECODE(call->body, fields, err) < 0)
         return -1;
     if (duration == 0)
         return fail_input(err, "duration is required");
-    if (session_extend(call->core, &session, duration, err) < 0)
+    if (session_extend(call->core, &call->session, duration, err) < 0)
         return -1;
-    return call_reply(call, JSON("{so}", "session", shape_session(&session)));
+    call_audit_done(call, "session.extend", NULL);
+    return call_reply(call, JSON("{so}", "session", shape_session(&call->session)));
+}
+
+int handle_session_policy(struct call *call, struct error *err)
+{
+    if (config_check_policy("networkPolicy", call->body, err) < 0 ||
+        session_set_policy(call->core, &call->session, call->body, err) < 0)
+        return -1;
+    call_audit_done(call, "session.policy", NULL);
+    return call_reply(call, JSON("{so}", "session", shape_session(&call->session)));
 }

@@ -1,6 +1,9 @@
 #include "api/shapes.h"
 
-#include "base/text.h"
+#include "core/usage.h"
+
+/* Terminals use no port of the guest, but the official CLI insists on one. */
+#define INTERACTIVE_PORT 26661
 
 static void put_text_if(json_t *object, const char *key, const char *text)
 {
@@ -36,6 +39,8 @@ json_t *shape_sandbox(const struct sandbox *sandbox)
              json_sprintf("%s@sha256:%s", sandbox->image_name, sandbox->image_digest));
     put_resources(shape, sandbox->vcpus, sandbox->timeout);
     put_json_if(shape, "networkPolicy", sandbox->network_policy);
+    put_json_if(shape, "tags", sandbox->tags);
+    json_put_int(shape, "expiryNotificationLeadTime", sandbox->lead_time);
     put_text_if(shape, "currentSnapshotId", sandbox->snapshot_id);
     put_int_if(shape, "expiresAt", sandbox->expires_at);
     json_put_int(shape, "totalActiveCpuDurationMs", sandbox->total_cpu_ms);
@@ -55,6 +60,7 @@ json_t *shape_session(const struct session *session)
     put_resources(shape, session->vcpus, session->timeout);
     put_json_if(shape, "networkPolicy", session->network_policy);
     put_text_if(shape, "sourceSnapshotId", session->snapshot_id);
+    json_put_int(shape, "interactivePort", INTERACTIVE_PORT);
     json_put_int(shape, "requestedAt", session->created_at);
     json_put_int(shape, "createdAt", session->created_at);
     json_put_int(shape, "startedAt", session->started_at);
@@ -64,6 +70,9 @@ json_t *shape_session(const struct session *session)
         json_put_int(shape, "stoppedAt", session->stopped_at);
         json_put_int(shape, "duration", MAX(0, session->stopped_at - session->started_at));
         json_put_int(shape, "activeCpuDurationMs", session->cpu_ms);
+        json_put_int(shape, "memoryMbMs", usage_memory_mb_ms(session));
+        /* It has no network. */
+        json_object_set_new(shape, "networkTransfer", JSON("{si si}", "ingress", 0, "egress", 0));
         json_put_text(shape, "stopReason", session->stop_reason);
         put_text_if(shape, "stopDetail", session->fault);
     }
@@ -98,4 +107,36 @@ json_t *shape_view(const struct sandbox_view *view)
 {
     return JSON("{so so s[] sb}", "sandbox", shape_sandbox(&view->sandbox), "session",
                 shape_session(&view->session), "routes", "resumed", view->resumed);
+}
+
+json_t *shape_team(const struct team *team)
+{
+    return JSON("{ss ss sI}", "id", team->id, "name", team->name, "createdAt",
+                (json_int_t)team->created_at);
+}
+
+json_t *shape_project(const struct project *project, const char *team_name)
+{
+    json_t *shape = JSON("{ss ss ss ss}", "id", project->id, "name", project->name, "team",
+                         team_name, "teamId", project->team_id);
+    put_text_if(shape, "defaultImage", project->default_image);
+    put_text_if(shape, "defaultRegion", project->default_region);
+    put_json_if(shape, "defaultNetworkPolicy", project->default_policy);
+    put_int_if(shape, "maxSandboxes", project->max_sandboxes);
+    put_int_if(shape, "maxVcpus", project->max_vcpus);
+    put_int_if(shape, "maxStorageBytes", project->max_storage);
+    put_int_if(shape, "maxRequestsPerMinute", project->max_requests);
+    put_text_if(shape, "webhookUrl", project->webhook_url);
+    json_put_int(shape, "createdAt", project->created_at);
+    return shape;
+}
+
+json_t *shape_token(const struct token *token, const char *project_name)
+{
+    json_t *shape = JSON("{ss ss ss ss ss}", "id", token->id, "name", token->name, "kind",
+                         token->kind, "scope", token->scope, "project", project_name);
+    json_put_int(shape, "createdAt", token->created_at);
+    put_int_if(shape, "expiresAt", token->expires_at);
+    put_int_if(shape, "revokedAt", token->revoked_at);
+    return shape;
 }

@@ -10,7 +10,14 @@
 
 const struct setting setting_table[] = {
     {"listen", SETTING_TEXT, AT(listen), "", "HOST:PORT", 0, 0,
-     "API address, on loopback; port 0 picks one (127.0.0.1:7263, or a free port)"},
+     "API address; port 0 picks one (127.0.0.1:7263, or a free port)"},
+    {"tls-cert", SETTING_TEXT, AT(tls_cert), "", "a file", 0, 0,
+     "the API's certificate chain, in PEM"},
+    {"tls-key", SETTING_TEXT, AT(tls_key), "", "a file", 0, 0, "its key"},
+    {"listen-insecure", SETTING_CHOICE, AT(listen_insecure), "no", "yes, no", 0, 0,
+     "allow an address beyond loopback without TLS"},
+    {"public-url", SETTING_TEXT, AT(public_url), "", "a URL", 0, 0,
+     "where clients reach the API, if through a proxy or by a name"},
     {"isolation", SETTING_CHOICE, AT(isolation), "microvm", "microvm", 0, 0,
      "the boundary around a sandbox"},
     {"engine", SETTING_CHOICE, AT(engine), "auto", "auto, qemu, qemu-kvm, qemu-emulated", 0, 0,

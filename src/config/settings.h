@@ -7,6 +7,10 @@
 
 struct settings {
     char listen[SETTING_TEXT_SIZE];
+    char listen_insecure[SETTING_TEXT_SIZE];
+    char tls_cert[SETTING_TEXT_SIZE];
+    char tls_key[SETTING_TEXT_SIZE];
+    char public_url[SETTING_TEXT_SIZE];
     char isolation[SETTING_TEXT_SIZE];
     char engine[SETTING_TEXT_SIZE];
     char qemu[SETTING_TEXT_SIZE];

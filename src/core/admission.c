@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "base/text.h"
+#include "core/quotas.h"
+
 /* What a starting machine touches, with some to spare. */
 #define START_MEMORY (192 * MIB)
 #define BALLAST_BYTES (16 * MIB)
@@ -12,7 +15,11 @@
 
 struct grant grant_for(const struct sandbox *sandbox)
 {
-    return (struct grant){sandbox->vcpus * MEMORY_MB_PER_VCPU * MIB, sandbox->disk_bytes};
+    struct grant grant = {.vcpus = sandbox->vcpus,
+                          .memory = sandbox->vcpus * MEMORY_MB_PER_VCPU * MIB,
+                          .disk = sandbox->disk_bytes};
+    TEXT_COPY(grant.project_id, sandbox->project_id);
+    return grant;
 }
 
 static int check_free(const struct core *core, int64_t starting, struct disk_space *ret_disk,
@@ -48,16 +55,19 @@ static void promise(struct core *core, struct grant grant, int sign)
     core->promised_memory += sign * grant.memory;
     core->promised_disk += sign * grant.disk;
     core->admitted += sign;
+    quota_count_running(core, grant.project_id, grant.vcpus, sign);
 }
 
-int admission_request(struct core *core, struct grant grant, struct error *err)
+int admission_request(struct core *core, const struct project *project, struct grant grant,
+                      struct error *err)
 {
     int64_t overcommit = core->host.settings.overcommit;
     struct disk_space disk;
     HOLD(&core->lock);
     if (core->closing)
         return fail(err, 503, "unavailable", "the daemon is shutting down");
-    if (check_free(core, core->starting, &disk, err) < 0)
+    if (quota_check_start(core, project, grant.vcpus, err) < 0 ||
+        check_free(core, core->starting, &disk, err) < 0)
         return -1;
     bool memory_fits =
         (core->promised_memory + grant.memory) / overcommit <= core->host.memory_limit;

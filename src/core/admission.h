@@ -8,13 +8,15 @@
 
 /* What one session was promised. */
 struct grant {
-    int64_t memory, disk;
+    char project_id[ID_SIZE];
+    int64_t vcpus, memory, disk;
 };
 
 struct grant grant_for(const struct sandbox *sandbox);
 
 /* Fails with 429 if there is no room. admission_started must follow once the start is settled. */
-int admission_request(struct core *core, struct grant grant, struct error *err);
+int admission_request(struct core *core, const struct project *project, struct grant grant,
+                      struct error *err);
 void admission_started(struct core *core);
 
 /* For a session that runs already. */

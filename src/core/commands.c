@@ -1,11 +1,6 @@
 #include "core/commands.h"
 
 #include "base/io.h"
-#include "core/secrets.h"
-
-#define COMMAND_ID_PREFIX "cmd_"
-/* Longer than a keeper waits for its guest. */
-#define GUEST_REPLY_MS 180000
 
 #define RECORD_PATH(core, session_id, id)                                                          \
     PATH("%s/%s", HOME_SESSION(&(core)->host.home, session_id), id)
@@ -18,34 +13,14 @@ void command_close(struct command *command)
 
 #define LOST "the sandbox ended before the command did"
 
-static json_t *compose(struct core *core, const struct session *session,
-                       const struct process_wish *wish, struct error *err)
-{
-    auto_sandbox sandbox = {0};
-    auto_db db = store_read(core->store);
-    int found = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
-    db_release(&db);
-    if (found == 0 || session->stopped_at)
-        found = link_fail_stopped(err);
-    if (found < 0)
-        return NULL;
-    auto_json *image = core_image_config(core, sandbox.image_digest, err);
-    auto_json *env = image ? secrets_open(core, sandbox.id, sandbox.sealed_env, err) : NULL;
-    return env ? process_request(image, env, wish) : NULL;
-}
-
-int command_start(struct core *core, const struct session *session, const struct process_wish *wish,
+int command_start(struct core *core, const struct session *session, const char *id, json_t *request,
                   struct command *ret, struct error *err)
 {
-    json_t *request = compose(core, session, wish, err);
-    if (!request)
-        return -1;
-    char id[ID_SIZE];
-    id_generate(COMMAND_ID_PREFIX, id);
-    json_t *description = JSON("{ss ss so ss ss sI}", "id", id, "name", wish->command, "args",
-                               wish->args ? json_deep_copy(wish->args) : json_array(), "cwd",
-                               json_text_at(request, "cwd"), "sessionId", session->id, "startedAt",
-                               (json_int_t)epoch_ms());
+    json_t *args = json_copy(json_object_get(request, "argv"));
+    json_t *description = JSON("{ss sO so ss ss sI}", "id", id, "name", json_array_get(args, 0),
+                               "args", args, "cwd", json_text_at(request, "cwd"), "sessionId",
+                               session->id, "startedAt", (json_int_t)epoch_ms());
+    json_array_remove(args, 0);
     json_object_update_new(request,
                            JSON("{ss ss so}", "op", "run", "id", id, "description", description));
     if (keeper_request(core, session->id, request, &ret->link, err) < 0)
@@ -75,6 +50,34 @@ int command_open(struct core *core, const struct session *session, const char *i
     if (errno == ENOENT)
         return fail_missing(err, "there is no command %.64s", id);
     return fail_internal(err, "read the record of %s: %m", id);
+}
+
+static int by_start(const void *a, const void *b)
+{
+    int64_t first = json_int_at(((const struct record_reader *)a)->description, "startedAt");
+    int64_t second = json_int_at(((const struct record_reader *)b)->description, "startedAt");
+    return (first > second) - (first < second);
+}
+
+json_t *commands_list(struct core *core, const struct session *session,
+                      json_t *(*shape)(const struct record_reader *))
+{
+    auto_strings names = {0};
+    dir_list(HOME_SESSION(&core->host.home, session->id), &names);
+    auto_free struct record_reader *records = must(calloc(names.count + 1, sizeof *records));
+    size_t count = 0;
+    for (size_t i = 0; i < names.count; i++)
+        if (id_is_valid(COMMAND_ID_PREFIX, names.items[i]) &&
+            record_open(RECORD_PATH(core, session->id, names.items[i]), &records[count]) == 0)
+            fd_drop(&records[count++].output.fd);
+    qsort(records, count, sizeof *records, by_start);
+
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(list, shape(&records[i]));
+        record_close(&records[i]);
+    }
+    return list;
 }
 
 /* Takes `request`, and adds the command's id to it. */

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "core/keepers.h"
-#include "core/process_request.h"
 #include "keeper/record.h"
+
+#define COMMAND_ID_PREFIX "cmd_"
 
 struct command {
     struct record_reader record;
@@ -16,12 +17,16 @@ struct command {
 void command_close(struct command *command);
 #define auto_command CLEANUP(command_close) struct command
 
-/* Returns once the program runs. The command is being followed. */
-int command_start(struct core *core, const struct session *session, const struct process_wish *wish,
+/* Takes what process_compose made. Returns once the program runs, and follows it. */
+int command_start(struct core *core, const struct session *session, const char *id, json_t *request,
                   struct command *ret, struct error *err);
 
 int command_open(struct core *core, const struct session *session, const char *id,
                  struct command *ret, struct error *err);
+
+/* An array of all the session's commands, oldest first, each as `shape` makes it. */
+json_t *commands_list(struct core *core, const struct session *session,
+                      json_t *(*shape)(const struct record_reader *));
 
 /* Must come before the two calls below. */
 int command_follow(struct core *core, struct command *command, struct error *err);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "core/access.h"
 #include "core/admission.h"
+#include "core/chores.h"
 #include "core/pool.h"
 #include "core/recovery.h"
 #include "core/secrets.h"
@@ -89,7 +90,7 @@ int core_open(struct core *core, struct error *err)
         return -1;
     admission_restore_ballast(core);
     if (host_create_cgroup(host, err) < 0 || recovery_run(core, err) < 0 ||
-        pool_start(core, err) < 0) {
+        chores_start(core, err) < 0 || pool_start(core, err) < 0) {
         cgroup_remove(&host->cgroup);
         return -1;
     }

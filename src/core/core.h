@@ -18,6 +18,7 @@ struct core {
     pthread_cond_t changed;
     struct live_session *live;
     struct name_hold *held_names;
+    struct tally *tallies;
     int64_t promised_memory, promised_disk;
     int64_t admitted, starting;
     bool closing;

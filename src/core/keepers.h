@@ -7,6 +7,8 @@
 #define SESSION_ID_PREFIX "ses_"
 /* For a keeper to answer what needs nothing from the guest. */
 #define KEEPER_REPLY_MS 30000
+/* Longer than a keeper waits for its guest. */
+#define GUEST_REPLY_MS 180000
 
 struct keeper_handle {
     char id[ID_SIZE]; /* the session's, once it is claimed */

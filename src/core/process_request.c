@@ -45,5 +45,7 @@ json_t *process_request(const json_t *image_config, const json_t *sandbox_env,
     json_put_int(request, "uid", wish->sudo ? 0 : json_int_at(image_config, "uid"));
     json_put_int(request, "gid", wish->sudo ? 0 : json_int_at(image_config, "gid"));
     json_put_int(request, "timeout", wish->timeout_ms);
+    json_put_int(request, "terminalSize", wish->terminal_size);
+    json_object_set_new(request, "tool", json_boolean(wish->is_tool));
     return request;
 }

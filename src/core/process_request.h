@@ -12,6 +12,8 @@ struct process_wish {
     bool sudo;
     bool attach_stdin;
     int64_t timeout_ms;
+    bool is_tool;          /* `command` is one of wire/tools.h */
+    int64_t terminal_size; /* columns << 16 | rows, or 0 for pipes */
 };
 
 /*

@@ -5,11 +5,14 @@
 
 #include "base/text.h"
 #include "core/admission.h"
+#include "core/quotas.h"
 #include "core/secrets.h"
 #include "core/sessions.h"
 #include "core/snapshots.h"
+#include "core/tags.h"
 
 #define DEFAULT_TIMEOUT_MS 300000
+#define DEFAULT_LEAD_TIME_MS 60000
 
 struct name_hold {
     struct name_hold *next;
@@ -57,53 +60,78 @@ void sandbox_view_free(struct sandbox_view *view)
     session_free(&view->session);
 }
 
+static int find(struct db *db, const char *project_id, const char *name, struct sandbox *ret,
+                struct error *err)
+{
+    int found = db_get(db, &sandbox_table, "WHERE project_id = $1 AND name = $2",
+                       DB_ARGS(DB_TEXT(project_id), DB_TEXT(name)), ret, err);
+    return found == 0 ? fail_missing(err, "there is no sandbox named \"%.128s\"", name)
+                      : MIN(found, 0);
+}
+
 int sandbox_get(struct core *core, const char *project_id, const char *name,
                 struct sandbox_view *ret, struct error *err)
 {
     /* One transaction, so that the two rows agree. */
     auto_db db = store_read(core->store);
-    int found = db_run(db, "BEGIN", DB_NO_ARGS, err);
+    if (db_run(db, "BEGIN", DB_NO_ARGS, err) < 0 ||
+        find(db, project_id, name, &ret->sandbox, err) < 0)
+        return -1;
+    int found = db_get_by_key(db, &session_table, ret->sandbox.session_id, &ret->session, err);
     if (found == 0)
-        found = db_get(db, &sandbox_table, "WHERE project_id = $1 AND name = $2",
-                       DB_ARGS(DB_TEXT(project_id), DB_TEXT(name)), &ret->sandbox, err);
-    if (found > 0)
-        found = db_get_by_key(db, &session_table, ret->sandbox.session_id, &ret->session, err);
-    if (found == 0)
-        return fail_missing(err, "there is no sandbox named \"%.128s\"", name);
+        return fail_internal(err, "the store has lost the session of \"%s\"", name);
     return found < 0 ? -1 : db_commit(db, err);
 }
 
-static int configure(struct core *core, const struct sandbox_wish *wish, struct sandbox *sandbox,
-                     struct error *err)
+static int apply(struct core *core, const struct sandbox_wish *wish, struct sandbox *sandbox,
+                 struct error *err)
 {
-    const struct settings *settings = &core->host.settings;
-    if (wish->timeout_ms > settings->max_timeout_ms)
-        return fail_input(err, "timeout can be at most %" PRId64 " ms (max-timeout)",
-                          settings->max_timeout_ms);
-    auto_json *image = core_image_config(core, core->default_image.digest, err);
-    if (!image)
-        return -1;
-    sandbox->persistent = wish->persistent;
-    sandbox->vcpus = wish->vcpus ? wish->vcpus : DEFAULT_VCPUS;
-    sandbox->timeout =
-        wish->timeout_ms ? wish->timeout_ms : MIN(DEFAULT_TIMEOUT_MS, settings->max_timeout_ms);
-    sandbox->disk_bytes = settings->disk_size;
-    TEXT_COPY(sandbox->image_name, core->default_image.name);
-    TEXT_COPY(sandbox->image_digest, core->default_image.digest);
-    TEXT_COPY(sandbox->region, wish->region ? wish->region : DEFAULT_REGION);
-    row_set(&sandbox->cwd, json_text_at(image, "cwd"));
-    secrets_seal(core, sandbox->id, wish->env, &sandbox->sealed_env);
-
-    auto_buf policy = {0};
+    int64_t longest = core->host.settings.max_timeout_ms;
+    if (wish->timeout_ms > longest)
+        return fail_input(err, "timeout can be at most %" PRId64 " ms (max-timeout)", longest);
+    if (wish->timeout_ms)
+        sandbox->timeout = wish->timeout_ms;
+    if (wish->vcpus)
+        sandbox->vcpus = wish->vcpus;
+    if (wish->lead_time_ms)
+        sandbox->lead_time = wish->lead_time_ms;
+    if (wish->sets_persistent)
+        sandbox->persistent = wish->persistent;
+    if (wish->region)
+        TEXT_COPY(sandbox->region, wish->region);
+    if (wish->env)
+        secrets_seal(core, sandbox->id, wish->env, &sandbox->sealed_env);
+    if (wish->tags)
+        row_set_json(&sandbox->tags, wish->tags);
     if (wish->network_policy)
-        json_append(wish->network_policy, &policy);
-    row_set(&sandbox->network_policy, buf_text(&policy));
+        row_set_json(&sandbox->network_policy, wish->network_policy);
     return 0;
 }
 
-int sandbox_create(struct core *core, const char *project_id, const struct sandbox_wish *wish,
-                   struct sandbox_view *ret, struct error *err)
+static int apply_defaults(struct core *core, const struct project *project, struct sandbox *sandbox,
+                          struct error *err)
 {
+    auto_json *image = core_image_config(core, core->default_image.digest, err);
+    if (!image)
+        return -1;
+    sandbox->persistent = true;
+    sandbox->vcpus = DEFAULT_VCPUS;
+    sandbox->timeout = MIN(DEFAULT_TIMEOUT_MS, core->host.settings.max_timeout_ms);
+    sandbox->lead_time = DEFAULT_LEAD_TIME_MS;
+    sandbox->disk_bytes = core->host.settings.disk_size;
+    TEXT_COPY(sandbox->image_name, core->default_image.name);
+    TEXT_COPY(sandbox->image_digest, core->default_image.digest);
+    TEXT_COPY(sandbox->region, *project->default_region ? project->default_region : DEFAULT_REGION);
+    row_set(&sandbox->cwd, json_text_at(image, "cwd"));
+    row_set(&sandbox->network_policy, project->default_policy);
+    row_set(&sandbox->tags, "");
+    return 0;
+}
+
+int sandbox_create(struct core *core, const struct project *project,
+                   const struct sandbox_wish *wish, struct sandbox_view *ret, struct error *err)
+{
+    const char *project_id = project->id;
     struct sandbox *sandbox = &ret->sandbox;
     *sandbox = (struct sandbox){.created_at = epoch_ms()};
     id_generate("sbx_", sandbox->id);
@@ -112,7 +140,8 @@ int sandbox_create(struct core *core, const char *project_id, const struct sandb
         TEXT_COPY(sandbox->name, wish->name);
     else
         snprintf(sandbox->name, sizeof sandbox->name, "sandbox-%.12s", sandbox->id + 4);
-    if (configure(core, wish, sandbox, err) < 0)
+    if (apply_defaults(core, project, sandbox, err) < 0 || apply(core, wish, sandbox, err) < 0 ||
+        quota_check_storage(core, project, err) < 0)
         return -1;
 
     HOLD_NAME(core, project_id, sandbox->name);
@@ -121,12 +150,13 @@ int sandbox_create(struct core *core, const char *project_id, const struct sandb
         return fail_input(err, "a sandbox named \"%s\" already exists", sandbox->name);
     if (err->status != 404)
         return -1;
-    return session_start(core, sandbox, true, &ret->session, err);
+    return session_start(core, project, sandbox, true, &ret->session, err);
 }
 
-int sandbox_resume(struct core *core, const char *project_id, const char *name,
+int sandbox_resume(struct core *core, const struct project *project, const char *name,
                    struct sandbox_view *ret, struct error *err)
 {
+    const char *project_id = project->id;
     HOLD_NAME(core, project_id, name);
     if (sandbox_get(core, project_id, name, ret, err) < 0)
         return -1;
@@ -141,7 +171,20 @@ int sandbox_resume(struct core *core, const char *project_id, const char *name,
         return fail(err, 410, "snapshot_not_found",
                     "\"%s\" has stopped, and has no snapshot to resume from", name);
     ret->resumed = true;
-    return session_start(core, &ret->sandbox, false, &ret->session, err);
+    return session_start(core, project, &ret->sandbox, false, &ret->session, err);
+}
+
+int sandbox_update(struct core *core, const char *project_id, const char *name,
+                   const struct sandbox_wish *wish, struct sandbox *ret, struct error *err)
+{
+    HOLD_NAME(core, project_id, name);
+    auto_db db = store_begin(core->store, err);
+    if (!db || find(db, project_id, name, ret, err) < 0 || apply(core, wish, ret, err) < 0)
+        return -1;
+    ret->updated_at = epoch_ms();
+    if (db_update(db, &sandbox_table, ret, err) < 0 || tags_index(db, ret, err) < 0)
+        return -1;
+    return db_commit(db, err);
 }
 
 static int remove_rows(struct core *core, const char *id, bool with_snapshots,
@@ -152,7 +195,8 @@ static int remove_rows(struct core *core, const char *id, bool with_snapshots,
     if (!db || db_list(db, &session_table, "WHERE sandbox_id = $1", sandbox, sessions, err) < 0 ||
         db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", sandbox, err) < 0 ||
         db_run(db, "DELETE FROM sandboxes WHERE id = $1", sandbox, err) < 0 ||
-        (with_snapshots && snapshots_remove_of(db, id, layers, err) < 0))
+        tags_forget(db, id, err) < 0 ||
+        (with_snapshots && snapshots_remove(db, "WHERE sandbox_id = $1", id, layers, err) < 0))
         return -1;
     return db_commit(db, err);
 }
@@ -176,7 +220,6 @@ int sandbox_delete(struct core *core, const char *project_id, const char *name, 
     const struct home *home = &core->host.home;
     for (size_t i = 0; i < sessions.count; i++)
         dir_remove(HOME_SESSION(home, ((struct session *)db_rows_at(&sessions, i))->id));
-    for (size_t i = 0; i < layers.count; i++)
-        unlink(HOME_LAYER(home, layers.items[i]));
+    layers_unlink(core, &layers);
     return 0;
 }

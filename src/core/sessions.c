@@ -9,6 +9,7 @@
 #include "core/admission.h"
 #include "core/pool.h"
 #include "core/settle.h"
+#include "core/tags.h"
 
 #define CLAIM_MS 240000
 /* Longer than a keeper takes to give up on its guest. */
@@ -132,6 +133,8 @@ static int store_start(struct core *core, struct sandbox *sandbox, bool is_new,
     row_set(&session->cwd, sandbox->cwd);
     row_set(&session->network_policy, sandbox->network_policy);
     row_set(&session->fault, "");
+    session->is_first = is_new;
+    session->lead_time = sandbox->lead_time;
     session->vcpus = sandbox->vcpus;
     session->timeout = sandbox->timeout;
     session->updated_at = session->started_at;
@@ -139,8 +142,14 @@ static int store_start(struct core *core, struct sandbox *sandbox, bool is_new,
 
     auto_db db = store_begin(core->store, err);
     if (!db || (is_new ? db_insert : db_update)(db, &sandbox_table, sandbox, err) < 0 ||
-        db_insert(db, &session_table, session, err) < 0)
+        db_insert(db, &session_table, session, err) < 0 ||
+        (is_new && tags_index(db, sandbox, err) < 0))
         return -1;
+    /* Its project may have been deleted while the machine started. */
+    int owned = db_run(db, "SELECT 1 FROM projects WHERE id = $1",
+                       DB_ARGS(DB_TEXT(sandbox->project_id)), err);
+    if (owned <= 0)
+        return owned < 0 ? -1 : fail_missing(err, "the project was deleted");
     return db_commit(db, err);
 }
 
@@ -166,11 +175,11 @@ static int start_admitted(struct core *core, struct sandbox *sandbox, bool is_ne
     return 0;
 }
 
-int session_start(struct core *core, struct sandbox *sandbox, bool is_new, struct session *ret,
-                  struct error *err)
+int session_start(struct core *core, const struct project *project, struct sandbox *sandbox,
+                  bool is_new, struct session *ret, struct error *err)
 {
     struct grant grant = grant_for(sandbox);
-    if (admission_request(core, grant, err) < 0)
+    if (admission_request(core, project, grant, err) < 0)
         return -1;
     session_free(ret);
     int result = start_admitted(core, sandbox, is_new, ret, err);
@@ -209,12 +218,10 @@ int session_adopt(struct core *core, const struct session *session, struct error
     return 0;
 }
 
-int session_get(struct core *core, const char *project_id, const char *id, struct session *ret,
-                struct error *err)
+int session_get(struct core *core, const char *id, struct session *ret, struct error *err)
 {
     auto_db db = store_read(core->store);
-    int found = db_get(db, &session_table, "WHERE id = $1 AND project_id = $2",
-                       DB_ARGS(DB_TEXT(id), DB_TEXT(project_id)), ret, err);
+    int found = db_get_by_key(db, &session_table, id, ret, err);
     return found == 0 ? fail_missing(err, "there is no session %.64s", id) : MIN(found, 0);
 }
 
@@ -319,4 +326,21 @@ int session_extend(struct core *core, struct session *session, int64_t duration_
     auto_json *reply =
         keeper_call(core, session->id, JSON("{ss sI}", "op", "expire", "at", expires_at), err);
     return !reply || session_store_change(db, session, err) < 0 ? -1 : db_commit(db, err);
+}
+
+int session_set_policy(struct core *core, struct session *session, const json_t *policy,
+                       struct error *err)
+{
+    auto_db db = store_begin(core->store, err);
+    if (!db || db_get_by_key(db, &session_table, session->id, session, err) < 0)
+        return -1;
+    if (session->stopped_at)
+        return link_fail_stopped(err);
+    row_set_json(&session->network_policy, policy);
+    session->updated_at = epoch_ms();
+    if (db_run(db, "UPDATE sandboxes SET network_policy = $1 WHERE id = $2",
+               DB_ARGS(DB_TEXT(session->network_policy), DB_TEXT(session->sandbox_id)), err) < 0 ||
+        session_store_change(db, session, err) < 0)
+        return -1;
+    return db_commit(db, err);
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "core/admission.h"
 #include "core/snapshots.h"
+#include "core/usage.h"
 #include "disk/workspace.h"
 #include "keeper/link.h"
 
@@ -89,6 +90,7 @@ int settle_session(struct core *core, const char *id, struct error *err)
         return found;
     apply_result(result, &session, &sandbox);
     if ((keep && snapshot_record(db, &sandbox, &session, layer_bytes, err) < 0) ||
+        usage_record(db, &sandbox, &session, err) < 0 ||
         store_both(db, &sandbox, &session, err) < 0 || db_commit(db, err) < 0)
         return -1;
     db_release(&db);

@@ -7,6 +7,8 @@ int snapshot_record(struct db *db, struct sandbox *sandbox, const struct session
 {
     struct layer layer = {.size_bytes = layer_bytes};
     TEXT_COPY(layer.id, session->id);
+    TEXT_COPY(layer.project_id, sandbox->project_id);
+    TEXT_COPY(layer.sandbox_id, sandbox->id);
     TEXT_COPY(layer.parent_id, session->base_layer_id);
 
     struct snapshot snapshot = {0};
@@ -49,13 +51,13 @@ static int release_layers(struct db *db, const char *top, struct strings *freed,
     }
 }
 
-int snapshots_remove_of(struct db *db, const char *sandbox_id, struct strings *freed_layers,
-                        struct error *err)
+int snapshots_remove(struct db *db, const char *clauses, const char *id,
+                     struct strings *freed_layers, struct error *err)
 {
     auto_rows snapshots = {0};
-    struct db_values sandbox = DB_ARGS(DB_TEXT(sandbox_id));
-    if (db_list(db, &snapshot_table, "WHERE sandbox_id = $1", sandbox, &snapshots, err) < 0 ||
-        db_run(db, "DELETE FROM snapshots WHERE sandbox_id = $1", sandbox, err) < 0)
+    struct db_values key = DB_ARGS(DB_TEXT(id));
+    if (db_list(db, &snapshot_table, clauses, key, &snapshots, err) < 0 ||
+        db_run(db, PATH("DELETE FROM snapshots %s", clauses), key, err) < 0)
         return -1;
     for (size_t i = 0; i < snapshots.count; i++) {
         const struct snapshot *snapshot = db_rows_at(&snapshots, i);
@@ -63,4 +65,10 @@ int snapshots_remove_of(struct db *db, const char *sandbox_id, struct strings *f
             return -1;
     }
     return 0;
+}
+
+void layers_unlink(const struct core *core, const struct strings *ids)
+{
+    for (size_t i = 0; i < ids->count; i++)
+        unlink(HOME_LAYER(&core->host.home, ids->items[i]));
 }

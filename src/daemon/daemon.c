@@ -10,33 +10,9 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "http/tcp.h"
+#include "daemon/listeners.h"
 
-#define DEFAULT_LISTEN "127.0.0.1:7263"
-#define ANY_PORT_LISTEN "127.0.0.1:0"
 #define LOG_MAX (16 * MIB)
-
-static int listen_on(const char *text, char ret_bound[TCP_ADDRESS_SIZE], struct error *err)
-{
-    struct tcp_address address;
-    if (tcp_resolve(text, &address, err) < 0)
-        return fail_context(err, "listen");
-    if (!tcp_is_loopback(&address))
-        return fail_input(err,
-                          "listen: %s is not on loopback, and tokens would cross the network "
-                          "unencrypted",
-                          text);
-    return tcp_listen(&address, ret_bound, err);
-}
-
-static int open_listener(const char *setting, char ret_bound[TCP_ADDRESS_SIZE], struct error *err)
-{
-    if (*setting)
-        return listen_on(setting, ret_bound, err);
-    /* Another user or another home may have the usual port. */
-    int fd = listen_on(DEFAULT_LISTEN, ret_bound, err);
-    return fd < 0 && err->status == 409 ? listen_on(ANY_PORT_LISTEN, ret_bound, err) : fd;
-}
 
 static void tell_of_emulation_once(const struct host *host)
 {
@@ -84,16 +60,19 @@ static int catch_signals(struct error *err)
 }
 
 /* Returns the signal that ended it. */
-static int accept_until_signal(struct core *core, int listener)
+static int accept_until_signal(struct core *core, const struct listeners *listeners)
 {
-    int signal;
-    for (;;) {
-        struct pollfd fds[] = {{listener, POLLIN, 0}, {signal_pipe[0], POLLIN, 0}};
+    for (int signal;;) {
+        struct pollfd fds[] = {{signal_pipe[0], POLLIN, 0},
+                               {listeners->tcp, POLLIN, 0},
+                               {listeners->local, POLLIN, 0}};
         poll(fds, ARRAY_LEN(fds), -1);
-        if (fds[1].revents && read(signal_pipe[0], &signal, sizeof signal) > 0)
+        if (fds[0].revents && read(signal_pipe[0], &signal, sizeof signal) > 0)
             return signal;
-        if (fds[0].revents)
-            server_accept(core, listener);
+        if (fds[1].revents)
+            server_accept(core, listeners->tcp, listeners->tls);
+        if (fds[2].revents)
+            server_accept(core, listeners->local, NULL);
     }
 }
 
@@ -125,12 +104,12 @@ static int serve(const struct home *home, const struct settings *settings, int *
     if (home_create(home, err) < 0)
         return -1;
 
-    char bound[TCP_ADDRESS_SIZE];
     int lock = home_lock_daemon(home, err);
-    auto_fd listener = lock < 0 ? -1 : open_listener(settings->listen, bound, err);
-    if (listener < 0 || core_open(&core, err) < 0)
+    CLEANUP(listeners_close) struct listeners listeners = LISTENERS_INIT;
+    if (lock < 0 || listeners_open(home, settings, &listeners, err) < 0 ||
+        core_open(&core, err) < 0)
         return -1;
-    const char *url = PATH("http://%s", bound);
+    const char *url = listeners.url;
     tell_of_emulation_once(&core.host);
     if (chdir("/") < 0 || catch_signals(err) < 0 ||
         (*ready_fd >= 0 && leave_terminal(home, err) < 0) ||
@@ -143,9 +122,9 @@ static int serve(const struct home *home, const struct settings *settings, int *
         io_write_all(*ready_fd, bytes_of(&(struct error){0}, sizeof(struct error)), NO_DEADLINE);
     fd_drop(ready_fd);
 
-    int signal = accept_until_signal(&core, listener);
+    int signal = accept_until_signal(&core, &listeners);
     home_announce_url(lock, "", err);
-    fd_drop(&listener);
+    listeners_close(&listeners);
     core_close(&core, signal == DAEMON_SHUTDOWN_SIGNAL);
     log_line("exiting");
     return 0;

@@ -183,7 +183,8 @@ int http_read_head(struct http_conn *conn, int64_t deadline, struct error *err)
     buf_clear(&conn->target);
     buf_clear(&conn->headers);
     buf_free(&conn->body);
-    conn->in_value = conn->head_done = conn->message_done = conn->keep_alive = false;
+    conn->continued = conn->in_value = conn->head_done = conn->message_done = conn->keep_alive =
+        false;
 
     ssize_t len;
     for (size_t checked = 0; (len = measure_head(&conn->input, &checked, err)) == 0;)

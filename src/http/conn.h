@@ -20,7 +20,7 @@ struct http_conn {
     struct buf target;
     struct buf headers; /* name, NUL, value, NUL, and so on */
     struct buf body;    /* read and not yet taken */
-    bool in_value, head_done, message_done;
+    bool in_value, head_done, message_done, continued;
     bool keep_alive;
     bool chunked_output;
 };

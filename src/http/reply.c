@@ -84,14 +84,20 @@ void http_stream_end(struct http_conn *conn)
         buf_add_text(&conn->output, "0\r\n\r\n");
 }
 
-void http_continue(struct http_conn *conn)
+bool http_awaits_leave(const struct http_conn *conn)
 {
     const char *expect = http_header(conn, "expect");
-    if (expect && strcasecmp(expect, "100-continue") == 0 && speaks_1_1(conn) &&
-        !conn->message_done) {
-        buf_add_text(&conn->output, "HTTP/1.1 100 Continue\r\n\r\n");
-        http_flush(conn, deadline_in(LINGER_MS));
-    }
+    return expect && strcasecmp(expect, "100-continue") == 0 && speaks_1_1(conn) &&
+           !conn->message_done && !conn->continued;
+}
+
+void http_continue(struct http_conn *conn)
+{
+    if (!http_awaits_leave(conn))
+        return;
+    conn->continued = true;
+    buf_add_text(&conn->output, "HTTP/1.1 100 Continue\r\n\r\n");
+    http_flush(conn, deadline_in(LINGER_MS));
 }
 
 void http_linger(struct http_conn *conn)

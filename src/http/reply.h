@@ -11,7 +11,8 @@ void http_stream_begin(struct http_conn *conn, const char *type);
 void http_stream_add(struct http_conn *conn, struct bytes data);
 void http_stream_end(struct http_conn *conn);
 
-/* Lets a client that waits for leave to send its body go on. */
+/* A client may wait for leave to send its body, and this gives it. */
+bool http_awaits_leave(const struct http_conn *conn);
 void http_continue(struct http_conn *conn);
 
 /* Before closing: a reset, caused by unread input, could destroy the response on its way. */

@@ -17,7 +17,12 @@ struct channel_sink {
     void (*free)(struct channel *channel);
 };
 
-enum channel_phase { CHANNEL_STARTING, CHANNEL_RUNNING, CHANNEL_REFUSED, CHANNEL_EXITED };
+enum channel_phase {
+    CHANNEL_STARTING,
+    CHANNEL_RUNNING,
+    CHANNEL_REFUSED,
+    CHANNEL_EXITED
+};
 
 struct channel {
     struct channel *next;

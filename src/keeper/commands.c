@@ -143,7 +143,8 @@ int commands_run(struct keeper *keeper, struct frame_reader *link, const json_t 
     if (keeper_check_running(keeper, err) < 0)
         return -1;
     struct command *command = NEW(struct command);
-    *command = (struct command){.channel.sink = &to_record, .began = monotonic_ms(), .record.fd = -1};
+    *command =
+        (struct command){.channel.sink = &to_record, .began = monotonic_ms(), .record.fd = -1};
     auto_channel channel = channel_hold(&command->channel);
     TEXT_COPY(command->id, json_text_at(request, "id"));
     if (record_create(KEEPER_FD_DIR, command->id, json_object_get(request, "description"),

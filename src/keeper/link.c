@@ -4,11 +4,6 @@
 
 #define SEND_MS 30000
 
-enum {
-    LINK_JSON = 1,
-    LINK_DATA
-};
-
 void link_close(struct frame_reader *link)
 {
     fd_drop(&link->fd);

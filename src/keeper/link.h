@@ -16,7 +16,11 @@ enum {
     KEEPER_FD_COUNT,
 };
 
-enum link_frame { LINK_JSON = 1, LINK_DATA, LINK_STDERR };
+enum link_frame {
+    LINK_JSON = 1,
+    LINK_DATA,
+    LINK_STDERR
+};
 
 /* In that folder. */
 #define KEEPER_SOCKET "keeper.sock"

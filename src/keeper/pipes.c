@@ -64,7 +64,8 @@ static bool forward_input(struct keeper *keeper, struct channel *channel, struct
         struct bytes passed;
         bool wanted = channel_takes_input(channel) && channel->stdin_open;
         bytes_take(&relay->input,
-                   wanted ? channel_feed(keeper, channel, relay->input) : relay->input.len, &passed);
+                   wanted ? channel_feed(keeper, channel, relay->input) : relay->input.len,
+                   &passed);
         int found = relay->input.len > 0 ? 0 : frame_next(relay->link, &frame);
         if (found <= 0)
             return found == 0;
@@ -146,8 +147,8 @@ static int run(struct keeper *keeper, struct frame_reader *link, const json_t *r
     if (pipe->wake_fd < 0)
         return fail_internal(err, "create an eventfd: %m");
 
-    bool started =
-        channel_start(keeper, channel, request, err) == 0 && link_send(link, json_object(), err) == 0;
+    bool started = channel_start(keeper, channel, request, err) == 0 &&
+                   link_send(link, json_object(), err) == 0;
     if (started && run_relay(keeper, pipe, link))
         return channel->exit_code;
     pipe->abandoned = true;

@@ -1,10 +1,13 @@
 #include "store/db.h"
 
 #include <sqlite3.h>
+#include <stdatomic.h>
 
 #include "base/text.h"
 #include "base/thread.h"
 #include "store/migrations.h"
+
+#define READERS 4
 
 /* Statements are cached by their text, which never holds a value. */
 struct statement {
@@ -19,7 +22,8 @@ struct db {
 };
 
 struct store {
-    struct db writer, reader;
+    struct db writer, readers[READERS];
+    atomic_uint next_reader;
 };
 
 static int fail_db(struct db *db, struct error *err)
@@ -78,6 +82,15 @@ int db_run(struct db *db, const char *sql, struct db_values args, struct error *
 {
     auto_statement statement = prepare(db, sql, args, err);
     return step(db, statement, err);
+}
+
+int db_number(struct db *db, const char *sql, struct db_values args, int64_t *ret,
+              struct error *err)
+{
+    auto_statement statement = prepare(db, sql, args, err);
+    int found = step(db, statement, err);
+    *ret = found > 0 ? sqlite3_column_int64(statement, 0) : 0;
+    return MIN(found, 0);
 }
 
 static void add_column_names(const struct db_table *table, struct buf *sql)
@@ -207,8 +220,12 @@ int db_update(struct db *db, const struct db_table *table, const void *row, stru
 
 struct db *store_read(struct store *store)
 {
-    pthread_mutex_lock(&store->reader.lock);
-    return &store->reader;
+    for (size_t i = 0; i < READERS; i++)
+        if (pthread_mutex_trylock(&store->readers[i].lock) == 0)
+            return &store->readers[i];
+    struct db *db = &store->readers[store->next_reader++ % READERS];
+    pthread_mutex_lock(&db->lock);
+    return db;
 }
 
 struct db *store_begin(struct store *store, struct error *err)
@@ -262,6 +279,7 @@ static int migrate(struct store *store, struct error *err)
 
 static int db_open(struct db *db, const char *path, struct error *err)
 {
+    pthread_mutex_init(&db->lock, NULL);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(path, &db->handle, flags, NULL))
         return fail_db(db, err);
@@ -283,10 +301,10 @@ static void db_close(struct db *db)
 struct store *store_open(const char *path, struct error *err)
 {
     CLEANUP(store_close) struct store *store = NEW(struct store);
-    pthread_mutex_init(&store->writer.lock, NULL);
-    pthread_mutex_init(&store->reader.lock, NULL);
-    if (db_open(&store->writer, path, err) < 0 || migrate(store, err) < 0 ||
-        db_open(&store->reader, path, err) < 0) {
+    int result = db_open(&store->writer, path, err) < 0 ? -1 : migrate(store, err);
+    for (size_t i = 0; i < READERS && result == 0; i++)
+        result = db_open(&store->readers[i], path, err);
+    if (result < 0) {
         error_prefix(err, "open %s", path);
         return NULL;
     }
@@ -298,7 +316,8 @@ void store_close(struct store **pointer)
     struct store *store = TAKE(*pointer);
     if (!store)
         return;
-    db_close(&store->reader);
+    for (size_t i = 0; i < READERS; i++)
+        db_close(&store->readers[i]);
     db_close(&store->writer);
     free(store);
 }

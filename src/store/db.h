@@ -1,5 +1,5 @@
 /*
- * The metadata store: SQLite in WAL mode, with one writer and a reader that never waits for it.
+ * The metadata store: SQLite in WAL mode, with one writer and readers that never wait for it.
  * Rows are plain structs, described by tables. SQL stays within what PostgreSQL also runs.
  */
 #pragma once
@@ -90,3 +90,7 @@ int db_update(struct db *db, const struct db_table *table, const void *row, stru
 
 /* Returns 1 if the statement yielded a row, and 0 if not. */
 int db_run(struct db *db, const char *sql, struct db_values args, struct error *err);
+
+/* The first column of the first row, or 0. */
+int db_number(struct db *db, const char *sql, struct db_values args, int64_t *ret,
+              struct error *err);

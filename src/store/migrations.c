@@ -9,10 +9,24 @@
 
 /* clang-format off */
 static const char version_1[] =
-    "CREATE TABLE projects (id" KEY ", team_id" TEXT ", name" TEXT ", created_at" INT ");"
+    "CREATE TABLE teams (id" KEY ", name" TEXT " UNIQUE, created_at" INT ");"
 
-    "CREATE TABLE tokens (digest" KEY ", id" TEXT ", project_id" TEXT ", created_at" INT ","
-    "  expires_at" INT ");"
+    "CREATE TABLE projects (id" KEY ", team_id" TEXT ", name" TEXT " UNIQUE, default_image" TEXT ","
+    "  default_region" TEXT ", default_policy" TEXT ", max_sandboxes" INT ", max_vcpus" INT ","
+    "  max_storage" INT ", max_requests" INT ", webhook_url" TEXT ", sealed_webhook" TEXT ","
+    "  created_at" INT ");"
+
+    "CREATE TABLE tokens (id" KEY ", digest" TEXT " UNIQUE, name" TEXT ", kind" TEXT ", scope" TEXT ","
+    "  team_id" TEXT ", project_id" TEXT ", file" TEXT ", created_at" INT ", expires_at" INT ","
+    "  revoked_at" INT ");"
+
+    "CREATE TABLE deliveries (id" KEY ", project_id" TEXT ", body" TEXT ", attempts" INT ","
+    "  due_at" INT ");"
+
+    "CREATE TABLE usage (session_id" KEY ", project_id" TEXT ", sandbox_name" TEXT ", tags" TEXT ","
+    "  started_at" INT ", creations" INT ", sessions" INT ", duration_ms" INT ", cpu_ms" INT ","
+    "  memory_mb_ms" INT ");"
+    "CREATE INDEX usage_by_time ON usage (project_id, started_at);"
 
     "CREATE TABLE images (digest" KEY ", name" TEXT ", config" TEXT ", created_at" INT ");"
 
@@ -20,20 +34,33 @@ static const char version_1[] =
     "  persistent" INT ", vcpus" INT ", timeout" INT ", disk_bytes" INT ", image_name" TEXT ","
     "  image_digest" TEXT ", region" TEXT ", cwd" TEXT ", sealed_env" TEXT ", network_policy" TEXT ","
     "  session_id" TEXT ", snapshot_id" TEXT ", expires_at" INT ", total_cpu_ms" INT ","
-    "  total_duration_ms" INT ", created_at" INT ", updated_at" INT ", status_updated_at" INT ");"
+    "  total_duration_ms" INT ", created_at" INT ", updated_at" INT ", status_updated_at" INT ","
+    "  tags" TEXT ", lead_time" INT ");"
     "CREATE UNIQUE INDEX sandboxes_by_name ON sandboxes (project_id, name);"
     "CREATE INDEX sandboxes_by_age ON sandboxes (project_id, created_at, id);"
     "CREATE INDEX sandboxes_by_status ON sandboxes (project_id, status, created_at, id);"
+    "CREATE INDEX sandboxes_by_change ON sandboxes (project_id, status_updated_at, id);"
+    "CREATE INDEX sandboxes_by_snapshot ON sandboxes (project_id, snapshot_id, id);"
+
+    /* A copy of each sandbox's tags, with what its lists are ordered by. */
+    "CREATE TABLE tags (tag_sandbox_id" TEXT ", tag_project_id" TEXT ", tag_pair" TEXT ","
+    "  tag_name" TEXT ", tag_created_at" INT ", PRIMARY KEY (tag_sandbox_id, tag_pair));"
+    "CREATE INDEX tags_by_age ON tags (tag_project_id, tag_pair, tag_created_at, tag_sandbox_id);"
+    "CREATE INDEX tags_by_name ON tags (tag_project_id, tag_pair, tag_name, tag_sandbox_id);"
 
     "CREATE TABLE sessions (id" KEY ", sandbox_id" TEXT ", project_id" TEXT ", sandbox_name" TEXT ","
     "  status" TEXT ", engine" TEXT ", vcpus" INT ", timeout" INT ", region" TEXT ", cwd" TEXT ","
     "  network_policy" TEXT ", snapshot_id" TEXT ", base_layer_id" TEXT ", overlay_options" TEXT ","
     "  stop_reason" TEXT ", fault" TEXT ", cpu_ms" INT ", created_at" INT ", started_at" INT ","
-    "  requested_stop_at" INT ", stopped_at" INT ", updated_at" INT ");"
+    "  requested_stop_at" INT ", stopped_at" INT ", updated_at" INT ", is_first" INT ","
+    "  lead_time" INT ", notified_of" INT ");"
     "CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, created_at, id);"
-    "CREATE INDEX sessions_unfinished ON sessions (base_layer_id) WHERE stopped_at = 0;"
+    "CREATE INDEX sessions_by_age ON sessions (project_id, created_at, id);"
+    "CREATE INDEX sessions_unfinished ON sessions (project_id, stopped_at) WHERE stopped_at = 0;"
 
-    "CREATE TABLE layers (id" KEY ", parent_id" TEXT ", size_bytes" INT ");"
+    "CREATE TABLE layers (id" KEY ", parent_id" TEXT ", project_id" TEXT ", sandbox_id" TEXT ","
+    "  size_bytes" INT ");"
+    "CREATE INDEX layers_by_project ON layers (project_id, sandbox_id, size_bytes);"
     "CREATE INDEX layers_by_parent ON layers (parent_id);"
 
     "CREATE TABLE snapshots (id" KEY ", project_id" TEXT ", sandbox_id" TEXT ", session_id" TEXT ","

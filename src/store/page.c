@@ -45,11 +45,13 @@ int page_fetch(struct db *db, const struct db_table *table, const struct page *p
                struct db_rows *into, struct buf *next, struct error *err)
 {
     const struct db_column *order = column_named(table, page->order_by);
-    const char *key = table->columns[0].name, *direction = page->ascending ? "ASC" : "DESC";
+    const char *by = page->joined_order ? page->joined_order : order->name;
+    const char *key = page->joined_order ? page->joined_key : table->columns[0].name;
+    const char *direction = page->ascending ? "ASC" : "DESC";
     struct db_value values[PAGE_FILTERS_MAX + 3];
     size_t count = 0;
     auto_buf clauses = {0};
-    buf_add_text(&clauses, "WHERE 1 = 1");
+    buf_printf(&clauses, "%s WHERE 1 = 1", page->join ? page->join : "");
     for (; count < page->filter_count; count++) {
         const char *condition = page->conditions[count], *mark = strchr(condition, '?');
         buf_printf(&clauses, " AND %.*s$%zu%s", (int)(mark - condition), condition, count + 1,
@@ -60,13 +62,12 @@ int page_fetch(struct db *db, const struct db_table *table, const struct page *p
     if (cursor) {
         if (!read_cursor(cursor, order, &values[count]))
             return fail_input(err, "cursor is not from this list");
-        buf_printf(&clauses, " AND (%s, %s) %c ($%zu, $%zu)", order->name, key,
-                   page->ascending ? '>' : '<', count + 1, count + 2);
+        buf_printf(&clauses, " AND (%s, %s) %c ($%zu, $%zu)", by, key, page->ascending ? '>' : '<',
+                   count + 1, count + 2);
         count += 2;
     }
     values[count++] = DB_INT(page->limit + 1);
-    buf_printf(&clauses, " ORDER BY %s %s, %s %s LIMIT $%zu", order->name, direction, key,
-               direction, count);
+    buf_printf(&clauses, " ORDER BY %s %s, %s %s LIMIT $%zu", by, direction, key, direction, count);
 
     if (db_list(db, table, clauses.data, (struct db_values){values, count}, into, err) < 0)
         return -1;

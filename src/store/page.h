@@ -11,6 +11,9 @@ struct page {
     int64_t limit;
     const char *cursor; /* NULL for the first page */
 
+    /* To read in the order of a joined table's index: the join, and its copies of those two. */
+    const char *join, *joined_order, *joined_key;
+
     /* Set by page_filter. */
     const char *conditions[PAGE_FILTERS_MAX];
     struct db_value values[PAGE_FILTERS_MAX];

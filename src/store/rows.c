@@ -12,13 +12,32 @@
     const struct db_table variable = {name, sizeof(ROW), variable##_columns,                       \
                                       ARRAY_LEN(variable##_columns)}
 
+#define ROW struct team
+TABLE(team_table, "teams", COLUMN(id), COLUMN(name), COLUMN(created_at));
+#undef ROW
+
 #define ROW struct project
-TABLE(project_table, "projects", COLUMN(id), COLUMN(team_id), COLUMN(name), COLUMN(created_at));
+TABLE(project_table, "projects", COLUMN(id), COLUMN(team_id), COLUMN(name), COLUMN(default_image),
+      COLUMN(default_region), COLUMN(default_policy), COLUMN(max_sandboxes), COLUMN(max_vcpus),
+      COLUMN(max_storage), COLUMN(max_requests), COLUMN(webhook_url), COLUMN(sealed_webhook),
+      COLUMN(created_at));
 #undef ROW
 
 #define ROW struct token
-TABLE(token_table, "tokens", COLUMN(digest), COLUMN(id), COLUMN(project_id), COLUMN(created_at),
-      COLUMN(expires_at));
+TABLE(token_table, "tokens", COLUMN(id), COLUMN(digest), COLUMN(name), COLUMN(kind), COLUMN(scope),
+      COLUMN(team_id), COLUMN(project_id), COLUMN(file), COLUMN(created_at), COLUMN(expires_at),
+      COLUMN(revoked_at));
+#undef ROW
+
+#define ROW struct delivery
+TABLE(delivery_table, "deliveries", COLUMN(id), COLUMN(project_id), COLUMN(body), COLUMN(attempts),
+      COLUMN(due_at));
+#undef ROW
+
+#define ROW struct usage
+TABLE(usage_table, "usage", COLUMN(session_id), COLUMN(project_id), COLUMN(sandbox_name),
+      COLUMN(tags), COLUMN(started_at), COLUMN(creations), COLUMN(sessions), COLUMN(duration_ms),
+      COLUMN(cpu_ms), COLUMN(memory_mb_ms));
 #undef ROW
 
 #define ROW struct image
@@ -30,7 +49,8 @@ TABLE(sandbox_table, "sandboxes", COLUMN(id), COLUMN(project_id), COLUMN(name), 
       COLUMN(persistent), COLUMN(vcpus), COLUMN(timeout), COLUMN(disk_bytes), COLUMN(image_name),
       COLUMN(image_digest), COLUMN(region), COLUMN(cwd), COLUMN(sealed_env), COLUMN(network_policy),
       COLUMN(session_id), COLUMN(snapshot_id), COLUMN(expires_at), COLUMN(total_cpu_ms),
-      COLUMN(total_duration_ms), COLUMN(created_at), COLUMN(updated_at), COLUMN(status_updated_at));
+      COLUMN(total_duration_ms), COLUMN(created_at), COLUMN(updated_at), COLUMN(status_updated_at),
+      COLUMN(tags), COLUMN(lead_time));
 #undef ROW
 
 #define ROW struct session
@@ -39,11 +59,13 @@ TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_
       COLUMN(region), COLUMN(cwd), COLUMN(network_policy), COLUMN(snapshot_id),
       COLUMN(base_layer_id), COLUMN(overlay_options), COLUMN(stop_reason), COLUMN(fault),
       COLUMN(cpu_ms), COLUMN(created_at), COLUMN(started_at), COLUMN(requested_stop_at),
-      COLUMN(stopped_at), COLUMN(updated_at));
+      COLUMN(stopped_at), COLUMN(is_first), COLUMN(lead_time), COLUMN(notified_of),
+      COLUMN(updated_at));
 #undef ROW
 
 #define ROW struct layer
-TABLE(layer_table, "layers", COLUMN(id), COLUMN(parent_id), COLUMN(size_bytes));
+TABLE(layer_table, "layers", COLUMN(id), COLUMN(parent_id), COLUMN(project_id), COLUMN(sandbox_id),
+      COLUMN(size_bytes));
 #undef ROW
 
 #define ROW struct snapshot
@@ -52,6 +74,11 @@ TABLE(snapshot_table, "snapshots", COLUMN(id), COLUMN(project_id), COLUMN(sandbo
       COLUMN(overlay_options), COLUMN(region), COLUMN(disk_bytes), COLUMN(size_bytes),
       COLUMN(created_at));
 #undef ROW
+
+void project_free(struct project *row)
+{
+    db_row_free(&project_table, row);
+}
 
 void image_free(struct image *row)
 {
@@ -73,4 +100,12 @@ void row_set(char **field, const char *text)
     char *copy = must(strdup(text));
     free(*field);
     *field = copy;
+}
+
+void row_set_json(char **field, const json_t *object)
+{
+    auto_buf text = {0};
+    if (json_object_size(object) > 0)
+        json_append(object, &text);
+    row_set(field, buf_text(&text));
 }

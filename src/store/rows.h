@@ -2,25 +2,60 @@
 #pragma once
 
 #include "base/crypto.h"
+#include "base/json.h"
 #include "store/db.h"
 
 #define NAME_SIZE 129
 #define WORD_SIZE 32
 #define DIGEST_SIZE sizeof(struct digest)
 
+struct team {
+    char id[ID_SIZE];
+    char name[NAME_SIZE];
+    int64_t created_at;
+};
+
 struct project {
     char id[ID_SIZE];
     char team_id[ID_SIZE];
     char name[NAME_SIZE];
+    char default_image[NAME_SIZE];
+    char default_region[WORD_SIZE];
+    char *default_policy; /* JSON */
+    int64_t max_sandboxes, max_vcpus, max_storage, max_requests;
+    char *webhook_url;
+    char *sealed_webhook;
     int64_t created_at;
 };
 
 /* The token itself is not stored. */
 struct token {
+    char id[ID_SIZE];
     char digest[DIGEST_SIZE];
+    char name[NAME_SIZE];
+    char kind[WORD_SIZE];  /* read, write or admin */
+    char scope[WORD_SIZE]; /* project, team or server */
+    char team_id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char file[WORD_SIZE]; /* that holds it, if it is one of the home's own */
+    int64_t created_at, expires_at, revoked_at;
+};
+
+/* A webhook event that has not arrived yet. */
+struct delivery {
     char id[ID_SIZE];
     char project_id[ID_SIZE];
-    int64_t created_at, expires_at;
+    char *body;
+    int64_t attempts, due_at;
+};
+
+struct usage {
+    char session_id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char sandbox_name[NAME_SIZE];
+    char *tags;
+    int64_t started_at;
+    int64_t creations, sessions, duration_ms, cpu_ms, memory_mb_ms;
 };
 
 struct image {
@@ -43,6 +78,8 @@ struct sandbox {
     char *cwd;
     char *sealed_env;
     char *network_policy; /* JSON */
+    char *tags;           /* JSON */
+    int64_t lead_time;    /* of the webhook */
     char session_id[ID_SIZE];
     char snapshot_id[ID_SIZE];
     int64_t expires_at;
@@ -67,6 +104,8 @@ struct session {
     char overlay_options[NAME_SIZE];
     char stop_reason[WORD_SIZE];
     char *fault;
+    int64_t is_first;               /* the one that created its sandbox */
+    int64_t lead_time, notified_of; /* the deadline that the webhook last told of */
     int64_t cpu_ms;
     int64_t created_at, started_at, requested_stop_at, stopped_at, updated_at;
 };
@@ -74,6 +113,8 @@ struct session {
 struct layer {
     char id[ID_SIZE];
     char parent_id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char sandbox_id[ID_SIZE];
     int64_t size_bytes;
 };
 
@@ -91,16 +132,20 @@ struct snapshot {
     int64_t created_at;
 };
 
-extern const struct db_table project_table, token_table, image_table, sandbox_table, session_table,
-    layer_table, snapshot_table;
+extern const struct db_table team_table, delivery_table, usage_table, project_table, token_table,
+    image_table, sandbox_table, session_table, layer_table, snapshot_table;
 
+void project_free(struct project *row);
 void image_free(struct image *row);
 void sandbox_free(struct sandbox *row);
 void session_free(struct session *row);
 
+#define auto_project CLEANUP(project_free) struct project
 #define auto_image CLEANUP(image_free) struct image
 #define auto_sandbox CLEANUP(sandbox_free) struct sandbox
 #define auto_session CLEANUP(session_free) struct session
 
 /* Replaces a long text with a copy of `text`. */
 void row_set(char **field, const char *text);
+/* An object that is empty or NULL is stored as "". */
+void row_set_json(char **field, const json_t *object);

@@ -15,8 +15,8 @@ void agent_run_encode(const struct agent_run *run, struct buf *out)
     buf_add_uint(out, 4, run->timeout_ms);
     buf_add_uint(out, 4, run->attach_stdin);
     buf_add_uint(out, 4, run->is_tool);
- buf_add_uint(out, 4, run->terminal_size);
- buf_add_uint(out, 4, run->uid);
+    buf_add_uint(out, 4, run->terminal_size);
+    buf_add_uint(out, 4, run->uid);
     buf_add_uint(out, 4, run->gid);
     buf_add_terminated(out, run->user);
     buf_add_terminated(out, run->cwd);
@@ -50,7 +50,8 @@ bool agent_run_decode(struct bytes payload, struct agent_run *ret)
 {
     struct agent_run run;
     if (!bytes_take_u32(&payload, &run.timeout_ms) ||
-        !bytes_take_u32(&payload, &run.attach_stdin) || !bytes_take_u32(&payload, &run.is_tool) || !bytes_take_u32(&payload, &run.terminal_size) || !bytes_take_u32(&payload, &run.uid) ||
+        !bytes_take_u32(&payload, &run.attach_stdin) || !bytes_take_u32(&payload, &run.is_tool) ||
+        !bytes_take_u32(&payload, &run.terminal_size) || !bytes_take_u32(&payload, &run.uid) ||
         !bytes_take_u32(&payload, &run.gid) || !bytes_take_text(&payload, &run.user) ||
         !bytes_take_text(&payload, &run.cwd))
         return false;

@@ -24,8 +24,8 @@ enum agent_message {
     AGENT_STDIN_CLOSE, /* close stdin once all is taken */
     AGENT_SIGNAL,      /* number (4) */
     AGENT_CREDIT,      /* count (4): so much more output may be sent */
- AGENT_RESIZE, /* size (4) of the terminal */
- AGENT_HANG_UP, /* nobody listens any more: close its terminal or its pipes */
+    AGENT_RESIZE,      /* size (4) of the terminal */
+    AGENT_HANG_UP,     /* nobody listens any more: close its terminal or its pipes */
 
     /* From the agent. */
     AGENT_READY, /* once, after boot */
@@ -56,8 +56,8 @@ enum agent_failure {
 struct agent_run {
     uint32_t timeout_ms; /* 0 for none */
     uint32_t attach_stdin;
- uint32_t is_tool; /* argv names one of wire/tools.h */
- uint32_t terminal_size; /* columns << 16 | rows, or 0 for pipes */
+    uint32_t is_tool;       /* argv names one of wire/tools.h */
+    uint32_t terminal_size; /* columns << 16 | rows, or 0 for pipes */
     uint32_t uid, gid;
     const char *user; /* whose supplementary groups apply */
     const char *cwd;

@@ -9,4 +9,8 @@
  */
 #pragma once
 
-enum tool_exit { TOOL_DONE, TOOL_FAILED, TOOL_NOT_FOUND };
+enum tool_exit {
+    TOOL_DONE,
+    TOOL_FAILED,
+    TOOL_NOT_FOUND
+};

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include "keeper/channel.h"
 #include "keeper/commands.h"
 #include "keeper/record.h"
 
@@ -27,7 +28,7 @@ static void *start_command(void *unused)
 static bool receive_on(uint32_t on, uint8_t type, struct bytes payload)
 {
     HOLD(&keeper.lock);
-    return commands_receive(&keeper, &(struct frame){type, on, payload});
+    return channel_receive(&keeper, &(struct frame){type, on, payload});
 }
 
 static bool receive(uint8_t type, struct bytes payload)

@@ -1,0 +1,103 @@
+#include "api/routes.h"
+
+#include "api/handlers.h"
+#include "base/encoding.h"
+#include "base/text.h"
+
+#define SEGMENTS_MAX 12
+
+#define SANDBOXES "/v2/sandboxes"
+#define SESSION ROUTE_SESSION
+#define OWN "/sandlot/v1"
+#define PAGED "limit cursor sortOrder "
+
+/* The first match wins. */
+static const struct route routes[] = {
+    {HTTP_POST, SANDBOXES, NEEDS_WRITE, handle_sandbox_create},
+    {HTTP_POST, "/v3/sandboxes", NEEDS_WRITE, handle_sandbox_create},
+    {HTTP_POST, "/v4/sandboxes", NEEDS_WRITE, handle_sandbox_create},
+    {HTTP_GET, SANDBOXES, NEEDS_READ, handle_sandbox_list, PAGED "sortBy namePrefix tags status "},
+    {HTTP_GET, SANDBOXES "/sessions", NEEDS_READ, handle_session_list, PAGED "name "},
+    {HTTP_GET, SANDBOXES "/snapshots", NEEDS_READ, NULL},
+    {HTTP_GET, SANDBOXES "/drives", NEEDS_READ, NULL},
+    {HTTP_GET, SANDBOXES "/*", NEEDS_READ, handle_sandbox_get, "resume "},
+    {HTTP_PATCH, SANDBOXES "/*", NEEDS_WRITE, handle_sandbox_update},
+    {HTTP_DELETE, SANDBOXES "/*", NEEDS_WRITE, handle_sandbox_delete, "deleteOrphanSnapshots "},
+
+    {HTTP_GET, SESSION, NEEDS_READ, handle_session_get},
+    {HTTP_POST, SESSION "/stop", NEEDS_WRITE, handle_session_stop},
+    {HTTP_POST, SESSION "/extend-timeout", NEEDS_WRITE, handle_session_extend},
+    {HTTP_POST, SESSION "/network-policy", NEEDS_WRITE, handle_session_policy},
+
+    {HTTP_POST, SESSION "/cmd", NEEDS_WRITE, handle_command_start, "wait logs "},
+    {HTTP_GET, SESSION "/cmd", NEEDS_READ, handle_command_list},
+    {HTTP_GET, SESSION "/cmd/*", NEEDS_READ, handle_command_get, "wait "},
+    {HTTP_GET, SESSION "/cmd/*/logs", NEEDS_READ, handle_command_logs, "follow "},
+    {HTTP_POST, SESSION "/cmd/*/kill", NEEDS_WRITE, handle_command_kill},
+    {HTTP_POST, SESSION "/cmd/*/stdin", NEEDS_WRITE, handle_command_stdin},
+
+    {HTTP_POST, SESSION "/fs/write", NEEDS_WRITE, handle_file_write, .streams_body = true},
+    {HTTP_POST, SESSION "/fs/read", NEEDS_READ, handle_file_read},
+    {HTTP_POST, SESSION "/fs/mkdir", NEEDS_WRITE, handle_file_mkdir},
+
+    {HTTP_POST, SESSION "/interactive", NEEDS_WRITE, handle_terminal_ticket},
+    {HTTP_GET, OWN "/terminals/*", NEEDS_NOTHING, handle_terminal_connect, "token "},
+    {HTTP_GET, "/health", NEEDS_NOTHING, handle_health},
+
+    {HTTP_GET, OWN "/status", NEEDS_READ, handle_status},
+    {HTTP_GET, OWN "/usage", NEEDS_READ, handle_usage, "since until by "},
+    {HTTP_GET, OWN "/audit", NEEDS_READ, handle_audit, "since cursor limit "},
+    {HTTP_GET, OWN "/teams", NEEDS_ADMIN, handle_team_list},
+    {HTTP_POST, OWN "/teams", NEEDS_ADMIN, handle_team_create},
+    {HTTP_DELETE, OWN "/teams/*", NEEDS_ADMIN, handle_team_delete},
+    {HTTP_GET, OWN "/projects", NEEDS_READ, handle_project_list},
+    {HTTP_POST, OWN "/projects", NEEDS_ADMIN, handle_project_create},
+    {HTTP_GET, OWN "/projects/*", NEEDS_READ, handle_project_get},
+    {HTTP_PATCH, OWN "/projects/*", NEEDS_ADMIN, handle_project_update},
+    {HTTP_DELETE, OWN "/projects/*", NEEDS_ADMIN, handle_project_delete},
+    {HTTP_GET, OWN "/tokens", NEEDS_ADMIN, handle_token_list},
+    {HTTP_POST, OWN "/tokens", NEEDS_ADMIN, handle_token_create},
+    {HTTP_DELETE, OWN "/tokens/*", NEEDS_ADMIN, handle_token_revoke},
+};
+
+/* `segments` ends with NULL. */
+static bool matches(const char *pattern, char *const *segments, const char **ret_params)
+{
+    for (; *pattern == '/' && *segments; segments++) {
+        size_t len = strcspn(++pattern, "/");
+        if (*pattern == '*' && **segments)
+            *ret_params++ = *segments;
+        else if (strncmp(pattern, *segments, len) != 0 || (*segments)[len])
+            return false;
+        pattern += len;
+    }
+    return !*pattern && !*segments;
+}
+
+const struct route *route_find(llhttp_method_t method, char *path, const char **ret_params,
+                               struct error *err)
+{
+    char shown[200];
+    TEXT_COPY(shown, path);
+    char *segments[SEGMENTS_MAX + 1] = {0};
+    bool valid = !*strsep(&path, "/");
+    for (size_t i = 0; valid && path && i < SEGMENTS_MAX; i++)
+        valid = percent_decode(segments[i] = strsep(&path, "/"));
+    /* Older clients put /api in front. */
+    char *const *rest = segments + (segments[0] && text_equal(segments[0], "api"));
+
+    bool path_exists = false;
+    for (const struct route *route = routes; valid && route < routes + ARRAY_LEN(routes); route++) {
+        if (!matches(route->pattern, rest, ret_params))
+            continue;
+        /* A route without a handler only keeps its path from being taken for a sandbox's name. */
+        if (!route->handle)
+            break;
+        if (route->method == method)
+            return route;
+        path_exists = true;
+    }
+    error_set(err, path_exists ? 405 : 404, "no_such_route",
+              "this release of Sandlot has no route %s %s", llhttp_method_name(method), shown);
+    return NULL;
+}

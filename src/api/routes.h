@@ -1,0 +1,26 @@
+#pragma once
+
+#include "api/call.h"
+
+enum route_need {
+    NEEDS_NOTHING, /* it checks the caller itself, or tells nothing */
+    NEEDS_READ,
+    NEEDS_WRITE,
+    NEEDS_ADMIN,
+};
+
+struct route {
+    llhttp_method_t method;
+    const char *pattern; /* "*" stands for one segment */
+    enum route_need need;
+    call_handler *handle;
+    const char *parameters; /* of the query, with a space after each */
+    bool streams_body;      /* the handler reads it, and it is not JSON */
+};
+
+/* What routes that name a session begin with. */
+#define ROUTE_SESSION "/v2/sandboxes/sessions/*"
+
+/* Cuts up `path`, in which `ret_params` then lie. Fails with 404 or 405. */
+const struct route *route_find(llhttp_method_t method, char *path, const char **ret_params,
+                               struct error *err);

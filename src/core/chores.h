@@ -1,0 +1,6 @@
+#pragma once
+
+#include "core/core.h"
+
+/* Starts the thread that does what is due by the clock: webhooks, and storage quotas. */
+int chores_start(struct core *core, struct error *err);

@@ -1,0 +1,138 @@
+#include "core/quotas.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "core/keepers.h"
+#include "core/usage.h"
+
+/* A session may write this much past the quota: a resume alone writes a little. */
+#define SESSION_ALLOWANCE (32 * MIB)
+#define MINUTE_MS 60000
+
+struct tally {
+    struct tally *next;
+    char project_id[ID_SIZE];
+    int64_t sandboxes, vcpus;
+    /* A request adds one to the debt, which drains at the allowed rate. */
+    double debt;
+    int64_t drained_at;
+};
+
+static struct tally *tally_of(struct core *core, const char *project_id)
+{
+    struct tally *tally = core->tallies;
+    while (tally && !text_equal(tally->project_id, project_id))
+        tally = tally->next;
+    if (!tally) {
+        tally = NEW(struct tally);
+        tally->next = core->tallies;
+        TEXT_COPY(tally->project_id, project_id);
+        core->tallies = tally;
+    }
+    return tally;
+}
+
+int quota_check_start(struct core *core, const struct project *project, int64_t vcpus,
+                      struct error *err)
+{
+    const struct tally *tally = tally_of(core, project->id);
+    if (project->max_vcpus && vcpus > project->max_vcpus)
+        return fail_input(err, "the project may run at most %" PRId64 " vCPUs", project->max_vcpus);
+    if (project->max_sandboxes && tally->sandboxes >= project->max_sandboxes)
+        return fail(err, 429, "quota_exceeded", "the project may run %" PRId64 " sandboxes at once",
+                    project->max_sandboxes);
+    if (project->max_vcpus && tally->vcpus + vcpus > project->max_vcpus)
+        return fail(err, 429, "quota_exceeded",
+                    "the project may run %" PRId64 " vCPUs at once, and runs %" PRId64,
+                    project->max_vcpus, tally->vcpus);
+    return 0;
+}
+
+void quota_count_running(struct core *core, const char *project_id, int64_t vcpus, int sign)
+{
+    struct tally *tally = tally_of(core, project_id);
+    tally->sandboxes += sign;
+    tally->vcpus += sign * vcpus;
+}
+
+int quota_take_request(struct core *core, const struct project *project, int64_t *ret_wait_s,
+                       struct error *err)
+{
+    if (project->max_requests == 0)
+        return 0;
+    double limit = (double)project->max_requests, per_ms = limit / MINUTE_MS;
+    HOLD(&core->lock);
+    struct tally *tally = tally_of(core, project->id);
+    int64_t now = monotonic_ms();
+    tally->debt = MAX(0, MIN(tally->debt, limit) - (double)(now - tally->drained_at) * per_ms);
+    tally->drained_at = now;
+    if (tally->debt + 1 <= limit) {
+        tally->debt++;
+        return 0;
+    }
+    *ret_wait_s = (int64_t)((tally->debt + 1 - limit) / per_ms / 1000) + 1;
+    return fail(err, 429, "rate_limited", "the project may make %" PRId64 " requests a minute",
+                project->max_requests);
+}
+
+/* Lists the project's running sessions, and returns all that it stores. */
+static int64_t measure(struct core *core, const struct project *project, struct db_rows *running,
+                       struct error *err)
+{
+    auto_db db = store_read(core->store);
+    struct db_values id = DB_ARGS(DB_TEXT(project->id));
+    int64_t bytes;
+    if (db_number(db, "SELECT SUM(size_bytes) FROM layers WHERE project_id = $1", id, &bytes, err) <
+            0 ||
+        usage_list_running(db, project->id, running, err) < 0)
+        return -1;
+    db_release(&db);
+    for (size_t i = 0; i < running->count; i++)
+        bytes += usage_top_layer_bytes(core, db_rows_at(running, i));
+    return bytes;
+}
+
+int quota_check_storage(struct core *core, const struct project *project, struct error *err)
+{
+    auto_rows running = {0};
+    int64_t bytes = project->max_storage ? measure(core, project, &running, err) : 0;
+    if (bytes <= project->max_storage)
+        return bytes < 0 ? -1 : 0;
+    return fail(err, 400, "storage_quota_exceeded",
+                "the project stores %" PRId64 " MB, and may store %" PRId64 "; delete sandboxes",
+                bytes / MIB, project->max_storage / MIB);
+}
+
+static void stop_if_growing(struct core *core, const struct session *session)
+{
+    struct error ignored;
+    if (usage_top_layer_bytes(core, session) > SESSION_ALLOWANCE &&
+        usage_top_layer_is_busy(core, session))
+        json_decref(keeper_call(
+            core, session->id,
+            JSON("{ss ss}", "op", "stop", "fault", "the project is past its storage quota"),
+            &ignored));
+}
+
+int quota_enforce_storage(struct core *core, struct error *err)
+{
+    auto_rows projects = {0};
+    auto_db db = store_read(core->store);
+    if (db_list(db, &project_table,
+                "WHERE max_storage > 0 AND id IN "
+                "(SELECT project_id FROM sessions WHERE stopped_at = 0)",
+                DB_NO_ARGS, &projects, err) < 0)
+        return -1;
+    db_release(&db);
+    for (size_t i = 0; i < projects.count; i++) {
+        const struct project *project = db_rows_at(&projects, i);
+        auto_rows running = {0};
+        int64_t bytes = measure(core, project, &running, err);
+        if (bytes < 0)
+            return -1;
+        for (size_t j = 0; bytes > project->max_storage && j < running.count; j++)
+            stop_if_growing(core, db_rows_at(&running, j));
+    }
+    return 0;
+}

@@ -1,0 +1,190 @@
+#include "core/usage.h"
+
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "core/keepers.h"
+
+#define BUSY_SECONDS 3
+
+static int64_t duration_of(const struct session *session)
+{
+    return MAX(0, (session->stopped_at ? session->stopped_at : epoch_ms()) - session->started_at);
+}
+
+int64_t usage_memory_mb_ms(const struct session *session)
+{
+    return duration_of(session) * session->vcpus * MEMORY_MB_PER_VCPU;
+}
+
+/* It borrows the sandbox's tags. */
+static struct usage usage_of(const struct sandbox *sandbox, const struct session *session)
+{
+    struct usage usage = {
+        .tags = sandbox->tags,
+        .started_at = session->started_at,
+        .creations = session->is_first,
+        .sessions = 1,
+        .duration_ms = duration_of(session),
+        .cpu_ms = session->cpu_ms,
+        .memory_mb_ms = usage_memory_mb_ms(session),
+    };
+    TEXT_COPY(usage.session_id, session->id);
+    TEXT_COPY(usage.project_id, session->project_id);
+    TEXT_COPY(usage.sandbox_name, sandbox->name);
+    return usage;
+}
+
+int usage_record(struct db *db, const struct sandbox *sandbox, const struct session *session,
+                 struct error *err)
+{
+    struct usage usage = usage_of(sandbox, session);
+    return db_insert(db, &usage_table, &usage, err);
+}
+
+int usage_list_running(struct db *db, const char *project_id, struct db_rows *into,
+                       struct error *err)
+{
+    return db_list(db, &session_table, "WHERE stopped_at = 0 AND project_id = $1",
+                   DB_ARGS(DB_TEXT(project_id)), into, err);
+}
+
+static struct stat top_layer_status(const struct core *core, const struct session *session)
+{
+    struct stat status = {0};
+    stat(HOME_LAYER(&core->host.home, session->id), &status);
+    return status;
+}
+
+int64_t usage_top_layer_bytes(const struct core *core, const struct session *session)
+{
+    return top_layer_status(core, session).st_blocks * 512;
+}
+
+bool usage_top_layer_is_busy(const struct core *core, const struct session *session)
+{
+    return time(NULL) - top_layer_status(core, session).st_mtime <= BUSY_SECONDS;
+}
+
+static void add_to(json_t *total, const char *key, int64_t amount)
+{
+    json_put_int(total, key, json_int_at(total, key) + amount);
+}
+
+static void add(json_t *groups, const struct usage_query *query, const struct usage *usage,
+                int64_t stored_bytes)
+{
+    auto_json *tags = query->by_tag ? json_parse_object(bytes_of_text(usage->tags)) : NULL;
+    const char *group = query->by_sandbox ? usage->sandbox_name
+                        : query->by_tag   ? json_text_at(tags, query->by_tag)
+                                          : "";
+    if (!json_object_get(groups, group))
+        json_object_set_new(groups, group, *group ? JSON("{ss}", "group", group) : json_object());
+    json_t *total = json_object_get(groups, group);
+    add_to(total, "creations", usage->creations);
+    add_to(total, "sessions", usage->sessions);
+    add_to(total, "durationMs", usage->duration_ms);
+    add_to(total, "activeCpuDurationMs", usage->cpu_ms);
+    add_to(total, "memoryMbMs", usage->memory_mb_ms);
+    add_to(total, "storedBytes", stored_bytes);
+}
+
+/* The database sums the ledger, in rows that look like the ledger's own. */
+static int add_ledger(struct db *db, const char *project_id, const struct usage_query *query,
+                      json_t *groups, struct error *err)
+{
+    struct db_table sums = usage_table;
+    sums.name = "(SELECT '' AS session_id, '' AS project_id, 0 AS started_at, tags,"
+                " CASE WHEN $4 = 1 THEN sandbox_name ELSE '' END AS sandbox_name,"
+                " SUM(creations) AS creations, SUM(sessions) AS sessions, SUM(cpu_ms) AS cpu_ms,"
+                " SUM(duration_ms) AS duration_ms, SUM(memory_mb_ms) AS memory_mb_ms FROM usage"
+                " WHERE project_id = $1 AND started_at >= $2 AND started_at < $3"
+                " GROUP BY 4, 5) sums";
+    auto_rows rows = {0};
+    if (db_list(db, &sums, "",
+                DB_ARGS(DB_TEXT(project_id), DB_INT(query->since), DB_INT(query->until),
+                        DB_INT(query->by_sandbox)),
+                &rows, err) < 0)
+        return -1;
+    for (size_t i = 0; i < rows.count; i++)
+        add(groups, query, db_rows_at(&rows, i), 0);
+    return 0;
+}
+
+struct holding {
+    char name[NAME_SIZE];
+    char *tags;
+    int64_t bytes;
+};
+
+/* What a deleted sandbox left has neither a name nor tags. */
+static int add_storage(struct db *db, const char *project_id, const struct usage_query *query,
+                       json_t *groups, struct error *err)
+{
+    static const struct db_column columns[] = {
+        {"MAX(name)", DB_SHORT_TEXT, offsetof(struct holding, name), NAME_SIZE},
+        {"MAX(tags)", DB_LONG_TEXT, offsetof(struct holding, tags), sizeof(char *)},
+        {"SUM(size_bytes)", DB_NUMBER, offsetof(struct holding, bytes), sizeof(int64_t)},
+    };
+    static const struct db_table holdings = {
+        "layers LEFT JOIN sandboxes ON sandboxes.id = sandbox_id", sizeof(struct holding), columns,
+        ARRAY_LEN(columns)};
+    auto_rows rows = {0};
+    if (db_list(db, &holdings, "WHERE layers.project_id = $1 GROUP BY sandbox_id",
+                DB_ARGS(DB_TEXT(project_id)), &rows, err) < 0)
+        return -1;
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct holding *holding = db_rows_at(&rows, i);
+        struct usage owner = {.tags = holding->tags};
+        TEXT_COPY(owner.sandbox_name, holding->name);
+        add(groups, query, &owner, holding->bytes);
+    }
+    return 0;
+}
+
+static int add_running(struct core *core, struct session *session, const struct usage_query *query,
+                       json_t *groups, struct error *err)
+{
+    auto_json *status = keeper_call(core, session->id, JSON("{ss}", "op", "status"), err);
+    session->cpu_ms = json_int_at(status, "cpuMs");
+    auto_sandbox sandbox = {0};
+    auto_db db = store_read(core->store);
+    int found = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
+    if (found <= 0)
+        return found;
+    struct usage usage = usage_of(&sandbox, session);
+    if (session->started_at < query->since || session->started_at >= query->until)
+        usage.creations = usage.sessions = usage.duration_ms = usage.cpu_ms = usage.memory_mb_ms =
+            0;
+    add(groups, query, &usage, usage_top_layer_bytes(core, session));
+    return 0;
+}
+
+int usage_sum(struct core *core, const struct project *project, const struct usage_query *query,
+              json_t *into, struct error *err)
+{
+    auto_json *groups = json_object();
+    if (!query->by_sandbox && !query->by_tag)
+        add(groups, query, &(struct usage){0}, 0);
+
+    /* One transaction, so that a session which ends meanwhile is counted once. */
+    auto_rows running = {0};
+    auto_db db = store_read(core->store);
+    if (db_run(db, "BEGIN", DB_NO_ARGS, err) < 0 ||
+        add_ledger(db, project->id, query, groups, err) < 0 ||
+        add_storage(db, project->id, query, groups, err) < 0 ||
+        usage_list_running(db, project->id, &running, err) < 0)
+        return -1;
+    db_release(&db);
+    for (size_t i = 0; i < running.count; i++)
+        if (add_running(core, db_rows_at(&running, i), query, groups, err) < 0)
+            return -1;
+
+    const char *group;
+    json_t *total;
+    json_object_foreach (groups, group, total) {
+        json_put_text(total, "project", project->name);
+        json_array_append(into, total);
+    }
+    return 0;
+}

@@ -1,0 +1,26 @@
+/* What sandboxes used, as the host measured it. The ledger outlives deleted sandboxes. */
+#pragma once
+
+#include "core/core.h"
+
+int64_t usage_memory_mb_ms(const struct session *session);
+
+/* Enters a session that has ended. */
+int usage_record(struct db *db, const struct sandbox *sandbox, const struct session *session,
+                 struct error *err);
+
+struct usage_query {
+    int64_t since, until;
+    bool by_sandbox;
+    const char *by_tag; /* a key, or NULL */
+};
+
+/* Appends the project's totals to `into`, one for each group. Running sessions count so far. */
+int usage_sum(struct core *core, const struct project *project, const struct usage_query *query,
+              json_t *into, struct error *err);
+
+int usage_list_running(struct db *db, const char *project_id, struct db_rows *into,
+                       struct error *err);
+int64_t usage_top_layer_bytes(const struct core *core, const struct session *session);
+/* Whether it was written in the last few seconds. */
+bool usage_top_layer_is_busy(const struct core *core, const struct session *session);
