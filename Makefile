@@ -28,8 +28,16 @@ lint:
 format:
 	@scripts/format.sh
 
+# Installs what `sandlot $(1)` prints as share/$(2).
+install_output = text=$$(build/sandlot $(1)) && printf '%s\n' "$$text" | \
+	install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/share/$(2)"
+
 install: all
 	install -D -m 755 build/sandlot "$(DESTDIR)$(PREFIX)/bin/sandlot"
+	$(call install_output,man,man/man1/sandlot.1)
+	$(call install_output,completion bash,bash-completion/completions/sandlot)
+	$(call install_output,completion zsh,zsh/site-functions/_sandlot)
+	$(call install_output,completion fish,fish/vendor_completions.d/sandlot.fish)
 
 clean:
 	rm -rf build

@@ -1,10 +1,8 @@
 #include "cli/args.h"
 
-#include <stdio.h>
-
+#include "base/file.h"
 #include "base/text.h"
-
-#define HELP_COLUMN 28
+#include "cli/suggest.h"
 
 void args_free(struct args *args)
 {
@@ -13,37 +11,63 @@ void args_free(struct args *args)
     *args = (struct args){0};
 }
 
-/* `spelling` is "--name" or "-n", and `len` long. */
-static const struct flag *find_flag(const struct flag *const *tables, const char *spelling,
-                                    size_t len)
+const struct flag *args_find_flag(const struct flag *const *tables, const char *spelling)
 {
+    const char *name = text_after(spelling, "--");
     for (; *tables; tables++)
         for (const struct flag *flag = *tables; flag->name; flag++)
-            if (spelling[1] == '-'
-                    ? strlen(flag->name) == len - 2 && !strncmp(flag->name, spelling + 2, len - 2)
-                    : len == 2 && spelling[1] == flag->letter)
+            if (name ? text_equal(flag->name, name)
+                     : strlen(spelling) == 2 && spelling[1] == flag->letter)
                 return flag;
     return NULL;
 }
 
+static int fail_unknown(const struct flag *const *tables, const char *spelling, struct error *err)
+{
+    struct suggestion nearest = {.typed = spelling + strspn(spelling, "-")};
+    for (; *tables; tables++)
+        for (const struct flag *flag = *tables; flag->name; flag++)
+            suggestion_offer(&nearest, flag->name);
+    return fail_usage(err, "unknown flag %s%s", spelling, suggestion_text(&nearest, "--"));
+}
+
+static void add_flag(struct args *args, const struct flag *flag, const char *value)
+{
+    args->flags = must(reallocarray(args->flags, args->flag_count + 1, sizeof *args->flags));
+    args->flags[args->flag_count++] = (struct given_flag){flag, value};
+}
+
+/* Letters that take no value may share a dash, as in -it. */
+static bool parse_letters(const char *text, const struct flag *const *tables, struct args *args)
+{
+    for (const char *letter = text + 1; *letter; letter++) {
+        const struct flag *flag = args_find_flag(tables, (char[]){'-', *letter, '\0'});
+        if (!flag || flag->value)
+            return false;
+        add_flag(args, flag, "");
+    }
+    return true;
+}
+
 /* Moves `*argv` on if the value is the next argument. */
-static int parse_flag(char ***argv, const struct flag *const *tables, struct given_flag *ret,
+static int parse_flag(char ***argv, const struct flag *const *tables, struct args *args,
                       struct error *err)
 {
     const char *text = **argv;
     int len = (int)strcspn(text, "=");
-    const struct flag *flag = find_flag(tables, text, (size_t)len);
+    const char *spelling = PATH("%.*s", MIN(len, 100), text);
+    const struct flag *flag = args_find_flag(tables, spelling);
     const char *value = text[len] ? text + len + 1 : NULL;
     if (!flag)
-        return fail_usage(err, "unknown flag %.*s", len, text);
+        return parse_letters(text, tables, args) ? 0 : fail_unknown(tables, spelling, err);
     if (!flag->value && value)
-        return fail_usage(err, "%.*s takes no value", len, text);
+        return fail_usage(err, "%s takes no value", spelling);
     if (flag->value && !value) {
         if (!(*argv)[1] || text_equal((*argv)[1], "--"))
             return fail_usage(err, "%s needs a value: %s", text, flag->value);
         value = *++*argv;
     }
-    *ret = (struct given_flag){flag, value ? value : ""};
+    add_flag(args, flag, value ? value : "");
     return 0;
 }
 
@@ -53,17 +77,13 @@ int args_parse(char **argv, const struct flag *const *tables, size_t last_own_wo
     size_t count = 0;
     while (argv[count])
         count++;
-    *ret = (struct args){
-        .flags = must(calloc(count + 1, sizeof *ret->flags)),
-        .words = must(calloc(count + 1, sizeof *ret->words)),
-    };
+    *ret = (struct args){.words = must(calloc(count + 1, sizeof *ret->words))};
     for (bool ours = true; *argv; argv++) {
         if (ours && text_equal(*argv, "--")) {
             ours = false;
         } else if (ours && (*argv)[0] == '-' && (*argv)[1]) {
-            if (parse_flag(&argv, tables, &ret->flags[ret->flag_count], err) < 0)
+            if (parse_flag(&argv, tables, ret, err) < 0)
                 return -1;
-            ret->flag_count++;
         } else {
             ret->words[ret->word_count++] = *argv;
             ours &= ret->word_count != last_own_word;
@@ -78,15 +98,4 @@ const char *args_value(const struct args *args, const char *name)
         if (text_equal(args->flags[i].flag->name, name))
             return args->flags[i].value;
     return NULL;
-}
-
-void args_print_help(const struct flag *const *tables)
-{
-    for (; *tables; tables++) {
-        for (const struct flag *flag = *tables; flag->name; flag++) {
-            int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
-            width += printf("--%s %s", flag->name, flag->value ? flag->value : "");
-            printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", flag->help);
-        }
-    }
 }

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "cli/signals.h"
 #include "client/stream.h"
 
 #define STDIN_CHUNK (512 * KIB)
@@ -23,29 +24,6 @@ static struct {
     atomic_bool input_lost;
 } remote;
 
-static sigset_t forwarded_signals(void)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
-        /* One that nohup or a shell made us ignore would not reach a local command either. */
-        struct sigaction present;
-        if (sigaction(numbers[i], NULL, &present) == 0 && present.sa_handler != SIG_IGN)
-            sigaddset(&signals, numbers[i]);
-    }
-    return signals;
-}
-
-void attach_hold_signals(void)
-{
-    sigset_t signals = forwarded_signals();
-    sigaddset(&signals, SIGPIPE);
-    /* In a background job, reading the terminal then fails instead of stopping us. */
-    sigaddset(&signals, SIGTTIN);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-}
-
 static void send_signal(int signal)
 {
     struct error ignored;
@@ -56,7 +34,7 @@ static void send_signal(int signal)
 
 static void *forward_signals(void *unused)
 {
-    sigset_t signals = forwarded_signals();
+    sigset_t signals = signals_held();
     int interrupts = 0;
     int64_t window_ends = 0;
     for (int signal; sigwait(&signals, &signal) == 0;) {
@@ -147,7 +125,7 @@ int attach_run(struct client *client, const char *session_id, const json_t *requ
     bool with_input = has_input();
     json_t *body = JSON("{sb sb sb}", "wait", true, "logs", true, "attachStdin", with_input);
     json_object_update(body, (json_t *)request);
-    const char *path = PATH("/v2/sandboxes/sessions/%s/cmd", session_id);
+    const char *path = SESSION_PATH(session_id, "/cmd");
     CLEANUP(stream_reader_free) struct stream_reader reader = {.client = client};
     if (client_send(client, (struct client_request){"POST", path, body, STREAM_CBOR_TYPE}, err) < 0)
         return -1;
@@ -156,7 +134,7 @@ int attach_run(struct client *client, const char *session_id, const json_t *requ
         return found < 0 ? -1 : fail_internal(err, "the command's stream is empty");
 
     remote.server = client_copy(client);
-    path_format(remote.path, "%s/%s", path, json_text_at(reader.command, "id"));
+    client_path(remote.path, PATH("%s/", path), json_text_at(reader.command, "id"), "");
     if (thread_start(forward_signals, NULL, NULL) < 0 ||
         (with_input && thread_start(forward_input, NULL, NULL) < 0))
         return fail_internal(err, "start a thread: %m");

@@ -3,18 +3,16 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "cli/verbs.h"
+#include "cli/connection.h"
+#include "cli/output.h"
 #include "core/host.h"
 #include "daemon/daemon.h"
 #include "keeper/link.h"
 #include "template/template.h"
 
 #define SETTINGS_MAX 48
-#define POLL_MS 20
-#define PATIENCE_BEFORE_NOTICE_MS 3000
 
 struct flag setting_flags[SETTINGS_MAX + 1];
 
@@ -53,57 +51,14 @@ static int serve(const struct home *home, const struct args *args, struct error 
 
 const struct verb verb_serve = {
     .name = "serve",
-    .words = "",
     .summary = "Run the daemon in the foreground",
     .details = "Each flag but --detach is also a key in $SANDLOT_HOME/sandlot.conf and a variable\n"
                "such as SANDLOT_POOL_SIZE. Ctrl-C and SIGTERM leave sandboxes running.\n",
     .flags = {setting_flags,
               (const struct flag[]){{"detach", 0, NULL, "go to the background once ready"}, {0}}},
+    .local = true,
     .run = serve,
 };
-
-/* A new process, so that the daemon shows neither our arguments nor our memory. */
-static int start_daemon(const struct home *home, struct error *err)
-{
-    struct settings settings;
-    if (settings_load(home, &settings, err) < 0)
-        return -1;
-    auto_free char *program = realpath(SELF_EXECUTABLE, NULL);
-    struct process_spec spec = {
-        .path = program ? program : SELF_EXECUTABLE,
-        .argv = (const char *[]){"sandlot", "serve", "--detach", NULL},
-        .fds = (int[]){-1, -1, STDERR_FILENO},
-        .fd_count = 3,
-    };
-    pid_t pid = process_start(&spec, err);
-    if (pid < 0)
-        return -1;
-    return process_wait(pid) == 0 ? 0 : fail(err, 500, REPORTED_ERROR, "the daemon did not start");
-}
-
-int connect_daemon(const struct home *home, struct client *ret, struct error *err)
-{
-    auto_fd turn = -1;
-    int64_t notice_at = deadline_in(PATIENCE_BEFORE_NOTICE_MS);
-    while (client_open_local(home, ret, err) < 0) {
-        if (err->status != 503 || home_create(home, err) < 0)
-            return -1;
-        /* Of several verbs that find no daemon, one starts it. */
-        if (turn < 0)
-            turn = file_lock(PATH("%s/start.lock", home->state), false);
-        if (turn < 0 && errno != EWOULDBLOCK)
-            return fail_internal(err, "lock %s/start.lock: %m", home->state);
-        if (turn >= 0 && !home_find_daemon(home, &(struct daemon_address){0}))
-            return start_daemon(home, err) < 0 ? -1 : client_open_local(home, ret, err);
-
-        if (monotonic_ms() >= notice_at) {
-            log_line("waiting for the daemon, which is starting or ending");
-            notice_at = NO_DEADLINE;
-        }
-        sleep_ms(POLL_MS);
-    }
-    return 0;
-}
 
 /* A keeper's socket goes when its session has been settled. */
 static bool has_unsettled_sessions(const struct home *home)
@@ -136,9 +91,9 @@ static int shut_down(const struct home *home, const struct args *args, struct er
 
 const struct verb verb_shutdown = {
     .name = "shutdown",
-    .words = "",
     .summary = "Stop every sandbox, and then the daemon",
     .details = "Persistent sandboxes keep their files.\n",
+    .local = true,
     .run = shut_down,
 };
 
@@ -160,9 +115,9 @@ static int prepare(const struct home *home, const struct args *args, struct erro
 
 const struct verb verb_prepare = {
     .name = "prepare",
-    .words = "",
     .summary = "Build the guest kernel, default image and memory template now",
     .details = "The first sandbox does this otherwise. The results go to $SANDLOT_CACHE.\n",
+    .local = true,
     .run = prepare,
 };
 
@@ -192,8 +147,8 @@ static int time_boot(const struct home *home, const struct args *args, struct er
 
 const struct verb verb_time_boot = {
     .name = "time-boot",
-    .words = "",
     .summary = "Time one cold boot, which is what templates and the pool save",
     .flags = {json_flags},
+    .local = true,
     .run = time_boot,
 };

@@ -3,6 +3,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "cli/output.h"
 #include "cli/verbs.h"
 #include "core/host.h"
 #include "image/assets.h"
@@ -202,11 +203,11 @@ static int doctor(const struct home *home, const struct args *args, struct error
 
 const struct verb verb_doctor = {
     .name = "doctor",
-    .words = "",
     .summary = "Say which engine and limits this host has, and how to mend what it lacks",
     .details = "Exits with 1 if sandboxes cannot run.\n",
     .flags = {(const struct flag[]){{"probe", 0, NULL, "try KVM again, whatever was found before"},
                                     {0}},
               json_flags},
+    .local = true,
     .run = doctor,
 };

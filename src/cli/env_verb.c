@@ -1,21 +1,66 @@
+/* Installs the glue for Vercel's SDKs, and prints the variables that load it. */
+#include <libgen.h>
 #include <stdio.h>
 
 #include "base/embed.h"
 #include "base/text.h"
-#include "cli/verbs.h"
+#include "cli/connection.h"
+#include "cli/output.h"
 
 EMBED(node_preload, "clients/node/preload.cjs")
+EMBED(node_index, "clients/node/index.cjs")
+EMBED(node_types, "clients/node/index.d.cts")
+EMBED(node_package, "clients/node/package.json")
+EMBED(python_module, "clients/python/sandlot/__init__.py")
+EMBED(python_marker, "clients/python/sandlot/py.typed")
+EMBED(python_project, "clients/python/pyproject.toml")
+EMBED(python_site, "clients/python/sitecustomize.py")
+
+static const struct {
+    const char *path; /* under clients/ */
+    struct bytes (*content)(void);
+} glue[] = {
+    {"node/preload.cjs", node_preload},
+    {"node/index.cjs", node_index},
+    {"node/index.d.cts", node_types},
+    {"node/package.json", node_package},
+    {"python/sandlot/__init__.py", python_module},
+    {"python/sandlot/py.typed", python_marker},
+    {"python/pyproject.toml", python_project},
+    {"python/sitecustomize.py", python_site},
+};
+
+/* Each would override the token, or its project, in some client. */
+static const char *const overrides[] = {"VERCEL_OIDC_TOKEN_FILE", "VERCEL_AUTH_TOKEN",
+                                        "VERCEL_TOKEN", "VERCEL_PROJECT_ID", "VERCEL_TEAM_ID"};
 
 static int install_file(const char *path, struct bytes content, struct error *err)
 {
     auto_buf present = {0};
     if (file_read(path, content.len, &present) == 0 && present.len == content.len &&
-        memcmp(present.data, content.at, content.len) == 0)
+        memcmp(buf_text(&present), content.at, content.len) == 0)
         return 0;
-    return file_replace(path, content, 0644) < 0 ? fail_internal(err, "write %s: %m", path) : 0;
+    auto_free char *copy = must(strdup(path));
+    if (dir_create(dirname(copy), 0700) < 0 || file_replace(path, content, 0644) < 0)
+        return fail_internal(err, "write %s: %m", path);
+    return 0;
 }
 
-/* Keeps the user's own options, and does not grow when it is evaluated twice. */
+/* Adds the variable's list without `ours`, so that it does not grow when it is evaluated twice. */
+static void add_others(const char *variable, const char *ours, char separator, struct buf *out)
+{
+    const char *rest = getenv(variable);
+    while (rest && *rest) {
+        const char *after = text_after(rest, ours);
+        bool is_ours = after && (!*after || *after == separator);
+        const char *end = is_ours ? after : strchrnul(rest, separator);
+        if (!is_ours)
+            buf_printf(out, "%.*s%c", (int)(end - rest), rest, separator);
+        rest = *end ? end + 1 : end;
+    }
+}
+
+/* Ours is last, so that no other preload can undo it. */
 static json_t *node_options(const char *preload)
 {
     auto_buf option = {0};
@@ -26,55 +71,75 @@ static json_t *node_options(const char *preload)
         buf_add(&option, c, 1);
     }
     buf_add_text(&option, "\"");
-    const char *present = getenv("NODE_OPTIONS");
-    if (!present || !*present)
-        return json_string(option.data);
-    return strstr(present, option.data) ? json_string(present)
-                                        : json_sprintf("%s %s", option.data, present);
+    auto_buf all = {0};
+    add_others("NODE_OPTIONS", option.data, ' ', &all);
+    buf_add_text(&all, option.data);
+    return json_string(all.data);
 }
 
-static void print_export(const char *name, const char *value)
+/* Ours is first, since Python runs only the first sitecustomize. */
+static json_t *python_path(const char *folder)
 {
-    printf("export %s='", name);
-    for (; *value; value++)
-        fputs(*value == '\'' ? "'\\''" : (char[]){*value, '\0'}, stdout);
-    puts("'");
+    auto_buf all = {0};
+    buf_printf(&all, "%s:", folder);
+    add_others("PYTHONPATH", folder, ':', &all);
+    return json_stringn(all.data, all.len - 1);
+}
+
+static void print_exports(json_t *variables)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (variables, name, value) {
+        auto_buf quoted = {0};
+        if (json_is_null(value)) {
+            printf("unset %s\n", name);
+            continue;
+        }
+        format_quoted(json_string_value(value), &quoted);
+        printf("export %s=%s\n", name, quoted.data);
+    }
 }
 
 static int print_env(const struct home *home, const struct args *args, struct error *err)
 {
+    const char *clients = PATH("%s/clients", home->state);
+    /* Python would start without the glue, and talk to Vercel. */
+    if (strchr(clients, ':'))
+        return fail_input(err, "PYTHONPATH cannot hold SANDLOT_HOME, which has a colon in it");
     auto_client client = {0};
-    const char *preload = PATH("%s/preload.cjs", home->state);
-    if (connect_daemon(home, &client, err) < 0 || install_file(preload, node_preload(), err) < 0)
+    if (connect_with_token(home, args, HOME_TOKEN(home), &client, err) < 0)
         return -1;
-    json_t *options = node_options(preload);
-    if (!options)
-        return fail_input(err, "NODE_OPTIONS is not UTF-8");
-    /* The last two would override the token, in the SDKs and in the CLI. */
+    for (size_t i = 0; i < ARRAY_LEN(glue); i++)
+        if (install_file(PATH("%s/%s", clients, glue[i].path), glue[i].content(), err) < 0)
+            return -1;
     auto_json *variables =
-        JSON("{ss ss so ss ss sn sn}", "SANDLOT_URL", client.url, "VERCEL_OIDC_TOKEN", client.token,
-             "NODE_OPTIONS", options, "VERCEL_TELEMETRY_DISABLED", "1",
-             "SANDBOX_SKIP_VERSION_CHECK", "1", "VERCEL_OIDC_TOKEN_FILE", "VERCEL_AUTH_TOKEN");
-    if (args_value(args, "json")) {
+        json_pack("{ss ss so so ss ss}", "SANDLOT_URL", client.url, "VERCEL_OIDC_TOKEN",
+                  client.token, "NODE_OPTIONS", node_options(PATH("%s/node/preload.cjs", clients)),
+                  "PYTHONPATH", python_path(PATH("%s/python", clients)),
+                  "VERCEL_TELEMETRY_DISABLED", "1", "SANDBOX_SKIP_VERSION_CHECK", "1");
+    if (!variables)
+        return fail_input(err, "NODE_OPTIONS or PYTHONPATH is not UTF-8");
+    if (*client.ca_file) {
+        json_put_text(variables, "NODE_EXTRA_CA_CERTS", client.ca_file);
+        json_put_text(variables, "SSL_CERT_FILE", client.ca_file);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(overrides); i++)
+        json_object_set_new(variables, overrides[i], json_null());
+    if (args_value(args, "json"))
         print_json(variables);
-        return 0;
-    }
-    const char *name;
-    json_t *value;
-    json_object_foreach (variables, name, value) {
-        if (json_is_null(value))
-            printf("unset %s\n", name);
-        else
-            print_export(name, json_string_value(value));
-    }
+    else
+        print_exports(variables);
     return 0;
 }
 
 const struct verb verb_env = {
     .name = "env",
-    .words = "",
     .summary = "Print the variables that point Vercel's SDKs at Sandlot",
-    .details = "Use it as: eval \"$(sandlot env)\". In JSON, null marks a variable to unset.\n",
-    .flags = {json_flags},
+    .details =
+        "Use it as: eval \"$(sandlot env)\". The token is the login's, or else the one for the\n"
+        "project default. In JSON, null marks a variable to unset.\n",
+    .flags = {token_flags, json_flags},
+    .local = true,
     .run = print_env,
 };

@@ -1,9 +1,11 @@
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/verbs.h"
+#include "cli/completion.h"
+#include "cli/help.h"
+#include "cli/signals.h"
+#include "cli/suggest.h"
 #include "keeper/main.h"
 
 /* As env(1) and container tools have them, so that they differ from a command's own. */
@@ -13,73 +15,62 @@ enum {
     EXIT_NOT_FOUND = 127
 };
 
-static const struct verb *const verbs[] = {
-    &verb_run, &verb_create, &verb_exec,     &verb_ls,      &verb_stop,   &verb_rm,
-    &verb_env, &verb_serve,  &verb_shutdown, &verb_prepare, &verb_doctor, &verb_time_boot,
-};
-
-static const struct flag help_flags[] = {{"help", 'h', NULL, "show this help"}, {0}};
-const struct flag json_flags[] = {{"json", 0, NULL, "print JSON"}, {0}};
-
-void print_json(const json_t *value)
+static int fail_unknown(const struct verb *group, const char *word, struct error *err)
 {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    putchar('\n');
+    struct suggestion nearest = {.typed = word};
+    for (const struct verb *const *verb = group->verbs; *verb; verb++) {
+        suggestion_offer(&nearest, (*verb)->name);
+        for (size_t i = 0; i < VERB_ALIASES_MAX && (*verb)->aliases[i]; i++)
+            suggestion_offer(&nearest, (*verb)->aliases[i]);
+    }
+    return fail_usage(err, "unknown %s \"%s\"%s", *word == '-' ? "flag" : "verb", word,
+                      suggestion_text(&nearest, ""));
 }
 
-static void print_overview(FILE *out)
+static bool asks_for_help(const char *word)
 {
-    fputs("Sandlot runs untrusted code in microVMs.\n\nUsage: sandlot VERB [FLAGS]\n\n", out);
-    for (size_t i = 0; i < ARRAY_LEN(verbs); i++)
-        fprintf(out, "  %-11s %s\n", verbs[i]->name, verbs[i]->summary);
-    fputs("\n`sandlot VERB --help` explains a verb. To begin:\n"
-          "  sandlot run -- python3 -c 'print(6*7)'\n",
-          out);
+    return word &&
+           (text_equal(word, "help") || text_equal(word, "--help") || text_equal(word, "-h"));
 }
 
-static const struct verb *find_verb(const char *name)
+static int run_verb(const struct verb *verb, const char *title, char **argv, bool helps,
+                    struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_LEN(verbs); i++)
-        if (text_equal(verbs[i]->name, name) ||
-            (verbs[i]->alias && text_equal(verbs[i]->alias, name)))
-            return verbs[i];
-    return NULL;
-}
-
-static int run_verb(const struct verb *verb, char **argv, struct error *err)
-{
-    const struct flag *tables[VERB_TABLES_MAX + 2] = {0};
-    size_t count = 0;
-    for (; count < VERB_TABLES_MAX && verb->flags[count]; count++)
-        tables[count] = verb->flags[count];
-    tables[count] = help_flags;
-
+    if (verb->verbs) {
+        if (*argv && !asks_for_help(*argv))
+            return fail_unknown(verb, *argv, err);
+        helps |= *argv != NULL;
+        help_print(helps ? stdout : stderr, verb, title);
+        return helps ? 0 : EXIT_USAGE;
+    }
     CLEANUP(args_free) struct args args = {0};
-    if (args_parse(argv, tables, verb->command_word, &args, err) < 0)
+    struct flag_tables tables = verb_flags(verb);
+    if (args_parse(argv, tables.items, verb->command_word, &args, err) < 0)
         return -1;
-    if (args_value(&args, "help")) {
-        printf("Usage: sandlot %s [FLAGS] %s\n\n%s.\n%s\n", verb->name, verb->words, verb->summary,
-               verb->details ? verb->details : "");
-        args_print_help(tables);
+    if (helps || args_value(&args, "help")) {
+        help_print(stdout, verb, title);
         return 0;
     }
     if (args.word_count < verb->min_words)
         return fail_usage(err, "%s needs %s", verb->name, verb->words);
     if (args.word_count > verb->max_words)
         return fail_usage(err, "unexpected argument \"%s\"", args.words[verb->max_words]);
+    args.verb = verb;
     struct home home;
     return home_locate(&home, err) < 0 ? -1 : verb->run(&home, &args, err);
 }
 
-static int report_failure(const struct verb *verb, const struct error *err)
+static int report_failure(const struct verb *verb, const char *title, const struct error *err)
 {
     if (text_equal(err->code, USAGE_ERROR)) {
-        log_line("%s; see `sandlot %s --help`", err->message, verb->name);
+        log_line("%s; see `%s --help`", err->message, title);
         return EXIT_USAGE;
     }
+    if (text_equal(err->code, INTERRUPTED_ERROR))
+        return 128 + signals_pending();
     if (!text_equal(err->code, REPORTED_ERROR))
         log_line("%s", err->message);
-    if (!verb->command_word)
+    if (!verb->passes_exit_code)
         return EXIT_FAILURE;
     return text_equal(err->code, "executable_not_found") ? EXIT_NOT_FOUND : EXIT_NOT_RUN;
 }
@@ -95,33 +86,24 @@ static void open_closed_stdio(void)
 int main(int argc, char **argv)
 {
     open_closed_stdio();
-    if (argc < 2) {
-        print_overview(stderr);
-        return EXIT_USAGE;
-    }
-    const char *name = argv[1];
+    const char *name = argc > 1 ? argv[1] : "";
     if (text_equal(name, "keeper"))
         return keeper_main();
-    if (text_equal(name, "--version") || text_equal(name, "version")) {
+    if (text_equal(name, "--version") || text_equal(name, "-v") || text_equal(name, "version")) {
         puts("sandlot " SANDLOT_VERSION);
         return 0;
     }
-    bool helps = text_equal(name, "help") || text_equal(name, "--help") || text_equal(name, "-h");
-    if (helps && argc == 2) {
-        print_overview(stdout);
-        return 0;
-    }
-
-    name = argv[helps ? 2 : 1];
-    const struct verb *verb = find_verb(name);
-    if (!verb) {
-        log_line("unknown %s \"%s\"; see `sandlot --help`", *name == '-' ? "flag" : "verb", name);
-        return EXIT_USAGE;
-    }
     setting_flags_fill();
+    if (text_equal(name, COMPLETE_VERB))
+        return completion_main(argv + 2);
+
+    bool helps = asks_for_help(name);
+    argv += MIN(argc, 1 + helps);
+    auto_buf title = {0};
+    const struct verb *verb = verb_descend(&argv, &title);
     struct error err;
-    int code = run_verb(verb, helps ? (char *[]){"--help", NULL} : argv + 2, &err);
+    int code = run_verb(verb, title.data, argv, helps, &err);
     if (code >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         code = fail_internal(&err, "write to stdout: %m");
-    return code < 0 ? report_failure(verb, &err) : code;
+    return code < 0 ? report_failure(verb, title.data, &err) : code;
 }

@@ -1,81 +1,155 @@
 #include "cli/sandbox_flags.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
+#include "cli/values.h"
+#include "config/keyfile.h"
+
+#define ENV_FILE_MAX (2 * MIB)
 
 const struct flag create_flags[] = {
-    {"name", 0, "NAME", "letters, digits, - and _"},
-    {"vcpus", 0, "N", "virtual CPUs, each with 2048 MB of memory (2)"},
-    {"timeout", 0, "TIME", "stop the sandbox after this long, such as 90s or 1h (5m)"},
-    {"non-persistent", 0, NULL, "discard its files when it stops"},
+    {"name", 0, "NAME", "letters, digits, - and _", "name"},
+    {"copy", 0, "DIR", "copy what git would not ignore there to the working directory"},
+    {"non-persistent", 0, NULL, "discard its files when it stops", "persistent", .none = "false"},
+    {"silent", 0, NULL, "do not print its name, or progress"},
+    {"image", 0, "IMAGE", "start from this image", "image"},
+    {"runtime", 0, "RUNTIME", "start from this runtime", "runtime"},
+    {"snapshot", 's', "ID", "start from this snapshot", "source.snapshotId"},
+    {0},
+};
+
+const struct flag config_flags[] = {
+    {"vcpus", 0, "N", "virtual CPUs, each with 2048 MB of memory (2)", "resources.vcpus",
+     VALUE_NUMBER},
+    {"timeout", 0, "TIME", "stop the sandbox after this long, such as 90s or 1h (5m)", "timeout",
+     VALUE_DURATION},
+    {"region", 0, "REGION", "the region that it reports", "region"},
+    {"failover-regions", 0, "A,B", "regions to fall back on, or none", "failoverRegions",
+     VALUE_WORDS, "[]"},
+    {"network-id", 0, "ID", "a private network to join, or none", "networkId", VALUE_TEXT, "null"},
+    {"snapshot-expiration", 0, "TIME", "how long its snapshots last, or none", "snapshotExpiration",
+     VALUE_DURATION, "0"},
+    {"keep-last-snapshots", 0, "N", "keep only so many snapshots", "keepLastSnapshots.count",
+     VALUE_NUMBER},
+    {"keep-last-snapshots-for", 0, "TIME", "how long those last, or none",
+     "keepLastSnapshots.expiration", VALUE_DURATION, "0"},
+    {"delete-evicted-snapshots", 0, "BOOL", "whether the others are deleted at once",
+     "keepLastSnapshots.deleteEvicted", VALUE_BOOL},
+    {0},
+};
+
+const struct flag tag_flags[] = {
+    {"tag", 't', "KEY=VALUE", "tag the sandbox; may be repeated", "tags", VALUE_PAIRS},
+    {0},
+};
+
+const struct flag policy_flags[] = {
+    {"network-policy", 0, "MODE", "allow-all or deny-all", "networkPolicy.mode"},
+    {"allowed-domain", 0, "DOMAIN", "allow this domain; may be repeated", "networkPolicy.allow",
+     VALUE_TEXTS},
+    {"allowed-cidr", 0, "CIDR", "allow these addresses; may be repeated",
+     "networkPolicy.subnets.allow", VALUE_TEXTS},
+    {"denied-cidr", 0, "CIDR", "deny these addresses; may be repeated",
+     "networkPolicy.subnets.deny", VALUE_TEXTS},
+    {0},
+};
+
+const struct flag port_flags[] = {
+    {"publish-port", 'p', "PORT", "publish a port; may be repeated", "ports", VALUE_NUMBERS},
+    {0},
+};
+
+const struct flag mount_flags[] = {
+    {"mount", 0, "DRIVE:PATH[:MODE]", "mount a drive; may be repeated", "mounts", VALUE_MOUNTS},
     {0},
 };
 
 const struct flag env_flags[] = {
-    {"env", 'e', "KEY=VALUE", "set a variable; may be repeated"},
+    {"env", 'e', "KEY[=VALUE]", "set a variable, or pass on one of yours; may be repeated"},
+    {"env-file", 0, "FILE", "set the variables of a .env file; --env wins over it"},
     {0},
 };
 
 const struct flag command_flags[] = {
-    {"workdir", 'w', "DIR", "the command's working directory"},
-    {"sudo", 0, NULL, "run the command as root"},
+    {"workdir", 'w', "DIR", "the command's working directory", "cwd"},
+    {"sudo", 0, NULL, "run the command as root", "sudo", .none = "true"},
     {0},
 };
 
-static int put_text(json_t *into, const char *key, const char *text, struct error *err)
+static int put_text(json_t *into, const char *key, const char *value, struct error *err)
 {
-    if (text && json_object_set_new(into, key, json_string(text)) < 0)
+    if (json_object_set_new(into, key, json_string(value)) < 0)
         return fail_usage(err, "%s is not UTF-8", key);
     return 0;
 }
 
-int put_duration(const struct args *args, const char *flag, json_t *into, const char *key,
-                 struct error *err)
+static int put_from_file(const char *key, const char *value, void *env, struct error *err)
 {
-    const char *text = args_value(args, flag);
-    int64_t ms;
-    if (!text)
-        return 0;
-    if (!text_to_duration_ms(text, &ms))
-        return fail_usage(err, "--%s needs a number and a unit, such as 90s or 5m, not \"%s\"",
-                          flag, text);
-    json_put_int(into, key, ms);
+    const char *end = key;
+    while (isalnum((unsigned char)*end) || (*end && strchr("_.-", *end)))
+        end++;
+    /* Not quoted, since a stray line may be part of a secret. */
+    if (*end || !(isalpha((unsigned char)*key) || *key == '_'))
+        return fail_input(err, "a key has letters, digits and _, and does not begin with a digit");
+    return put_text(env, key, value, err);
+}
+
+static int put_file(json_t *env, const char *path, struct error *err)
+{
+    auto_buf content = {0};
+    if (file_read(path, ENV_FILE_MAX, &content) < 0)
+        return fail_usage(err, "read %s: %m", path);
+    if (keyfile_parse_dotenv(path, buf_bytes(&content), put_from_file, env, err) < 0)
+        return fail_usage(err, "%s", err->message);
     return 0;
+}
+
+static int put_pair(json_t *env, const char *text, struct error *err)
+{
+    auto_free char *pair = must(strdup(text));
+    char *value = pair;
+    const char *key = strsep(&value, "=");
+    if (!*key)
+        return fail_usage(err, "--env needs KEY=VALUE");
+    if (!value && !(value = getenv(key)))
+        return fail_usage(err, "--env needs KEY=VALUE, since %s is not set here", key);
+    return put_text(env, key, value, err);
 }
 
 json_t *env_from_flags(const struct args *args, struct error *err)
 {
     auto_json *env = json_object();
+    auto_json *pairs = json_object();
     for (size_t i = 0; i < args->flag_count; i++) {
-        if (args->flags[i].flag != &env_flags[0])
-            continue;
-        auto_free char *pair = must(strdup(args->flags[i].value));
-        char *value = pair;
-        const char *key = strsep(&value, "=");
-        if (!value || !*key) {
-            error_set(err, 400, USAGE_ERROR, "--env needs KEY=VALUE");
-            return NULL;
-        }
-        if (put_text(env, key, value, err) < 0)
+        const struct given_flag *given = &args->flags[i];
+        if ((given->flag == &env_flags[0] && put_pair(pairs, given->value, err) < 0) ||
+            (given->flag == &env_flags[1] && put_file(env, given->value, err) < 0))
             return NULL;
     }
+    json_object_update(env, pairs);
     return TAKE(env);
+}
+
+int check_policy(const json_t *request, struct error *err)
+{
+    json_t *policy = json_object_get(request, "networkPolicy");
+    if (json_object_get(policy, "mode") && json_object_size(policy) > 1)
+        return fail_usage(err, "--network-policy excludes --allowed-domain and the CIDR flags");
+    return 0;
 }
 
 json_t *create_request(const struct args *args, struct error *err)
 {
-    auto_json *request = JSON("{sb}", "persistent", !args_value(args, "non-persistent"));
-    const char *vcpus = args_value(args, "vcpus");
-    int64_t count;
-    if (vcpus && !text_to_int(vcpus, 0, INT32_MAX, &count)) {
-        error_set(err, 400, USAGE_ERROR, "--vcpus needs a number, not \"%s\"", vcpus);
-        return NULL;
-    }
-    if (vcpus)
-        json_object_set_new(request, "resources", JSON("{si}", "vcpus", (int)count));
-    if (put_text(request, "name", args_value(args, "name"), err) < 0 ||
-        put_duration(args, "timeout", request, "timeout", err) < 0)
-        return NULL;
-    return TAKE(request);
+    static const struct flag *const tables[] = {CREATE_FLAGS};
+    auto_json *request = JSON("{sb}", "persistent", true);
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++)
+        if (values_put(request, args, tables[i], err) < 0)
+            return NULL;
+    json_t *source = json_object_get(request, "source");
+    if (source)
+        json_put_text(source, "type", "snapshot");
+    return check_policy(request, err) < 0 ? NULL : TAKE(request);
 }
 
 json_t *command_request(const struct args *args, const char *const *argv, struct error *err)
@@ -83,10 +157,9 @@ json_t *command_request(const struct args *args, const char *const *argv, struct
     json_t *env = env_from_flags(args, err);
     if (!env)
         return NULL;
-    auto_json *request =
-        JSON("{so sb s[]}", "env", env, "sudo", args_value(args, "sudo") != NULL, "args");
-    if (put_text(request, "command", argv[0], err) < 0 ||
-        put_text(request, "cwd", args_value(args, "workdir"), err) < 0)
+    auto_json *request = JSON("{so sb s[]}", "env", env, "sudo", false, "args");
+    if (values_put(request, args, command_flags, err) < 0 ||
+        put_text(request, "command", argv[0], err) < 0)
         return NULL;
     for (size_t i = 1; argv[i]; i++) {
         if (json_array_append_new(json_object_get(request, "args"), json_string(argv[i])) < 0) {

@@ -1,9 +1,11 @@
 #include "client/client.h"
 
-#include "base/clock.h"
+#include <ctype.h>
+#include <fcntl.h>
+
 #include "base/encoding.h"
+#include "base/io.h"
 #include "base/text.h"
-#include "http/tcp.h"
 
 #define CONNECT_MS 10000
 /* Well below the time after which the server closes an idle connection. */
@@ -15,13 +17,40 @@ int client_open_local(const struct home *home, struct client *ret, struct error 
     struct daemon_address daemon;
     if (!home_find_daemon(home, &daemon) || !*daemon.url)
         return fail(err, 503, "unavailable", "no daemon serves %s", home->state);
-    auto_buf token = {0};
-    if (file_read(HOME_TOKEN(home), sizeof ret->token - 1, &token) < 0)
-        return fail_internal(err, "read %s: %m; a restart of the daemon makes a new token",
-                             HOME_TOKEN(home));
+    *ret = (struct client){.server.authority = "localhost"};
     TEXT_COPY(ret->url, daemon.url);
-    TEXT_COPY(ret->token, text_trim(token.data));
+    TEXT_COPY(ret->socket_dir, home->state);
     return 0;
+}
+
+int client_open_remote(const char *url, const char *ca_file, struct client *ret, struct error *err)
+{
+    *ret = (struct client){0};
+    if (!TEXT_COPY(ret->url, url) || strchr(url, '?'))
+        return fail_input(err, "a URL must be like https://host:port");
+    for (size_t len = strlen(ret->url); len > 0 && ret->url[len - 1] == '/';)
+        ret->url[--len] = '\0';
+    TEXT_COPY(ret->ca_file, ca_file);
+    return url_parse(ret->url, &ret->server, err);
+}
+
+int client_set_token(struct client *client, const char *token, struct error *err)
+{
+    auto_free char *copy = must(strdup(token));
+    const char *bare = text_trim(copy), *end = bare;
+    while (isgraph((unsigned char)*end))
+        end++;
+    if (!*bare || *end || !TEXT_COPY(client->token, bare))
+        return fail_input(err, "a token is one word, as `sandlot token create` prints it");
+    return 0;
+}
+
+int client_read_token(struct client *client, const char *path, struct error *err)
+{
+    auto_buf token = {0};
+    if (file_read(path, sizeof client->token, &token) < 0)
+        return fail_internal(err, "read %s: %m; a restart of the daemon makes a new token", path);
+    return client_set_token(client, buf_text(&token), err) < 0 ? fail_context(err, "%s", path) : 0;
 }
 
 struct client client_copy(const struct client *client)
@@ -36,9 +65,25 @@ void client_close(struct client *client)
     http_conn_free(&client->conn);
 }
 
-static const char *authority(const struct client *client)
+static const char *server_name(const struct client *client)
 {
-    return client->url + strlen("http://");
+    return *client->socket_dir ? "the daemon" : client->url;
+}
+
+static int connect_local(struct client *client, struct error *err)
+{
+    auto_fd dir = open(client->socket_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = dir < 0 ? -1 : unix_connect(dir, HOME_SOCKET_NAME);
+    /* A full backlog refuses a non-blocking socket, where TCP would make it wait. */
+    for (int64_t deadline = deadline_in(CONNECT_MS);
+         fd < 0 && errno == EAGAIN && monotonic_ms() < deadline;) {
+        sleep_ms(10);
+        fd = unix_connect(dir, HOME_SOCKET_NAME);
+    }
+    if (fd < 0)
+        return fail_internal(err, "connect to %s/" HOME_SOCKET_NAME ": %m", client->socket_dir);
+    client->conn = http_conn_new(fd, HTTP_RESPONSE);
+    return 0;
 }
 
 static int ensure_connection(struct client *client, struct error *err)
@@ -48,22 +93,56 @@ static int ensure_connection(struct client *client, struct error *err)
         monotonic_ms() - client->last_used < REUSE_MS)
         return 0;
     client_close(client);
-    int fd = tcp_dial(authority(client), deadline_in(CONNECT_MS), err);
-    if (fd < 0)
+    if (*client->socket_dir)
+        return connect_local(client, err);
+    client->conn = http_connect(&client->server, client->ca_file, deadline_in(CONNECT_MS), err);
+    return client->conn ? 0 : -1;
+}
+
+int client_begin(struct client *client, const char *method, const char *path, struct error *err)
+{
+    if (!*path)
+        return fail_input(err, "the name is too long");
+    if (ensure_connection(client, err) < 0)
         return -1;
-    client->conn = http_conn_new(fd, HTTP_RESPONSE);
+    auto_buf target = {0};
+    buf_printf(&target, "%s%s", client->server.path, path);
+    if (client->project)
+        client_add_query(&target, "project", client->project);
+    http_request_begin(client->conn, method, target.data, client->server.authority);
+    buf_printf(&client->conn->output, "Authorization: Bearer %s\r\n", client->token);
     return 0;
 }
 
-static json_t *read_json(struct client *client, struct error *err)
+json_t *client_read_json(struct client *client, struct error *err)
 {
     if (http_read_body(client->conn, RESPONSE_MAX, NO_DEADLINE, err) < 0)
         return NULL;
     json_t *value = json_parse_object(buf_bytes(&client->conn->body));
     if (!value)
-        error_set(err, 500, "internal", "%s answered %d without JSON", client->url,
+        error_set(err, 500, "internal", "%s answered %d without JSON", server_name(client),
                   client->conn->parser.status_code);
     return value;
+}
+
+int client_finish(struct client *client, struct error *err)
+{
+    struct http_conn *conn = client->conn;
+    /* A refusal may come before all is sent, so the response is read whatever happens here. */
+    http_flush(conn, NO_DEADLINE);
+    if (http_read_head(conn, NO_DEADLINE, err) < 0)
+        return fail_internal(err, "%s did not answer: %s", server_name(client), err->message);
+    client->last_used = monotonic_ms();
+    int status = conn->parser.status_code;
+    if (status / 100 == 2)
+        return 0;
+
+    auto_json *reply = client_read_json(client, err);
+    const json_t *error = json_object_get(reply, "error");
+    const char *message = json_text_at(error, "message");
+    return !reply ? -1
+                  : fail(err, status, json_text_at(error, "code"), "%s",
+                         *message ? message : PATH("%s answered %d", server_name(client), status));
 }
 
 int client_send(struct client *client, struct client_request request, struct error *err)
@@ -72,27 +151,12 @@ int client_send(struct client *client, struct client_request request, struct err
     auto_buf text = {0};
     if (body)
         json_append(body, &text);
-    if (ensure_connection(client, err) < 0)
+    if (client_begin(client, request.method, request.path, err) < 0)
         return -1;
-    struct http_conn *conn = client->conn;
-    buf_printf(&conn->output,
-               "%s %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nAccept: %s\r\n"
-               "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
-               request.method, request.path, authority(client), client->token,
-               request.accept ? request.accept : "application/json", text.len, buf_text(&text));
-    /* A refusal may come before all is sent, so the response is read whatever happens here. */
-    http_flush(conn, NO_DEADLINE);
-    if (http_read_head(conn, NO_DEADLINE, err) < 0)
-        return fail_internal(err, "the daemon did not answer: %s", err->message);
-    client->last_used = monotonic_ms();
-    if (conn->parser.status_code / 100 == 2)
-        return 0;
-
-    auto_json *reply = read_json(client, err);
-    const json_t *error = json_object_get(reply, "error");
-    return !reply ? -1
-                  : fail(err, conn->parser.status_code, json_text_at(error, "code"), "%s",
-                         json_text_at(error, "message"));
+    buf_printf(&client->conn->output, "Accept: %s\r\n",
+               request.accept ? request.accept : "application/json");
+    http_request_body(client->conn, "application/json", buf_bytes(&text));
+    return client_finish(client, err);
 }
 
 json_t *client_call(struct client *client, const char *method, const char *path, json_t *body,
@@ -100,11 +164,18 @@ json_t *client_call(struct client *client, const char *method, const char *path,
 {
     if (client_send(client, (struct client_request){method, path, body, NULL}, err) < 0)
         return NULL;
-    return read_json(client, err);
+    return client_read_json(client, err);
 }
 
-void client_sandbox_path(const char *name, struct buf *out)
+const char *client_path(char out[PATH_MAX], const char *before, const char *name, const char *after)
 {
-    buf_add_text(out, "/v2/sandboxes/");
-    percent_encode(name, out);
+    auto_buf encoded = {0};
+    percent_encode(name, &encoded);
+    return path_format(out, "%s%s%s", before, buf_text(&encoded), after);
+}
+
+void client_add_query(struct buf *path, const char *key, const char *value)
+{
+    buf_printf(path, "%c%s=", strchr(buf_text(path), '?') ? '&' : '?', key);
+    percent_encode(value, path);
 }

@@ -12,3 +12,8 @@ typedef int keyfile_handler(const char *key, const char *value, void *context, s
  */
 int keyfile_parse(const char *name, struct bytes content, keyfile_handler *handle, void *context,
                   struct error *err);
+
+/* The same, but a quoted value may span lines, and in double quotes \n, \r, \" and \\ are escapes.
+ */
+int keyfile_parse_dotenv(const char *name, struct bytes content, keyfile_handler *handle,
+                         void *context, struct error *err);

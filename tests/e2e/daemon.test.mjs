@@ -90,7 +90,7 @@ describeHome('sandlot env and doctor', {}, (home) => {
     assert.deepEqual(succeeded(await home.shell(script, { env })).split('\n'), [
       home.url,
       home.token,
-      `--require "${home.state}/preload.cjs" ${env.NODE_OPTIONS}`,
+      `${env.NODE_OPTIONS} --require "${home.state}/clients/node/preload.cjs"`,
       'unset',
     ]);
   });

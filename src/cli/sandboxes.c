@@ -1,0 +1,45 @@
+#include "cli/sandboxes.h"
+
+json_t *get_sandbox(struct client *client, const char *name, struct error *err)
+{
+    return client_call(client, "GET", SANDBOX_PATH(name, ""), NULL, err);
+}
+
+json_t *resume_sandbox(struct client *client, const char *name, struct error *err)
+{
+    return client_call(client, "GET", SANDBOX_PATH(name, "?resume=true"), NULL, err);
+}
+
+json_t *stop_sandbox(struct client *client, const char *name, struct error *err)
+{
+    auto_json *view = get_sandbox(client, name, err);
+    if (!view)
+        return NULL;
+    return client_call(client, "POST", SESSION_PATH(view_session_id(view), "/stop"), NULL, err);
+}
+
+json_t *remove_sandbox(struct client *client, const char *name, struct error *err)
+{
+    return client_call(client, "DELETE", SANDBOX_PATH(name, "?deleteOrphanSnapshots=true"), NULL,
+                       err);
+}
+
+const char *view_name(const json_t *view)
+{
+    return json_text_at(json_object_get(view, "sandbox"), "name");
+}
+
+const char *view_session_id(const json_t *view)
+{
+    return json_text_at(json_object_get(view, "session"), "id");
+}
+
+const char *view_cwd(const json_t *view)
+{
+    return json_text_at(json_object_get(view, "session"), "cwd");
+}
+
+int64_t session_deadline(const json_t *session)
+{
+    return json_int_at(session, "startedAt") + json_int_at(session, "timeout");
+}

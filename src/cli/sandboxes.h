@@ -1,0 +1,20 @@
+/* Calls about one sandbox that several verbs make. Each returns the API's answer, or NULL. */
+#pragma once
+
+#include "client/client.h"
+
+#define SANDBOX_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+
+/* These two answer with a view: the sandbox and its latest session. */
+json_t *get_sandbox(struct client *client, const char *name, struct error *err);
+json_t *resume_sandbox(struct client *client, const char *name, struct error *err);
+
+json_t *stop_sandbox(struct client *client, const char *name, struct error *err);
+json_t *remove_sandbox(struct client *client, const char *name, struct error *err);
+
+const char *view_name(const json_t *view);
+const char *view_session_id(const json_t *view);
+const char *view_cwd(const json_t *view);
+
+/* When the session will time out, in epoch milliseconds. */
+int64_t session_deadline(const json_t *session);
