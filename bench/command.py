@@ -5,14 +5,16 @@ import time
 
 from harness import ROOT, Report, Samples, daemon, timed_ms
 
-ROUNDS = 10
-PER_ROUND = 50
+ROUNDS = 25
+PER_ROUND = 20
+PAUSES_US = {"back to back": 0, "20 ms apart": 20000}
 
 
 def measure(report: Report) -> None:
     program = ROOT / "build/bench-fork-exec"
     subprocess.run(["cc", "-O2", "-static", "-o", program, ROOT / "bench/fork_exec.c"], check=True)
-    own, at_once, after_pause = Samples(), Samples(), Samples()
+    own = {case: Samples() for case in PAUSES_US}
+    ours = {case: Samples() for case in PAUSES_US}
     with daemon(pool_size=1) as server:
         client = server.connect()
         client.await_full_pool()
@@ -22,15 +24,15 @@ def measure(report: Report) -> None:
         server.cli("exec", name, "--", "sh", "-c", install, stdin=program.read_bytes())
         client.await_full_pool()
         for _ in range(ROUNDS):
-            microseconds = server.cli("exec", name, "--", "./fork-exec", str(PER_ROUND))
-            own.extend(int(line) / 1000 for line in microseconds.split())
-            for samples, pause in (at_once, 0), (after_pause, 0.02):
+            for case, pause in PAUSES_US.items():
+                times = server.cli("exec", name, "--", "./fork-exec", str(PER_ROUND), str(pause))
+                own[case].extend(int(line) / 1000 for line in times.split())
                 for _ in range(PER_ROUND):
-                    time.sleep(pause)
-                    samples.append(timed_ms(lambda: client.run_true(sandbox)))
+                    time.sleep(pause / 1e6)
+                    ours[case].append(timed_ms(lambda: client.run_true(sandbox)))
 
-    report.measured("the guest's own fork and exec of `true`", own, "ms")
-    for case, samples in ("back to back", at_once), ("20 ms apart", after_pause):
-        above = samples.median - own.median
-        report.measured(f"one more `true`, {case}", samples, "ms")
+    for case in PAUSES_US:
+        above = ours[case].median - own[case].median
+        report.measured(f"one more `true`, {case}", ours[case], "ms")
+        report.measured(f"the guest's own fork and exec, {case}", own[case], "ms")
         report.target(f"one more `true`, {case}", "2 ms above", f"{above:+.2f} ms", above <= 2)

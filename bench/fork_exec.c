@@ -1,4 +1,7 @@
-/* Runs in a guest: prints how many microseconds each fork, exec and wait of `true` takes. */
+/*
+ * Runs in a guest as `fork-exec COUNT PAUSE_US`, and prints how many microseconds each fork, exec
+ * and wait of `true` takes.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -14,7 +17,10 @@ static long now_us(void)
 
 int main(int argc, char **argv)
 {
-    for (long left = argc > 1 ? strtol(argv[1], NULL, 10) : 1; left > 0; left--) {
+    if (argc != 3)
+        return 2;
+    for (long left = strtol(argv[1], NULL, 10); left > 0; left--) {
+        usleep((useconds_t)strtol(argv[2], NULL, 10));
         long start = now_us();
         pid_t pid = fork();
         if (pid == 0) {
