@@ -31,9 +31,15 @@ src = include_directories('src')
 subdir('guest')
 subdir('src')
 
-sandlot = executable(
-  'sandlot', 'src/cli/main.c', library_sources,
-  include_directories: src, c_args: hardening + embed_args, dependencies: libraries, install: true,
+library = static_library(
+  'sandlot', library_sources,
+  include_directories: src, c_args: hardening + embed_args, dependencies: libraries,
+)
+executable(
+  'sandlot', 'src/cli/main.c',
+  include_directories: src, c_args: hardening, link_with: library, dependencies: libraries,
+  install: true,
 )
 
+subdir('bench')
 subdir('tests')

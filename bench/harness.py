@@ -29,11 +29,11 @@ class Client:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.reader = self.socket.makefile("rb")
 
-    def request(self, method: str, path: str, body: object = None) -> bytes:
-        payload = b"" if body is None else json.dumps(body).encode()
+    def request(self, method: str, path: str, body: object = b"", headers: str = "") -> bytes:
+        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
         head = (
             f"{method} {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {self.token}\r\n"
-            f"Content-Length: {len(payload)}\r\n\r\n"
+            f"{headers}Content-Length: {len(payload)}\r\n\r\n"
         )
         self.socket.sendall(head.encode() + payload)
         status = self.reader.readline().split()[1]
@@ -53,7 +53,7 @@ class Client:
         self.reader.readline()
         return b"".join(chunks)
 
-    def call(self, method: str, path: str, body: object = None) -> Any:
+    def call(self, method: str, path: str, body: object = b"") -> Any:
         return json.loads(self.request(method, path, body))
 
     def create(self, **config: object) -> Any:
@@ -138,13 +138,17 @@ class Report:
         self.missed = 0
 
     def measured(self, name: str, samples: Samples, unit: str) -> None:
-        self.measurements.append(
-            f"| {name} | {samples.median:.2f} {unit} | {samples.p95:.2f} {unit} | {len(samples)} |"
-        )
+        # For a rate, the bad end is the low one.
+        tail = -Samples(-x for x in samples).p95 if unit.endswith("/s") else samples.p95
+        figures = [f"{x:,.{0 if x >= 100 else 2}f} {unit}" for x in (samples.median, tail)]
+        self.measurements.append(f"| {name} | {' | '.join(figures)} | {len(samples)} |")
 
     def target(self, name: str, wanted: str, found: str, met: bool) -> None:
         self.missed += not met
         self.targets.append(f"| {name} | {wanted} | {found} | {'met' if met else 'MISSED'} |")
+
+    def compared(self, name: str, found: str) -> None:
+        self.targets.append(f"| {name} | none | {found} | |")
 
     def faster(self, name: str, ours: Samples, peer: Samples, factor: float) -> None:
         ratio = peer.median / ours.median

@@ -4,10 +4,14 @@ import sys
 
 import command
 import idle
+import metadata
 import start
+import throughput
 from harness import Report
 
-BENCHMARKS = {"start": start.measure, "command": command.measure, "idle": idle.measure}
+BENCHMARKS = {
+    module.__name__: module.measure for module in (start, command, idle, metadata, throughput)
+}
 
 
 def main(names: list[str]) -> int:

@@ -1,6 +1,3 @@
-# Never built here: the entry in compile_commands.json is for clang-tidy.
-executable('fork-exec', '../bench/fork_exec.c', build_by_default: false)
-
 cmocka = dependency('cmocka', version: '>= 1.1.5', required: false)
 if not cmocka.found()
   test(
@@ -19,8 +16,9 @@ sanitized = static_library(
 )
 
 subjects = [
-  'args', 'buf', 'cache', 'cbor', 'config', 'crypto', 'encoding', 'fields', 'file', 'filter', 'http',
-  'keeper_commands', 'output', 'process_request', 'qcow2', 'record', 'store', 'text', 'wire',
+  'args', 'buf', 'cache', 'cbor', 'config', 'crypto', 'encoding', 'extract', 'fields', 'file',
+  'filter', 'http', 'keeper_commands', 'output', 'process_request', 'qcow2', 'record', 'store',
+  'redact', 'tar', 'text', 'url', 'wire',
 ]
 foreach subject : subjects
   program = executable(

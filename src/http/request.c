@@ -28,7 +28,8 @@ int url_parse(const char *text, struct url *ret, struct error *err)
     memcpy(url.host, url.authority + bracketed, host_len);
     const char *after = url.authority + MIN(len, host_len + 2 * (size_t)bracketed);
     int64_t port = url.secure ? 443 : 80;
-    if (host_len == 0 || (*after && (*after != ':' || !text_to_int(after + 1, 1, 65535, &port))))
+    if (host_len == 0 || (bracketed && !strchr(url.authority, ']')) ||
+        (*after && (*after != ':' || !text_to_int(after + 1, 1, 65535, &port))))
         return fail_input(err, "\"%s\" is not a host and port", url.authority);
     snprintf(url.address, sizeof url.address, "%.*s:%d", (int)(after - url.authority),
              url.authority, (int)port);
