@@ -110,10 +110,14 @@ int handle_sandbox_update(struct call *call, struct error *err)
 
 int handle_sandbox_delete(struct call *call, struct error *err)
 {
-    bool with_snapshots = false;
+    bool with_snapshots = true;
     auto_view view = {0};
-    if (call_query_flag(call, "deleteOrphanSnapshots", &with_snapshots, err) < 0 ||
-        sandbox_delete(call->core, call->project.id, call->params[0], with_snapshots, &view, err))
+    if (call_query_flag(call, "deleteOrphanSnapshots", &with_snapshots, err) < 0)
+        return -1;
+    if (!with_snapshots)
+        return fail_input(
+            err, "deleteOrphanSnapshots=false is not supported by this release of Sandlot");
+    if (sandbox_delete(call->core, call->project.id, call->params[0], &view, err) < 0)
         return -1;
     call_audit_done(call, "sandbox.delete", view_for_log(&view));
     return call_reply(call, JSON("{so}", "sandbox", shape_sandbox(&view.sandbox)));

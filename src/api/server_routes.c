@@ -20,13 +20,14 @@ int handle_health(struct call *call, struct error *err)
 int handle_status(struct call *call, struct error *err)
 {
     struct pool_report report = pool_report(call->core);
+    const struct engine *engine = call->core->host.engine;
     json_t *pool = json_object();
     json_put_int(pool, "ready", report.ready[POOL_BLANK] + report.ready[POOL_BARE]);
     json_put_int(pool, "wanted", report.wanted[POOL_BLANK] + report.wanted[POOL_BARE]);
     json_put_int(pool, "hits", report.hits);
     json_put_int(pool, "misses", report.misses);
     return call_reply(call, JSON("{ss ss so so ss}", "version", SANDLOT_VERSION, "engine",
-                                 call->core->host.choice.engine->name, "pool", pool, "token",
+                                 engine ? engine->name : "undecided", "pool", pool, "token",
                                  shape_token(&call->token, call->project.name), "project",
                                  call->project.name));
 }

@@ -75,18 +75,28 @@ static int open_store(struct core *core, struct error *err)
     return found != 0 ? found : install_default_image(core, err);
 }
 
+/* Without a mirror no sandbox can start, but those that exist can still be used and stopped. */
+static bool can_serve(int prepared, const struct error *err)
+{
+    bool lacks_guest = prepared < 0 && text_equal(err->code, ASSET_ERROR);
+    if (lacks_guest)
+        log_line("no sandbox can start for now: %s", err->message);
+    return prepared == 0 || lacks_guest;
+}
+
 int core_open(struct core *core, struct error *err)
 {
     pthread_mutex_init(&core->lock, NULL);
     pthread_cond_init(&core->changed, NULL);
     struct host *host = &core->host;
-    if (host_open(host, err) < 0 || open_store(core, err) < 0)
+    int prepared = host_open(host, err);
+    if (!can_serve(prepared, err) || open_store(core, err) < 0)
         return -1;
 
     /* Now, so that no create has to wait for it. */
     struct shape shape = core_default_shape(core);
     auto_blueprint blueprint = {0};
-    if (core_blueprint(core, &shape, &blueprint, err) < 0)
+    if (prepared == 0 && !can_serve(core_blueprint(core, &shape, &blueprint, err), err))
         return -1;
     admission_restore_ballast(core);
     if (host_create_cgroup(host, err) < 0 || recovery_run(core, err) < 0 ||

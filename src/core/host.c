@@ -1,9 +1,22 @@
 #include "core/host.h"
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "core/process_request.h"
 #include "image/assets.h"
 #include "template/template.h"
+
+static int choose_engine(struct host *host, struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    HOLD(&lock);
+    if (host->engine)
+        return 0;
+    if (probe_engine(&host->home, &host->settings, &host->choice, err) < 0)
+        return -1;
+    host->engine = host->choice.engine;
+    return 0;
+}
 
 int host_open(struct host *host, struct error *err)
 {
@@ -14,7 +27,7 @@ int host_open(struct host *host, struct error *err)
     host->settings.disk_size -= host->settings.disk_size % MIB;
     if (home_create(&host->home, err) < 0)
         return -1;
-    return probe_engine(&host->home, &host->settings, &host->choice, err);
+    return choose_engine(host, err);
 }
 
 int host_create_cgroup(struct host *host, struct error *err)
@@ -34,11 +47,12 @@ void blueprint_free(struct blueprint *blueprint)
     json_decref(TAKE(blueprint->rehearsal));
 }
 
-int host_blueprint(const struct host *host, const struct shape *shape, const char *image_path,
+int host_blueprint(struct host *host, const struct shape *shape, const char *image_path,
                    const json_t *image_config, struct blueprint *ret, struct error *err)
 {
     struct asset kernel;
-    if (asset_kernel(&host->home, &host->settings, &kernel, err) < 0)
+    if (choose_engine(host, err) < 0 ||
+        asset_kernel(&host->home, &host->settings, &kernel, err) < 0)
         return -1;
     ret->rehearsal = process_request(image_config, NULL, &(struct process_wish){.command = "true"});
     struct template_spec spec = {
@@ -56,7 +70,7 @@ int host_blueprint(const struct host *host, const struct shape *shape, const cha
     return template_ensure(host->home.cache, &spec, ret->template, err);
 }
 
-int host_prepare(const struct host *host, struct blueprint *ret, struct error *err)
+int host_prepare(struct host *host, struct blueprint *ret, struct error *err)
 {
     struct asset image;
     if (asset_default_image(&host->home, &host->settings, &image, err) < 0)

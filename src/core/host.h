@@ -10,12 +10,14 @@
 struct host {
     struct home home;
     struct settings settings;
-    struct engine_choice choice;
+    struct engine_choice choice; /* valid once `engine` is set */
+    const struct engine *_Atomic engine;
     struct cgroup cgroup; /* holds every machine of this home */
     int64_t memory_total, memory_limit;
 };
 
-/* Needs `home` and `settings`, and chooses the engine. */
+/* Needs `home` and `settings`, and chooses the engine. If only that fails, it is tried again later.
+ */
 int host_open(struct host *host, struct error *err);
 
 /* Makes host->cgroup. Without it machines still run, limited only by their virtual hardware. */
@@ -37,8 +39,8 @@ void blueprint_free(struct blueprint *blueprint);
 #define auto_blueprint CLEANUP(blueprint_free) struct blueprint
 
 /* Builds whatever the cache lacks for this shape. */
-int host_blueprint(const struct host *host, const struct shape *shape, const char *image_path,
+int host_blueprint(struct host *host, const struct shape *shape, const char *image_path,
                    const json_t *image_config, struct blueprint *ret, struct error *err);
 
 /* Fills the cache for a default sandbox, without a daemon. */
-int host_prepare(const struct host *host, struct blueprint *ret, struct error *err);
+int host_prepare(struct host *host, struct blueprint *ret, struct error *err);

@@ -1,7 +1,6 @@
 #include "core/projects.h"
 
 #include "base/text.h"
-#include "core/snapshots.h"
 
 #define TEAM_ID_PREFIX "team_"
 #define PROJECT_ID_PREFIX "prj_"
@@ -123,7 +122,7 @@ int project_delete(struct core *core, const char *name, struct project *ret, str
         "DELETE FROM projects WHERE id = $1",
         NULL,
     };
-    auto_strings layers = {0};
+
     auto_db db = store_begin(core->store, err);
     if (!db || project_get(db, name, ret, err) < 0)
         return -1;
@@ -132,13 +131,9 @@ int project_delete(struct core *core, const char *name, struct project *ret, str
     if (is_home != 0)
         return is_home < 0 ? -1 : fail_input(err, "the home's own tokens need this project");
     if (delete_if_empty(db, ret->id, "SELECT 1 FROM sandboxes WHERE project_id = $1", "sandboxes",
-                        deletions, err) < 0 ||
-        snapshots_remove(db, "WHERE project_id = $1", ret->id, &layers, err) < 0 ||
-        db_commit(db, err) < 0)
+                        deletions, err) < 0)
         return -1;
-    db_release(&db);
-    layers_unlink(core, &layers);
-    return 0;
+    return db_commit(db, err);
 }
 
 int projects_create_default(struct core *core, const char *name, struct error *err)

@@ -18,7 +18,7 @@ int project_create(struct core *core, const char *name, const char *team, projec
 int project_update(struct core *core, const char *name, project_editor *edit, void *context,
                    struct project *ret, struct error *err);
 
-/* Takes its tokens with it, and the snapshots that its deleted sandboxes left. */
+/* Takes its tokens and its usage with it. */
 int project_delete(struct core *core, const char *name, struct project *ret, struct error *err);
 
 /* Makes a team and a project of that name, unless the project exists. */

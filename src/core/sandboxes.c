@@ -187,21 +187,20 @@ int sandbox_update(struct core *core, const char *project_id, const char *name,
     return db_commit(db, err);
 }
 
-static int remove_rows(struct core *core, const char *id, bool with_snapshots,
-                       struct db_rows *sessions, struct strings *layers, struct error *err)
+static int remove_rows(struct core *core, const char *id, struct db_rows *sessions,
+                       struct strings *layers, struct error *err)
 {
     struct db_values sandbox = DB_ARGS(DB_TEXT(id));
     auto_db db = store_begin(core->store, err);
     if (!db || db_list(db, &session_table, "WHERE sandbox_id = $1", sandbox, sessions, err) < 0 ||
         db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", sandbox, err) < 0 ||
         db_run(db, "DELETE FROM sandboxes WHERE id = $1", sandbox, err) < 0 ||
-        tags_forget(db, id, err) < 0 ||
-        (with_snapshots && snapshots_remove(db, "WHERE sandbox_id = $1", id, layers, err) < 0))
+        tags_forget(db, id, err) < 0 || snapshots_remove_of(db, id, layers, err) < 0)
         return -1;
     return db_commit(db, err);
 }
 
-int sandbox_delete(struct core *core, const char *project_id, const char *name, bool with_snapshots,
+int sandbox_delete(struct core *core, const char *project_id, const char *name,
                    struct sandbox_view *ret, struct error *err)
 {
     HOLD_NAME(core, project_id, name);
@@ -214,12 +213,13 @@ int sandbox_delete(struct core *core, const char *project_id, const char *name, 
     auto_rows sessions = {0};
     auto_strings layers = {0};
     admission_drop_ballast_if_full(core);
-    if (remove_rows(core, ret->sandbox.id, with_snapshots, &sessions, &layers, err) < 0)
+    if (remove_rows(core, ret->sandbox.id, &sessions, &layers, err) < 0)
         return -1;
     /* Rows go first: after a crash here, the next daemon removes what they no longer name. */
     const struct home *home = &core->host.home;
     for (size_t i = 0; i < sessions.count; i++)
         dir_remove(HOME_SESSION(home, ((struct session *)db_rows_at(&sessions, i))->id));
-    layers_unlink(core, &layers);
+    for (size_t i = 0; i < layers.count; i++)
+        unlink(HOME_LAYER(home, layers.items[i]));
     return 0;
 }

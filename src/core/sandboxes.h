@@ -39,5 +39,6 @@ int sandbox_resume(struct core *core, const struct project *project, const char 
 int sandbox_update(struct core *core, const char *project_id, const char *name,
                    const struct sandbox_wish *wish, struct sandbox *ret, struct error *err);
 
-int sandbox_delete(struct core *core, const char *project_id, const char *name, bool with_snapshots,
+/* Its snapshots go with it. */
+int sandbox_delete(struct core *core, const char *project_id, const char *name,
                    struct sandbox_view *ret, struct error *err);

@@ -128,7 +128,7 @@ static int store_start(struct core *core, struct sandbox *sandbox, bool is_new,
     TEXT_COPY(session->project_id, sandbox->project_id);
     TEXT_COPY(session->sandbox_name, sandbox->name);
     TEXT_COPY(session->status, "running");
-    TEXT_COPY(session->engine, core->host.choice.engine->name);
+    TEXT_COPY(session->engine, core->host.engine->name);
     TEXT_COPY(session->region, sandbox->region);
     row_set(&session->cwd, sandbox->cwd);
     row_set(&session->network_policy, sandbox->network_policy);

@@ -51,13 +51,13 @@ static int release_layers(struct db *db, const char *top, struct strings *freed,
     }
 }
 
-int snapshots_remove(struct db *db, const char *clauses, const char *id,
-                     struct strings *freed_layers, struct error *err)
+int snapshots_remove_of(struct db *db, const char *sandbox_id, struct strings *freed_layers,
+                        struct error *err)
 {
     auto_rows snapshots = {0};
-    struct db_values key = DB_ARGS(DB_TEXT(id));
-    if (db_list(db, &snapshot_table, clauses, key, &snapshots, err) < 0 ||
-        db_run(db, PATH("DELETE FROM snapshots %s", clauses), key, err) < 0)
+    struct db_values key = DB_ARGS(DB_TEXT(sandbox_id));
+    if (db_list(db, &snapshot_table, "WHERE sandbox_id = $1", key, &snapshots, err) < 0 ||
+        db_run(db, "DELETE FROM snapshots WHERE sandbox_id = $1", key, err) < 0)
         return -1;
     for (size_t i = 0; i < snapshots.count; i++) {
         const struct snapshot *snapshot = db_rows_at(&snapshots, i);
@@ -65,10 +65,4 @@ int snapshots_remove(struct db *db, const char *clauses, const char *id,
             return -1;
     }
     return 0;
-}
-
-void layers_unlink(const struct core *core, const struct strings *ids)
-{
-    for (size_t i = 0; i < ids->count; i++)
-        unlink(HOME_LAYER(&core->host.home, ids->items[i]));
 }

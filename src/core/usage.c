@@ -117,7 +117,6 @@ struct holding {
     int64_t bytes;
 };
 
-/* What a deleted sandbox left has neither a name nor tags. */
 static int add_storage(struct db *db, const char *project_id, const struct usage_query *query,
                        json_t *groups, struct error *err)
 {
@@ -126,9 +125,8 @@ static int add_storage(struct db *db, const char *project_id, const struct usage
         {"MAX(tags)", DB_LONG_TEXT, offsetof(struct holding, tags), sizeof(char *)},
         {"SUM(size_bytes)", DB_NUMBER, offsetof(struct holding, bytes), sizeof(int64_t)},
     };
-    static const struct db_table holdings = {
-        "layers LEFT JOIN sandboxes ON sandboxes.id = sandbox_id", sizeof(struct holding), columns,
-        ARRAY_LEN(columns)};
+    static const struct db_table holdings = {"layers JOIN sandboxes ON sandboxes.id = sandbox_id",
+                                             sizeof(struct holding), columns, ARRAY_LEN(columns)};
     auto_rows rows = {0};
     if (db_list(db, &holdings, "WHERE layers.project_id = $1 GROUP BY sandbox_id",
                 DB_ARGS(DB_TEXT(project_id)), &rows, err) < 0)

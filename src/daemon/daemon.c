@@ -17,7 +17,7 @@
 static void tell_of_emulation_once(const struct host *host)
 {
     const char *marker = PATH("%s/told-of-emulation", host->home.state);
-    if (host->choice.engine->emulated && !file_exists(marker)) {
+    if (host->engine && host->engine->emulated && !file_exists(marker)) {
         log_line("%s; `sandlot doctor` says more", emulation_notice);
         file_replace(marker, bytes_of_text(""), 0600);
     }
@@ -80,7 +80,8 @@ static void log_start(const struct host *host, const char *url)
 {
     log_use_timestamps();
     log_line("sandlot " SANDLOT_VERSION " is listening on %s", url);
-    log_line("engine %s: %s", host->choice.engine->name, host->choice.reason);
+    if (host->engine)
+        log_line("engine %s: %s", host->choice.engine->name, host->choice.reason);
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         if (!*host->cgroup.dirs[i])
             log_line("no %s cgroup limits the VMMs; `sandlot doctor` says how to get one",

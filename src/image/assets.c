@@ -52,7 +52,9 @@ static int run_script(const char *script, const char *out, const struct job *job
     if (pid < 0)
         return -1;
     if (process_wait(pid) != 0)
-        return fail_internal(err, "could not build the %s", job->recipe->title);
+        return fail(err, 500, ASSET_ERROR,
+                    "could not build the %s; `sandlot prepare` tries again and shows why",
+                    job->recipe->title);
     return 0;
 }
 

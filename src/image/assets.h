@@ -4,6 +4,9 @@
 #include "base/crypto.h"
 #include "config/settings.h"
 
+/* The code of the error when a build script fails, as it does without a mirror. */
+#define ASSET_ERROR "guest_not_built"
+
 /* A folder that one of the build scripts filled. */
 struct asset {
     char dir[PATH_MAX];
