@@ -19,6 +19,7 @@ enum value_kind {
     VALUE_MOUNTS,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is how tables read. */
 struct flag {
     const char *name;
     char letter;       /* 0 for none */

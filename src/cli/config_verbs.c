@@ -40,9 +40,7 @@ static const struct flag mode_flags[] = {
 static int show(const struct home *home, const struct args *args, struct error *err)
 {
     auto_client client = {0};
-    if (connect_server(home, args, &client, err) < 0)
-        return -1;
-    auto_json *view = get_sandbox(&client, args->words[0], err);
+    auto_json *view = open_sandbox(home, args, &client, err);
     if (!view)
         return -1;
     print_report(args, json_object_get(view, "sandbox"), columns);

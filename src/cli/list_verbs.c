@@ -110,10 +110,8 @@ static int list_sessions(const struct home *home, const struct args *args, struc
         {0},
     };
     auto_client client = {0};
-    if (connect_server(home, args, &client, err) < 0)
-        return -1;
     /* An unknown name would only give an empty list. */
-    auto_json *view = get_sandbox(&client, args->words[0], err);
+    auto_json *view = open_sandbox(home, args, &client, err);
     if (!view)
         return -1;
     auto_buf path = {0};

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "cli/connection.h"
 #include "cli/output.h"
-#include "cli/values.h"
 #include "http/tcp.h"
 
 static struct termios echoing;
@@ -86,11 +85,13 @@ static int login(const struct home *home, const struct args *args, struct error 
     if (dir_create(home->state, 0700) < 0 || json_replace_file(HOME_LOGIN(home), saved) < 0)
         return fail_internal(err, "write %s: %m", HOME_LOGIN(home));
     static const struct column columns[] = {
-        {"server", "url"},      {"version", "version"},      {"token", "token.name"},
-        {"kind", "token.kind"}, {"project", "project.name"}, {0},
+        {"server", "url"},      {"version", "version"}, {"token", "token.name"},
+        {"kind", "token.kind"}, {"project", "project"}, {0},
     };
     json_put_text(status, "url", client.url);
     print_report(args, status, columns);
+    if (text_equal(json_text_at(json_object_get(status, "token"), "kind"), "admin"))
+        log_line("this is an admin's token; give programs another, with `sandlot env --token`");
     return 0;
 }
 

@@ -1,7 +1,6 @@
 /* Shows what a command wrote, whether or not it or its sandbox still runs. */
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/connection.h"
 #include "cli/listing.h"
 #include "cli/output.h"
 #include "cli/sandboxes.h"
@@ -11,11 +10,9 @@
 static json_t *fetch_commands(struct client *client, const char *name, const char *id, bool latest,
                               struct error *err)
 {
-    auto_json *view = get_sandbox(client, name, err);
-    auto_listing listing = {.key = "sessions"};
     const char *path = API_PATH("/v2/sandboxes/sessions?name=", name, "");
-    listing.path = path;
-    auto_json *sessions = view ? listing_fetch(client, &listing, err) : NULL;
+    auto_listing listing = {.path = path, .key = "sessions"};
+    auto_json *sessions = listing_fetch(client, &listing, err);
     if (!sessions)
         return NULL;
     auto_json *all = json_array();
@@ -74,9 +71,8 @@ static int show_logs(const struct home *home, const struct args *args, struct er
     if (lists && follows)
         return fail_usage(err, "--list and --follow exclude each other");
     auto_client client = {0};
-    if (connect_server(home, args, &client, err) < 0)
-        return -1;
-    auto_json *commands = fetch_commands(&client, name, id, !lists, err);
+    auto_json *view = open_sandbox(home, args, &client, err);
+    auto_json *commands = view ? fetch_commands(&client, name, id, !lists, err) : NULL;
     if (!commands)
         return -1;
     if (lists) {

@@ -1,5 +1,7 @@
 #include "cli/sandboxes.h"
 
+#include "cli/connection.h"
+
 json_t *get_sandbox(struct client *client, const char *name, struct error *err)
 {
     return client_call(client, "GET", SANDBOX_PATH(name, ""), NULL, err);
@@ -8,6 +10,12 @@ json_t *get_sandbox(struct client *client, const char *name, struct error *err)
 json_t *resume_sandbox(struct client *client, const char *name, struct error *err)
 {
     return client_call(client, "GET", SANDBOX_PATH(name, "?resume=true"), NULL, err);
+}
+
+json_t *open_sandbox(const struct home *home, const struct args *args, struct client *ret,
+                     struct error *err)
+{
+    return connect_server(home, args, ret, err) < 0 ? NULL : get_sandbox(ret, args->words[0], err);
 }
 
 json_t *stop_sandbox(struct client *client, const char *name, struct error *err)

@@ -1,13 +1,17 @@
 /* Calls about one sandbox that several verbs make. Each returns the API's answer, or NULL. */
 #pragma once
 
-#include "client/client.h"
+#include "cli/verbs.h"
 
 #define SANDBOX_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 
 /* These two answer with a view: the sandbox and its latest session. */
 json_t *get_sandbox(struct client *client, const char *name, struct error *err);
 json_t *resume_sandbox(struct client *client, const char *name, struct error *err);
+
+/* Connects, and gets the sandbox that the verb's first word names. */
+json_t *open_sandbox(const struct home *home, const struct args *args, struct client *ret,
+                     struct error *err);
 
 json_t *stop_sandbox(struct client *client, const char *name, struct error *err);
 json_t *remove_sandbox(struct client *client, const char *name, struct error *err);
