@@ -215,6 +215,13 @@ void commands_receive(const struct frame *frame)
     }
 }
 
+void commands_signal_terminals(int signal)
+{
+    for (struct command *command = commands; command; command = command->next)
+        if (command->terminal && !command->exited)
+            kill(command->process.pid, signal);
+}
+
 void commands_reaped(pid_t pid, int status)
 {
     if (pid == spare.pid)

@@ -11,6 +11,8 @@
 
 /* Handles a frame on a command's channel. */
 void commands_receive(const struct frame *frame);
+/* An interactive shell ignores SIGTERM, and would make a stop wait out its grace. */
+void commands_signal_terminals(int signal);
 void commands_reaped(pid_t pid, int status);
 
 /* Lists what to wait for, and moves `deadline` forward to the first timeout. */

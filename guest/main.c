@@ -65,6 +65,7 @@ static void begin_shutdown(struct bytes request)
     stage = TERMINATING;
     stage_deadline = deadline_in(grace_ms);
     kill(-1, SIGTERM);
+    commands_signal_terminals(SIGHUP);
     kill(-1, SIGCONT);
 }
 

@@ -1,6 +1,7 @@
 /* A file is written beside its place and then renamed, so a failure leaves the old one whole. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -14,6 +15,15 @@
 
 /* Not fail_path: a missing folder is no reason for a write to answer "not found". */
 #define fail_write(err, path) fail_input(err, "write %.300s: %m", path)
+
+static char draft_path[PATH_MAX];
+
+/* A stop must not leave half a file in the snapshot. */
+static void on_termination(int signal)
+{
+    unlink(draft_path);
+    _exit(128 + signal);
+}
 
 static ssize_t read_stdin(void *unused, void *into, size_t len, struct error *err)
 {
@@ -77,7 +87,7 @@ static int place(struct tar_reader *reader, const struct tar_entry *entry, struc
     if (dir_create(folder, 0755) < 0)
         return fail_write(err, entry->name);
 
-    const char *draft = PATH("%s/.sandlot-%d", folder, getpid());
+    const char *draft = path_format(draft_path, "%s/.sandlot-%d", folder, getpid());
     unlink(draft);
     int result = create_draft(reader, entry, draft, err);
     if (result == 0 && rename(draft, path) < 0)
@@ -103,6 +113,7 @@ static int place_directory(const struct tar_entry *entry, struct error *err)
 
 int tool_unpack(struct error *err)
 {
+    signal(SIGTERM, on_termination);
     struct tar_reader reader = {.read = read_stdin};
     struct tar_entry entry;
     int found;
