@@ -6,10 +6,11 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
-import { request } from 'node:http';
+import * as http from 'node:http';
+import * as https from 'node:https';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
-import { text } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
 import { after, before, describe, it } from 'node:test';
 import { NODE20, NODE22, ROOT } from '../clients/harness.mjs';
 import * as host from './host.mjs';
@@ -20,13 +21,15 @@ export * from './host.mjs';
 const { env } = process;
 const BINARY = resolve(env.SANDLOT_TEST_BINARY || join(ROOT, 'build/sandlot'));
 const LOOPBACK_ONLY = join(ROOT, 'tests/clients/fixtures/loopback-only.cjs');
-const SANDBOXES = '/v2/sandboxes';
 // An empty cache means downloads and an image build.
 const PREPARE_MS = 3_600_000;
 
 export const CACHE = resolve(
   env.SANDLOT_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sandlot'),
 );
+export const SANDBOXES = '/v2/sandboxes';
+export const OWN = '/sandlot/v1';
+export const MIB = 2 ** 20;
 export const IS_ROOT = process.geteuid() === 0;
 export const SLOW = { skip: env.SANDLOT_TEST_FULL !== '1' && 'slow; set SANDLOT_TEST_FULL=1' };
 export const SDKS = [
@@ -63,6 +66,14 @@ export function accepted(reply) {
   return reply.body;
 }
 
+/** Reads a response to its end. */
+export async function readReply(response) {
+  const bytes = await buffer(response);
+  const reply = { status: response.statusCode, headers: response.headers, bytes, text: `${bytes}` };
+  if (reply.headers['content-type'] === 'application/json') reply.body = JSON.parse(reply.text);
+  return reply;
+}
+
 /** Sums up an NDJSON reply. `status` is undefined unless the stream ended with an exit code. */
 export function readStream(reply) {
   accepted(reply);
@@ -79,6 +90,7 @@ export function readStream(reply) {
 class Command {
   constructor(box, id) {
     this.home = box.home;
+    this.id = id;
     this.path = `${box.path}/cmd/${id}`;
   }
 
@@ -88,6 +100,13 @@ class Command {
 
   async logs() {
     return readStream(await this.home.api('GET', `${this.path}/logs`));
+  }
+
+  untilSaid(pattern) {
+    return host.until(`the command prints ${pattern}`, async () => {
+      const reply = await this.home.api('GET', `${this.path}/logs?follow=false`);
+      return readStream(reply).stdout.match(pattern);
+    });
   }
 
   kill(signal) {
@@ -141,6 +160,28 @@ class Box {
   async start([command, ...args], options) {
     const reply = await this.home.call('POST', `${this.path}/cmd`, { command, args, ...options });
     return new Command(this, reply.command.id);
+  }
+
+  /** Uploads a plain tar, unless `headers` say otherwise. */
+  write(archive, headers) {
+    const options = { headers: { 'content-type': 'application/x-tar', ...headers } };
+    return this.home.api('POST', `${this.path}/fs/write`, archive, options);
+  }
+
+  read(path, options) {
+    return this.home.api('POST', `${this.path}/fs/read`, { path, ...options });
+  }
+
+  /** Asserts that neither the daemon nor the keeper holds on to what `action` moves. */
+  async inFlatMemory(action) {
+    const pids = { daemon: this.home.daemon(), keeper: this.processes().keeper };
+    const peak = (name) => parseInt(host.readFields(`/proc/${pids[name]}/status`).VmHWM) * 1024;
+    const peaks = { daemon: peak('daemon'), keeper: peak('keeper') };
+    await action();
+    for (const [name, earlier] of Object.entries(peaks)) {
+      const growth = peak(name) - earlier;
+      assert.ok(growth < 12 * MIB, `the ${name} grew by ${growth} bytes`);
+    }
   }
 
   untilFile(path) {
@@ -274,7 +315,28 @@ export class Home {
     const variables = await this.json('env');
     this.url = variables.SANDLOT_URL;
     this.token = variables.VERCEL_OIDC_TOKEN;
-    assert.match(this.url, /^http:\/\/127\.0\.0\.1:\d+$/);
+    assert.match(this.url, /^https?:\/\/127\.0\.0\.1:\d+$/);
+  }
+
+  /** The same home, to the holder of another token. */
+  as(token) {
+    return Object.assign(Object.create(this), { token });
+  }
+
+  get admin() {
+    return this.as(fs.readFileSync(join(this.state, 'admin-token'), 'utf8').trim());
+  }
+
+  /** The same home, to the holder of a new token, whose record is `grant`. */
+  async issue(wish) {
+    const { token, secret } = await this.admin.call('POST', `${OWN}/tokens`, wish);
+    return Object.assign(this.as(secret), { grant: token });
+  }
+
+  /** The same home, to the holder of a new project's token. It has `project`. */
+  async addProject(name, settings) {
+    const created = await this.admin.call('POST', `${OWN}/projects`, { name, ...settings });
+    return Object.assign(await this.issue({ name, project: name }), created);
   }
 
   killDaemon() {
@@ -291,26 +353,32 @@ export class Home {
     await this.startDaemon();
   }
 
-  /** One request. A string or Buffer is sent as it is, and a `token` of null is left out. */
-  api(method, path, body, { token = this.token, headers } = {}) {
-    const raw = body === undefined || typeof body === 'string' || Buffer.isBuffer(body);
-    const options = {
+  /** Begins a request, for the caller to write and end. A `token` of null is left out. */
+  begin(method, path, { token = this.token, headers, patience = host.PATIENCE_MS } = {}) {
+    const request = (this.url.startsWith('https:') ? https : http).request(this.url + path, {
       method,
       agent: false,
-      signal: AbortSignal.timeout(host.PATIENCE_MS),
+      ca: this.ca,
+      signal: AbortSignal.timeout(patience),
       headers: { ...(token !== null && { authorization: `Bearer ${token}` }), ...headers },
-    };
-    const read = async (response) => {
-      const reply = { status: response.statusCode, headers: response.headers };
-      reply.text = await text(response);
-      if (reply.headers['content-type'] === 'application/json') reply.body = JSON.parse(reply.text);
-      return reply;
-    };
-    return new Promise((resolve, reject) => {
-      request(this.url + path, options, (response) => resolve(read(response)))
-        .on('error', reject)
-        .end(raw ? body : JSON.stringify(body));
     });
+    const response = new Promise((resolve, reject) => {
+      request.on('response', resolve).on('error', reject);
+    });
+    return { request, response };
+  }
+
+  /** Sends a request, and returns the response unread. A string or Buffer is sent as it is. */
+  send(method, path, body, options) {
+    const raw = body === undefined || typeof body === 'string' || Buffer.isBuffer(body);
+    const { request, response } = this.begin(method, path, options);
+    request.end(raw ? body : JSON.stringify(body));
+    return response;
+  }
+
+  /** One request and its whole reply. See `send`. */
+  async api(method, path, body, options) {
+    return readReply(await this.send(method, path, body, options));
   }
 
   /** A request that must succeed. Returns the reply's body. */
@@ -336,7 +404,7 @@ export class Home {
   }
 
   async pool() {
-    return (await this.call('GET', '/sandlot/v1/status')).pool;
+    return (await this.call('GET', `${OWN}/status`)).pool;
   }
 
   untilPoolIsFull() {
@@ -388,13 +456,23 @@ export class Home {
     };
   }
 
+  async removeAll() {
+    const { admin } = this;
+    for (const { id } of (await admin.call('GET', `${OWN}/projects`)).projects) {
+      const { sandboxes } = await admin.call('GET', `${SANDBOXES}?limit=1000&project=${id}`);
+      for (const { name } of sandboxes) {
+        await admin.call('DELETE', `${SANDBOXES}/${name}?deleteOrphanSnapshots=true&project=${id}`);
+      }
+    }
+  }
+
   /** Deletes every sandbox, shuts down, and asserts that nothing is left. */
   async close() {
     if (!fs.existsSync(this.dir)) return;
     try {
       if (this.daemon() || this.traces().files.length > 0) {
         await this.startDaemon();
-        for (const name of await this.names()) await this.remove(name);
+        await this.removeAll();
       }
       await this.shutdown();
       assert.deepEqual(this.traces(), { processes: [], mounts: [], cgroups: [], files: [] });

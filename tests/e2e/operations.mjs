@@ -1,0 +1,66 @@
+// The operations of docs/openapi.json, its schemas, and a valid request for each operation.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import Ajv from 'ajv/dist/2020.js';
+import { tar } from './wire.mjs';
+
+export const SPEC = JSON.parse(readFileSync(new URL('../../docs/openapi.json', import.meta.url)));
+
+const ajv = new Ajv({ allErrors: true, allowUnionTypes: true, keywords: ['components'] });
+
+export const resolve = (node) =>
+  node.$ref?.split('/').slice(1).reduce((parent, key) => parent[key], SPEC) ?? node;
+
+/** `need` is the least kind of token that may call it, if it needs one. */
+export const OPERATIONS = Object.entries(SPEC.paths).flatMap(
+  ([path, { parameters: shared = [], ...methods }]) =>
+    Object.entries(methods).map(([method, operation]) => ({
+      ...operation,
+      id: operation.operationId,
+      method: method.toUpperCase(),
+      path,
+      need: operation.security[0]?.token[0],
+      parameters: [...shared, ...(operation.parameters ?? [])].map(resolve),
+    })),
+);
+
+const validators = new Map();
+
+export function assertValid(schema, value) {
+  if (!validators.has(schema)) {
+    validators.set(schema, ajv.compile({ ...schema, components: SPEC.components }));
+  }
+  const validate = validators.get(schema);
+  assert.ok(validate(value), `${JSON.stringify(validate.errors)} in ${JSON.stringify(value)}`);
+}
+
+const BODIES = {
+  updateSandbox: { tags: { changed: 'yes' } },
+  extendSession: { duration: 1000 },
+  setNetworkPolicy: { mode: 'deny-all' },
+  runCommand: { command: 'touch', args: ['made'] },
+  writeStdin: { data: 'eAo=' },
+  writeFiles: tar({ name: 'made' }),
+  readFile: { path: '/etc/passwd' },
+  makeFolder: { path: 'made.d' },
+  createTeam: { name: 'made' },
+  createProject: { name: 'made' },
+  updateProject: { maxSandboxes: 100 },
+};
+
+/**
+ * Calls an operation on the objects that `scene` names: `{ box, command, team, project, tokenId }`.
+ * A JSON body is checked against the operation's schema first.
+ */
+export function callOperation(client, operation, scene, options = {}) {
+  const { query = {}, body = BODIES[operation.id], headers } = options;
+  const { box, command, team, project, tokenId } = scene;
+  const name = { teams: team, projects: project }[operation.path.split('/')[3]] ?? box.name;
+  const values = { name, sessionId: box.session.id, commandId: command.id, tokenId };
+  const path = operation.path.replace(/\{(\w+)\}/g, (_, key) => values[key]);
+  const isTar = Buffer.isBuffer(body);
+  if (body && !isTar) assertValid(operation.requestBody.content['application/json'].schema, body);
+  return client.api(operation.method, `${path}?${new URLSearchParams(query)}`, body, {
+    headers: { 'content-type': isTar ? 'application/x-tar' : 'application/json', ...headers },
+  });
+}
