@@ -1,5 +1,6 @@
 #include "cli/transfer.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 
 #include "base/clock.h"
@@ -18,7 +19,7 @@
 struct upload {
     struct client *client;
     struct progress *progress;
-    char top[PATH_MAX];   /* the target, from the guest's root */
+    char top[PATH_MAX];   /* the target, from X-Cwd */
     int64_t content_left; /* of the current file, for the progress */
     bool refused;         /* the server stopped reading, and its answer says why */
 };
@@ -28,12 +29,17 @@ static int upload_begin(const struct guest_path *target, struct progress *progre
 {
     *ret = (struct upload){.client = target->client, .progress = progress};
     const char *from = *target->path == '/' ? "" : view_cwd(target->view);
-    if (!*path_format(ret->top, ".%s/%s", from, target->path))
+    const char *whole = PATH("%s/%s", from, target->path + (*target->path == '/'));
+    /* The audit log shows the header, so it gets as much of the folder as a header can carry. */
+    int folder_len = 0;
+    for (int i = 0; isgraph((unsigned char)whole[i]); i++)
+        folder_len = whole[i] == '/' ? i : folder_len;
+    if (!*whole || !*path_format(ret->top, ".%s", whole + folder_len))
         return fail_input(err, "the path is too long");
     const char *path = SESSION_PATH(view_session_id(target->view), "/fs/write");
     if (client_begin(ret->client, "POST", path, err) < 0)
         return -1;
-    buf_add_text(&ret->client->conn->output, "X-Cwd: /\r\n");
+    buf_printf(&ret->client->conn->output, "X-Cwd: %.*s/\r\n", folder_len, whole);
     http_request_stream(ret->client->conn, "application/x-tar");
     return 0;
 }

@@ -20,6 +20,25 @@ static char *take_line(struct parser *parser)
     return line;
 }
 
+/* Text that is copied from a web page has these where it shows spaces. */
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+static char *skip_blanks(char *text)
+{
+    while (isspace((unsigned char)*text) || text_after(text, NO_BREAK_SPACE))
+        text += isspace((unsigned char)*text) ? 1 : strlen(NO_BREAK_SPACE);
+    return text;
+}
+
+static char *trim(char *text)
+{
+    char *begin = skip_blanks(text), *end = begin;
+    for (char *next; *(next = skip_blanks(end));)
+        end = next + 1;
+    *end = '\0';
+    return begin;
+}
+
 static void take_bare(char *text, struct buf *value)
 {
     for (char *hash = text; (hash = strchr(hash, '#')); hash++) {
@@ -28,7 +47,7 @@ static void take_bare(char *text, struct buf *value)
             break;
         }
     }
-    buf_add_text(value, text_trim(text));
+    buf_add_text(value, trim(text));
 }
 
 /* `text` begins with the opening quote. */
@@ -49,16 +68,14 @@ static int take_quoted(struct parser *parser, char *text, struct buf *value, str
             return fail_input(err, "the quote is not closed");
         }
     }
-    const char *after = text_trim(text + 1);
+    const char *after = trim(text + 1);
     return *after && *after != '#' ? fail_input(err, "text follows the closing quote") : 0;
 }
 
 static int parse_entry(struct parser *parser, keyfile_handler *handle, void *context,
                        struct error *err)
 {
-    static const char blank[] = " \t\v\f";
-    char *text = take_line(parser);
-    text += strspn(text, blank);
+    char *text = skip_blanks(take_line(parser));
     if (!*text || *text == '#')
         return 0;
     char *key = strsep(&text, "=");
@@ -66,13 +83,13 @@ static int parse_entry(struct parser *parser, keyfile_handler *handle, void *con
         return fail_input(err, "expected `key = value`");
     if (text_after(key, "export ") || text_after(key, "export\t"))
         key += strlen("export");
-    text += strspn(text, blank);
+    text = skip_blanks(text);
     auto_buf value = {0};
     if (*text != '"' && *text != '\'')
         take_bare(text, &value);
     else if (take_quoted(parser, text, &value, err) < 0)
         return -1;
-    return handle(text_trim(key), buf_text(&value), context, err);
+    return handle(trim(key), buf_text(&value), context, err);
 }
 
 static int parse(const char *name, struct bytes content, bool dotenv, keyfile_handler *handle,

@@ -48,6 +48,8 @@ describeHome('sandlot cp', {}, (home) => {
     await cp('src', 'box:');
     for (const copy of copies.split(',')) await cp(...`box:${copy}`.split(' '));
     assert.equal(await shell(list), expected);
+    await cp('src/a', 'box:/tmp/é \n/');
+    assert.equal(await box.sh('cat /tmp/é*/a'), 'a');
   });
 
   it('follows no link on the way out, and drops setuid', async () => {

@@ -158,10 +158,11 @@ static json_t *env_from(struct bytes file, char *pair)
 static void env_files_are_read_as_dotenv_does(void **state)
 {
     setenv("MINE", "here", 1);
-    auto_json *env = env_from(BYTES("\xef\xbb\xbf"
-                                    "export A = \"one \r\n# two\" # c\r\nMINE=lost\r\n"
-                                    "B=\"\\n\\\\n\\t\"\nC='\\n\n'\nD=$A\\n\nE=\"\\\"\""),
-                              "MINE");
+    auto_json *env =
+        env_from(BYTES("\xef\xbb\xbf"
+                       "export A = \"one \r\n# two\" # c\r\nMINE=lost\r\n"
+                       "B=\"\\n\\\\n\\t\"\nC='\\n\n'\nD\u00a0=\u00a0$A\\n\nE=\"\\\"\""),
+                 "MINE");
     assert_string_equal(json_text_at(env, "A"), "one \n# two");
     assert_string_equal(json_text_at(env, "B"), "\n\\n\\t");
     assert_string_equal(json_text_at(env, "C"), "\\n\n");
