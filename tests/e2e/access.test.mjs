@@ -48,7 +48,13 @@ describeHome('on every route', {}, (home) => {
     reader = await home.issue({ project: 'secret-project', kind: 'read' });
     const box = await owner.create({ name: 'secret-box', tags: { a: 'b' } });
     const command = await box.start(['cat'], { attachStdin: true });
-    scene = { box, command, team: 'secret-team', project: 'secret-project', tokenId: owner.grant.id };
+    scene = {
+      box,
+      command,
+      team: 'secret-team',
+      project: 'secret-project',
+      tokenId: owner.grant.id,
+    };
     untouched = await survey();
   });
 
@@ -61,15 +67,24 @@ describeHome('on every route', {}, (home) => {
 
   it("another project's objects do not exist, by name or by id", async () => {
     const named = needing('read', 'write').filter(({ path }) => /^\/v.*\{/.test(path));
-    for (const client of [neighbour, outsider]) await assertAllRefuse(named, client, 404, 'not_found');
+    for (const client of [neighbour, outsider])
+      await assertAllRefuse(named, client, 404, 'not_found');
     for (const client of [neighbour, teammate, home.admin]) {
       await assertAllRefuse(named, client, 404, 'not_found', { project: 'neighbour' });
     }
-    assertError(await neighbour.api('GET', `${SANDBOXES}/sessions?name=secret-box`), 404, 'not_found');
+    assertError(
+      await neighbour.api('GET', `${SANDBOXES}/sessions?name=secret-box`),
+      404,
+      'not_found',
+    );
   });
 
   it('another project cannot be named, and looks like one that does not exist', async () => {
-    const queries = [{ project: scene.project }, { projectId: owner.project.id }, { project: 'none' }];
+    const queries = [
+      { project: scene.project },
+      { projectId: owner.project.id },
+      { project: 'none' },
+    ];
     for (const client of [neighbour, outsider]) {
       for (const query of queries) {
         await assertAllRefuse(needing('read', 'write'), client, 403, 'forbidden', query);
@@ -170,9 +185,14 @@ describeHome('an admin', {}, (home) => {
     const webhookUrl = `${home.url}/hook`;
     const member = await home.addProject('tuned', { maxVcpus: 4, maxSandboxes: 2, webhookUrl });
     const patch = (body) => manage('PATCH', 'projects/tuned', body);
-    const { project, webhookSecret } = accepted(await patch({ maxVcpus: null, defaultRegion: 'a' }));
+    const { project, webhookSecret } = accepted(
+      await patch({ maxVcpus: null, defaultRegion: 'a' }),
+    );
     const { maxVcpus, ...kept } = member.project;
-    assert.deepEqual([maxVcpus, project, webhookSecret], [4, { ...kept, defaultRegion: 'a' }, undefined]);
+    assert.deepEqual(
+      [maxVcpus, project, webhookSecret],
+      [4, { ...kept, defaultRegion: 'a' }, undefined],
+    );
     assert.notEqual(accepted(await patch({ webhookUrl })).webhookSecret, member.webhookSecret);
     assert.doesNotMatch((await member.api('GET', `${OWN}/projects`)).text, /hook/i);
     await assertBad(patch({ name: 'other' }), /cannot be changed/);
@@ -192,7 +212,10 @@ describeHome('an admin', {}, (home) => {
     assertError(await status(brief), 401, 'forbidden', /expired/);
     const list = await manage('GET', 'tokens');
     assert.ok(token.revokedAt);
-    assert.deepEqual(list.body.tokens.find(({ id }) => id === token.id), token);
+    assert.deepEqual(
+      list.body.tokens.find(({ id }) => id === token.id),
+      token,
+    );
     assert.ok(!list.text.includes(doomed.token));
 
     await assertBad(manage('POST', 'tokens', { kind: 'root' }), /kind must be/);

@@ -1,5 +1,6 @@
 // The HTTP API: tokens, bad input and races.
 import assert from 'node:assert/strict';
+import { isUtf8 } from 'node:buffer';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -17,7 +18,7 @@ describeHome('the API', {}, (home) => {
     box = await home.create({ name: 'box' });
   });
 
-  it('needs the token on every route', async () => {
+  it('needs the exact token, under /api too', async () => {
     const command = await box.start(['sleep', '600']);
     const routes = [
       ...['v2', 'v3', 'v4'].map((version) => ['POST', `/${version}/sandboxes`]),
@@ -125,6 +126,30 @@ describeHome('the API', {}, (home) => {
       options,
     );
     assert.equal(accepted(reply).command.name, 'true');
+    await home.call('POST', `${box.path}/network-policy`, { mode: 'deny-all', __b: 1 });
+  });
+
+  it('quotes long non-ASCII input in a well-formed error', async () => {
+    // One of the two is cut inside a character, wherever the cut is.
+    for (const long of ['é'.repeat(400), `a${'é'.repeat(400)}`]) {
+      const encoded = encodeURIComponent(long);
+      const replies = await Promise.all([
+        create({ [long]: 1 }),
+        create({ image: long }),
+        create({ projectId: long }),
+        home.api('GET', `/v2/sandboxes/${encoded}`),
+        home.api('GET', `/v2/sandboxes?${encoded}`),
+        home.api('GET', `/v2/sandboxes/sessions/${encoded}`),
+        home.api('POST', `${box.path}/cmd`, { command: long }),
+        box.read(long),
+      ]);
+      for (const { status, bytes, text, body } of replies) {
+        assert.ok(status >= 400 && status < 500 && isUtf8(bytes), text);
+        assert.match(body.error.message, /éé/);
+      }
+    }
+    assertError(await home.api('GET', '/v2/sandboxes/%ff'), 404, 'not_found');
+    assertError(await home.api('GET', '/v2/sandboxes?namePrefix=%ff'), 400, 'bad_request');
   });
 
   it('refuses a bad command before any stream', async () => {

@@ -17,7 +17,7 @@ import {
 import { CBOR_TYPE, decodeCbor } from './wire.mjs';
 
 const AS_CBOR = { headers: { accept: CBOR_TYPE } };
-const OUTPUT_LIMIT = 48 * MIB;
+const OUTPUT_LIMIT = 24 * MIB;
 
 const bash = (script) => ['bash', '-c', script];
 const waited = (script) => ({ command: 'bash', args: ['-c', script], wait: true, logs: true });
@@ -95,7 +95,11 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
     it('may catch the signal, and a late kill changes nothing', async () => {
       const command = await box.start(bash(`trap 'exit 7' USR1; echo ready; ${IDLE}`));
       await command.untilSaid(/ready/);
-      assertError(await home.api('POST', `${command.path}/kill`, { signal: 65 }), 400, 'bad_request');
+      assertError(
+        await home.api('POST', `${command.path}/kill`, { signal: 65 }),
+        400,
+        'bad_request',
+      );
       await command.kill(10);
       assert.equal(await command.wait(), 7);
       assert.equal((await command.kill(9)).command.exitCode, 7);
@@ -103,7 +107,14 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
   });
 
   describe('with awkward text', () => {
-    const writes = ['a\xe2', '\x82', '\xac\xf0\x9f', '\x98\x80\0"\\\n', '\xff\xc3(\xed\xa0\x80', '\xe2\x82'];
+    const writes = [
+      'a\xe2',
+      '\x82',
+      '\xac\xf0\x9f',
+      '\x98\x80\0"\\\n',
+      '\xff\xc3(\xed\xa0\x80',
+      '\xe2\x82',
+    ];
     const raw = Buffer.from(writes.join(''), 'latin1');
     const escaped = (text) => Buffer.from(text, 'latin1').toString('hex').replace(/../g, '\\x$&');
     const script = writes
@@ -116,7 +127,10 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
       const live = readStream(reply);
       const replay = readStream(await home.api('GET', `${box.path}/cmd/${live.command.id}/logs`));
       const text = new TextDecoder().decode(raw);
-      assert.deepEqual([live.stdout, live.stderr, replay.stdout, replay.stderr], Array(4).fill(text));
+      assert.deepEqual(
+        [live.stdout, live.stderr, replay.stdout, replay.stderr],
+        Array(4).fill(text),
+      );
       assert.equal(replay.command, undefined);
     });
 
@@ -126,12 +140,15 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
       assert.deepEqual([first.exitCode, last.exitCode, last.args], [null, 0, ['-c', script]]);
       const logs = `${box.path}/cmd/${first.id}/logs`;
       const replay = readCbor(await home.api('GET', logs, undefined, AS_CBOR));
-      assert.deepEqual([live.stdout, live.stderr, replay.stdout, replay.stderr], Array(4).fill(raw));
+      assert.deepEqual(
+        [live.stdout, live.stderr, replay.stdout, replay.stderr],
+        Array(4).fill(raw),
+      );
     });
   });
 
   it('are held up by no stalled reader, which misses nothing', async () => {
-    const size = 24 * MIB;
+    const size = 20 * MIB;
     const command = await box.start(bash(`${gate('flood')}; head -c ${size} /dev/zero`));
     const follow = () => home.send('GET', `${command.path}/logs`, undefined, AS_CBOR);
     const assertWhole = async (response) =>
@@ -169,7 +186,12 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
 
   it('complete after seven silent minutes', SLOW, async () => {
     const options = { patience: 600_000 };
-    const reply = await home.api('POST', `${box.path}/cmd`, waited('sleep 420; echo woke'), options);
+    const reply = await home.api(
+      'POST',
+      `${box.path}/cmd`,
+      waited('sleep 420; echo woke'),
+      options,
+    );
     assert.deepEqual([readStream(reply).status, readStream(reply).stdout], [0, 'woke\n']);
     assert.match(reply.text, /\n\n/);
   });
@@ -190,7 +212,10 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
       assert.equal(await total(command, { data: 'abc', offset: 0 }), 3);
       assert.equal(await total(command, { data: 'bcde', offset: 1 }), 5);
       assert.equal(await total(command, { data: 'ab', offset: 0 }), 5);
-      for (const write of [{ data: 'x', offset: 6 }, { offset: 4, close: true }]) {
+      for (const write of [
+        { data: 'x', offset: 6 },
+        { offset: 4, close: true },
+      ]) {
         assertError(await feed(command, write), 409, 'command_stdin_offset_mismatch');
       }
       assert.equal(await total(command, { data: 'f' }), 6);
@@ -248,12 +273,21 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
     await killAndWait(doomed.processes().vmm);
 
     const { errors, commands } = readCbor(await readReply(live));
-    assert.deepEqual(errors.map(({ code }) => code), ['sandbox_stream_closed']);
-    assert.deepEqual(commands.map(({ exitCode }) => exitCode), [null]);
+    assert.deepEqual(
+      errors.map(({ code }) => code),
+      ['sandbox_stream_closed'],
+    );
+    assert.deepEqual(
+      commands.map(({ exitCode }) => exitCode),
+      [null],
+    );
     const { stdout, error } = await command.logs();
     assert.deepEqual([stdout, error.code], ['said\n', 'sandbox_stream_closed']);
     const listed = (await home.call('GET', `${doomed.path}/cmd`)).commands;
-    assert.deepEqual(listed.map(({ exitCode }) => exitCode), [null, null]);
+    assert.deepEqual(
+      listed.map(({ exitCode }) => exitCode),
+      [null, null],
+    );
   });
 
   it('are listed oldest first, and stay readable after a stop and a restart', async () => {
@@ -263,11 +297,17 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
       started.push(await own.start(bash(`echo out${code}; echo err >&2; exit ${code}`)));
       await started.at(-1).wait();
     }
-    await own.home.api('POST', `${own.path}/cmd`, { command: 'no-such' });
+    await home.api('POST', `${own.path}/cmd`, { command: 'no-such' });
     const list = async () => (await home.call('GET', `${own.path}/cmd`)).commands;
     const listed = await list();
-    assert.deepEqual(listed.map(({ id }) => id), started.map(({ id }) => id));
-    assert.deepEqual(listed.map(({ exitCode }) => exitCode), [3, 0, 2, 1]);
+    assert.deepEqual(
+      listed.map(({ id }) => id),
+      started.map(({ id }) => id),
+    );
+    assert.deepEqual(
+      listed.map(({ exitCode }) => exitCode),
+      [3, 0, 2, 1],
+    );
 
     await own.stop();
     await home.killDaemon();

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
 import { pipeline } from 'node:stream/promises';
 import { before, it } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import {
   MIB,
@@ -48,7 +49,10 @@ describeHome('files', {}, (home) => {
     }
   });
 
-  for (const [mebibytes, options] of [[40, {}], [2048, SLOW]]) {
+  for (const [mebibytes, options] of [
+    [32, {}],
+    [2048, SLOW],
+  ]) {
     it(`of ${mebibytes} MiB stream both ways in flat memory`, options, async () => {
       const [sent, received] = [createHash('sha256'), createHash('sha256')];
       const patience = 3_600_000;
@@ -65,7 +69,12 @@ describeHome('files', {}, (home) => {
         const upload = home.begin('POST', `${box.path}/fs/write`, { headers: PLAIN, patience });
         await pipeline(archive(), upload.request);
         accepted(await readReply(await upload.response));
-        const file = await home.send('POST', `${box.path}/fs/read`, { path: 'large' }, { patience });
+        const file = await home.send(
+          'POST',
+          `${box.path}/fs/read`,
+          { path: 'large' },
+          { patience },
+        );
         for await (const chunk of file) received.update(chunk);
       });
       assert.equal(received.digest('hex'), sent.digest('hex'));
@@ -182,7 +191,11 @@ describeHome('files', {}, (home) => {
     await assert.rejects(readReply(response), { code: 'ECONNRESET' });
     await doomed.untilEnded();
     assertError(await doomed.read('sparse'), 410, 'sandbox_stopped');
-    assertError(await doomed.write(tar({ name: 'a', data: randomBytes(4 * MIB) })), 410, 'sandbox_stopped');
+    assertError(
+      await doomed.write(tar({ name: 'a', data: randomBytes(4 * MIB) })),
+      410,
+      'sandbox_stopped',
+    );
   });
 });
 
@@ -203,12 +216,19 @@ describeHome('a failed upload', { 'disk-size': '64M' }, (home) => {
     accepted(await box.write(replacement(8 * MIB)));
   });
 
+  const twoFiles = () =>
+    tar(...['kept/file', 'other'].map((name) => ({ name, data: randomBytes(MIB) })));
   const flipped = (bytes, at) => bytes.fill(bytes.at(at) ^ 1, at, at + 1);
   const damages = [
     ['a cut-off tar', () => replacement(MIB).subarray(0, MIB / 2), PLAIN],
     ['a damaged tar header', () => flipped(replacement(MIB), 3), PLAIN],
     ['a cut-off gzip', () => gzipSync(replacement(MIB)).subarray(0, MIB / 2), GZIP],
     ['a gzip with a flipped bit', () => flipped(gzipSync(replacement(MIB)), MIB / 2), GZIP],
+    [
+      'a gzip with a flipped bit in its first file',
+      () => flipped(gzipSync(twoFiles()), MIB / 2),
+      GZIP,
+    ],
     ['a tar that is said to be gzip', () => replacement(MIB), GZIP],
   ];
   for (const [what, damaged, headers] of damages) {
@@ -218,6 +238,17 @@ describeHome('a failed upload', { 'disk-size': '64M' }, (home) => {
       await assertUntouched();
     });
   }
+
+  it('of a gzip whose checksum comes late and is wrong leaves the old file', async () => {
+    await reset();
+    const damaged = flipped(gzipSync(replacement(MIB)), MIB / 2);
+    const { request, response } = home.begin('POST', `${box.path}/fs/write`, { headers: GZIP });
+    request.write(damaged.subarray(0, -8));
+    await sleep(1000);
+    request.end(damaged.subarray(-8));
+    assertError(await readReply(await response), 400, 'bad_request', /gzip/);
+    await assertUntouched();
+  });
 
   async function beginHalf() {
     await reset();

@@ -26,7 +26,12 @@ it("the OpenAPI file has the server's routes, with their tokens and query parame
   );
   const documented = OPERATIONS.map(({ method, path, need = 'nothing', parameters }) => {
     const query = parameters.filter((one) => one.in === 'query' && !/^project/.test(one.name));
-    return line(method, path.replace(/\{\w+\}/g, '*'), need, query.map(({ name }) => name));
+    return line(
+      method,
+      path.replace(/\{\w+\}/g, '*'),
+      need,
+      query.map(({ name }) => name),
+    );
   });
   assert.deepEqual(documented.sort(), actual.sort());
 });
@@ -70,11 +75,14 @@ describeHome('the OpenAPI file', {}, (home) => {
       projectId: 'default',
     };
     await call('createSandboxV2');
-    await call('createSandboxV3', { body: { name: 'full', image: scene.box.sandbox.image, ...config } });
+    await call('createSandboxV3', {
+      body: { name: 'full', image: scene.box.sandbox.image, ...config },
+    });
     await call('createSandboxV4');
     await call('updateSandbox', { body: { ...config, persistent: true } });
     await call('listSandboxes', { query: { limit: 1 } });
-    for (const id of ['getSandbox', 'getSession', 'extendSession', 'setNetworkPolicy']) await call(id);
+    for (const id of ['getSandbox', 'getSession', 'extendSession', 'setNetworkPolicy'])
+      await call(id);
     for (const id of ['writeFiles', 'readFile', 'makeFolder']) await call(id);
     await call('readFile', { body: { path: 'made', cwd: '.', archive: true } });
 
@@ -103,7 +111,8 @@ describeHome('the OpenAPI file', {}, (home) => {
     scene.command = await scene.box.start(['sleep', '600']);
     await killAndWait(scene.box.processes().vmm);
     await scene.box.untilEnded();
-    for (const id of ['getCommandLogs', 'stopSession', 'listSessions', 'deleteSandbox']) await call(id);
+    for (const id of ['getCommandLogs', 'stopSession', 'listSessions']) await call(id);
+    await call('deleteSandbox', { query: { deleteOrphanSnapshots: true } });
   });
 
   it("describes the replies of Sandlot's own routes", async () => {
@@ -141,9 +150,14 @@ describeHome('the OpenAPI file', {}, (home) => {
       Object.entries(responses)
         .filter(([status]) => status !== 'default')
         .flatMap(([status, { content }]) =>
-          content ? Object.keys(content).map((type) => `${id} ${status} ${type}`) : `${id} ${status}`,
+          content
+            ? Object.keys(content).map((type) => `${id} ${status} ${type}`)
+            : `${id} ${status}`,
         ),
     );
-    assert.deepEqual(successes.filter((one) => !seen.has(one)), []);
+    assert.deepEqual(
+      successes.filter((one) => !seen.has(one)),
+      [],
+    );
   });
 });

@@ -9,7 +9,10 @@ export const SPEC = JSON.parse(readFileSync(new URL('../../docs/openapi.json', i
 const ajv = new Ajv({ allErrors: true, allowUnionTypes: true, keywords: ['components'] });
 
 export const resolve = (node) =>
-  node.$ref?.split('/').slice(1).reduce((parent, key) => parent[key], SPEC) ?? node;
+  node.$ref
+    ?.split('/')
+    .slice(1)
+    .reduce((parent, key) => parent[key], SPEC) ?? node;
 
 /** `need` is the least kind of token that may call it, if it needs one. */
 export const OPERATIONS = Object.entries(SPEC.paths).flatMap(

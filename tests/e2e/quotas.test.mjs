@@ -57,7 +57,8 @@ describeHome('a project', {}, (home) => {
   it('past maxStorageBytes has a growing sandbox stopped, and can only resume', async () => {
     const client = await home.addProject('full', { maxStorageBytes: 16 * MIB });
     const box = await client.create();
-    const grow = 'echo kept >file; for i in $(seq 64); do head -c 8M <(yes) >$i; sync; sleep 0.1; done';
+    const grow =
+      'echo kept >file; for i in $(seq 64); do head -c 8M <(yes) >$i; sync; sleep 0.1; done';
     await box.start(['bash', '-c', grow]);
     assert.match((await box.untilEnded()).stopDetail, /storage quota/);
     assertError(await create(client), 400, 'storage_quota_exceeded');
@@ -76,5 +77,13 @@ describeHome('a project', {}, (home) => {
     await home.names();
     await home.admin.call('PATCH', `${OWN}/projects/slow`, { maxRequestsPerMinute: null });
     assert.deepEqual(await client.names(), []);
+  });
+
+  // Each refusal adds a line to the audit log.
+  it('has refused requests counted too', async () => {
+    const client = await home.addProject('stubborn', { maxRequestsPerMinute: 2 });
+    const ask = () => client.api('GET', `${OWN}/tokens`);
+    for (let i = 0; i < 2; i++) assertError(await ask(), 403, 'forbidden');
+    assertLater(await ask(), 'rate_limited');
   });
 });

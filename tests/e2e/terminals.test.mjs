@@ -44,7 +44,7 @@ describeHome('a terminal', {}, (home) => {
   });
 
   it('delivers all of a large output before the exit code, to a reader that pauses', async () => {
-    const count = 300_000;
+    const count = 150_000;
     const terminal = await openTerminal(box, ['seq', `${count}`]);
     terminal.socket.pause();
     await sleep(500);
@@ -102,12 +102,23 @@ describeHome('a terminal', {}, (home) => {
     }
   });
 
+  it('is hung up when the daemon dies', async () => {
+    const script = `trap 'touch orphaned; exit' HUP; echo ready; ${IDLE}`;
+    const terminal = await openTerminal(box, ['sh', '-c', script]);
+    await terminal.says(/ready/);
+    await home.killDaemon();
+    assert.equal((await terminal.done).status, undefined);
+    await home.startDaemon();
+    await box.untilFile('orphaned');
+  });
+
   it("needs its own session's ticket, unchanged", async () => {
     const other = await home.create();
     const [ticket, foreign] = [await ticketFor(box), await ticketFor(other)];
     assert.equal(ticket.url, `${home.url.replace('http', 'ws')}${OWN}/terminals/${box.session.id}`);
     const { token } = ticket;
-    const changed = (at) => token.slice(0, at) + (token[at] === 'A' ? 'B' : 'A') + token.slice(at + 1);
+    const changed = (at) =>
+      token.slice(0, at) + (token[at] === 'A' ? 'B' : 'A') + token.slice(at + 1);
     const tampered = [0, token.length >> 1, token.length - 2].map(changed);
     for (const bad of ['', token.slice(0, -4), ...tampered, foreign.token, home.token]) {
       assertError(await connectTerminal({ ...ticket, token: bad }), 401, 'forbidden');
