@@ -102,10 +102,12 @@ int root_mount(struct bytes request, struct error *err)
     if (mount("overlay", ROOT, "overlay", MS_NOATIME, options.data) < 0 || chdir(ROOT) < 0)
         return fail_internal(err, "mount the root: %m");
 
-    /* A sandbox that deleted /lib/modules loses its modules, not its files. */
+    /* A sandbox that deleted a mount point gets it back. At worst it loses a mount, not its files.
+     */
     for (size_t i = 0; i < ARRAY_LEN(staged); i++)
-        if (mount(staged[i], staged[i] + 1, NULL, MS_MOVE, NULL) < 0 && staged[i] != modules_dir)
-            return fail_internal(err, "move %s: %m", staged[i]);
+        if (mount(staged[i], staged[i] + 1, NULL, MS_MOVE, NULL) < 0 &&
+            dir_create(staged[i] + 1, 0755) == 0)
+            mount(staged[i], staged[i] + 1, NULL, MS_MOVE, NULL);
     if (mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_internal(err, "switch the root: %m");
 

@@ -75,7 +75,10 @@ static void *forward_input(void *unused)
         while (n > 0 && chunk.len < STDIN_CHUNK && !isatty(STDIN_FILENO) &&
                io_wait(STDIN_FILENO, POLLIN, 0) == 0)
             n = io_read_some(STDIN_FILENO, &chunk, STDIN_CHUNK - chunk.len, 0);
-        if (send_input(&client, offset, buf_bytes(&chunk), &err) == 0)
+        /* EIO is a terminal that a background job may not read, which counts as empty. */
+        if (n < 0 && errno != EIO && errno != ETIMEDOUT)
+            error_set(&err, 500, "internal", "%m");
+        else if (send_input(&client, offset, buf_bytes(&chunk), &err) == 0)
             continue;
         /* A command need not read all of its input, but must not wait for what cannot come. */
         if (err.status != 400 && err.status != 404 && err.status != 410) {

@@ -245,13 +245,14 @@ static int run(const struct home *home, const struct args *args, struct error *e
         json_object_set_new(config, "persistent", json_false());
 
     /* Before the sandbox exists, so that no signal can make us leave it behind. */
-    signals_hold();
+    signals_begin_wait("the sandbox is still starting; once more to leave without cleaning up");
     auto_json *view = find_or_create(&client, is_shell ? NULL : name, config, err);
+    signals_end_wait();
     if (!view)
         return -1;
     if (!removes && !name && !args_value(args, "silent"))
         log_line("the sandbox is %s", view_name(view));
-    int code = copy_project(&client, args, view, err);
+    int code = signals_check(err) < 0 ? -1 : copy_project(&client, args, view, err);
     if (code == 0)
         code = run_in(&client, args, view, command, err);
     return stops || removes ? end_sandbox(&client, view, removes, code, err) : code;

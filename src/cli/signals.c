@@ -1,5 +1,12 @@
 #include "cli/signals.h"
 
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+
 static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 
 /* One that nohup or a shell made us ignore would not reach a local command either. */
@@ -41,4 +48,42 @@ int signals_pending(void)
 int signals_check(struct error *err)
 {
     return signals_pending() ? fail(err, 500, INTERRUPTED_ERROR, "interrupted") : 0;
+}
+
+static struct {
+    pthread_t thread;
+    int end_fd;
+    int taken;
+} waiting;
+
+static void *watch_wait(void *notice)
+{
+    sigset_t signals = signals_held();
+    auto_fd signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    struct pollfd fds[] = {{waiting.end_fd, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+    if (poll(fds, ARRAY_LEN(fds), -1) <= 0 || !fds[1].revents || sigwait(&signals, &waiting.taken))
+        return NULL;
+    log_line("%s", (const char *)notice);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    poll(fds, 1, -1);
+    return NULL;
+}
+
+void signals_begin_wait(const char *notice)
+{
+    signals_hold();
+    waiting.end_fd = eventfd(0, EFD_CLOEXEC);
+    if (waiting.end_fd >= 0 && thread_start(watch_wait, (void *)notice, &waiting.thread) < 0)
+        fd_drop(&waiting.end_fd);
+}
+
+void signals_end_wait(void)
+{
+    if (waiting.end_fd < 0)
+        return;
+    eventfd_write(waiting.end_fd, 1);
+    pthread_join(waiting.thread, NULL);
+    fd_drop(&waiting.end_fd);
+    if (waiting.taken)
+        kill(getpid(), waiting.taken);
 }

@@ -174,7 +174,10 @@ int machine_blame(struct machine *machine, struct error *err)
     bool died = io_wait(machine->pidfd, POLLIN, deadline_in(200)) == 0;
     machine_stop(machine, 0);
     if (died)
-        error_set(err, 500, "internal", "the VMM exited with code %d", machine->exit_code);
+        error_set(err, 500, "internal", "the VMM exited with code %d%s", machine->exit_code,
+                  machine->exit_code == 128 + SIGKILL
+                      ? " (killed, as when the host or memory-limit runs out of memory)"
+                      : "");
     char *words = machine->last_words.tail;
     /* A warning at start is never why it ended. */
     for (char *end;
