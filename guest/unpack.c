@@ -1,4 +1,7 @@
-/* A file is written beside its place and then renamed, so a failure leaves the old one whole. */
+/*
+ * Files are written beside their places, and renamed only once the whole upload is known to be
+ * good. So a full disk, a damaged archive or a lost client leaves every old file whole.
+ */
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
@@ -10,24 +13,28 @@
 #include "base/text.h"
 #include "tools.h"
 #include "wire/tar.h"
+#include "wire/tools.h"
 
 #define LINK_HOPS_MAX 40
 
 /* Not fail_path: a missing folder is no reason for a write to answer "not found". */
 #define fail_write(err, path) fail_input(err, "write %.300s: %m", path)
 
-static char draft_path[PATH_MAX];
+struct pending {
+    struct strings drafts, places;
+    struct strings sources; /* of hard links, which are made last; "" for the others */
+};
 
-/* A stop must not leave half a file in the snapshot. */
+static volatile sig_atomic_t terminated;
+
 static void on_termination(int signal)
 {
-    unlink(draft_path);
-    _exit(128 + signal);
+    terminated = 1;
 }
 
 static ssize_t read_stdin(void *unused, void *into, size_t len, struct error *err)
 {
-    ssize_t n = read(STDIN_FILENO, into, len);
+    ssize_t n = terminated ? -1 : read(STDIN_FILENO, into, len);
     return n < 0 ? fail_input(err, "read the archive: %m") : n;
 }
 
@@ -72,30 +79,32 @@ static int create_draft(struct tar_reader *reader, const struct tar_entry *entry
     if (entry->type == TAR_SYMLINK)
         return symlink(entry->link, draft) < 0 ? fail_write(err, entry->name) : 0;
     if (entry->type == TAR_HARD_LINK)
-        return link(entry->link, draft) < 0 ? fail_write(err, entry->name) : 0;
+        return 0;
     auto_fd fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fd < 0 ? fail_write(err, entry->name) : write_content(reader, entry, fd, err);
 }
 
-static int place(struct tar_reader *reader, const struct tar_entry *entry, struct error *err)
+static int stage(struct tar_reader *reader, const struct tar_entry *entry, struct pending *pending,
+                 struct error *err)
 {
     char path[PATH_MAX], scratch[PATH_MAX];
     TEXT_COPY(path, entry->name);
     if (entry->type == TAR_FILE)
         follow_links(path);
+    struct stat status;
+    errno = 0;
+    if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return fail_input(err, "write %.300s: Is a directory", entry->name);
     const char *folder = folder_of(path, scratch);
-    if (dir_create(folder, 0755) < 0)
+    if (errno == ENAMETOOLONG || dir_create(folder, 0755) < 0)
         return fail_write(err, entry->name);
 
-    const char *draft = path_format(draft_path, "%s/.sandlot-%d", folder, getpid());
+    const char *draft = PATH("%s/.sandlot-%d-%zu", folder, getpid(), pending->drafts.count);
     unlink(draft);
-    int result = create_draft(reader, entry, draft, err);
-    if (result == 0 && rename(draft, path) < 0)
-        result = fail_write(err, entry->name);
-    /* Renaming a hard link onto its twin leaves both. */
-    if (result < 0 || entry->type == TAR_HARD_LINK)
-        unlink(draft);
-    return result;
+    strings_add(&pending->drafts, draft);
+    strings_add(&pending->places, path);
+    strings_add(&pending->sources, entry->type == TAR_HARD_LINK ? entry->link : "");
+    return create_draft(reader, entry, draft, err);
 }
 
 /* One that exists keeps its mode. A new one stays open to us, since more may go into it. */
@@ -111,9 +120,8 @@ static int place_directory(const struct tar_entry *entry, struct error *err)
     return 0;
 }
 
-int tool_unpack(struct error *err)
+static int stage_all(struct pending *pending, struct error *err)
 {
-    signal(SIGTERM, on_termination);
     struct tar_reader reader = {.read = read_stdin};
     struct tar_entry entry;
     int found;
@@ -121,8 +129,52 @@ int tool_unpack(struct error *err)
         if (entry.type == TAR_OTHER)
             return fail_input(err, "%.300s is not a file, a folder or a link", entry.name);
         if ((entry.type == TAR_DIRECTORY ? place_directory(&entry, err)
-                                         : place(&reader, &entry, err)) < 0)
+                                         : stage(&reader, &entry, pending, err)) < 0)
             return -1;
     }
     return found;
+}
+
+static int await_approval(struct error *err)
+{
+    const size_t len = strlen(TOOL_UPLOAD_IS_GOOD);
+    auto_buf tail = {0};
+    ssize_t n;
+    while ((n = read_stdin(NULL, buf_reserve(&tail, 16 * KIB), 16 * KIB, err)) > 0) {
+        buf_grew(&tail, (size_t)n);
+        buf_consume(&tail, tail.len - MIN(tail.len, len));
+    }
+    return n == 0 && text_equal(tail.data, TOOL_UPLOAD_IS_GOOD)
+               ? 0
+               : fail_input(err, "the upload broke off");
+}
+
+static int commit(const struct pending *pending, struct error *err)
+{
+    for (size_t i = 0; i < pending->drafts.count; i++) {
+        const char *draft = pending->drafts.items[i], *source = pending->sources.items[i];
+        if ((*source && link(source, draft) < 0) || rename(draft, pending->places.items[i]) < 0)
+            return fail_write(err, pending->places.items[i]);
+        /* Renaming a hard link onto its twin leaves both. */
+        if (*source)
+            unlink(draft);
+    }
+    return 0;
+}
+
+int tool_unpack(struct error *err)
+{
+    /* A stop must not leave drafts in the snapshot. */
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_termination}, NULL);
+    struct pending pending = {0};
+    int result =
+        stage_all(&pending, err) < 0 || await_approval(err) < 0 ? -1 : commit(&pending, err);
+    for (size_t i = 0; result < 0 && i < pending.drafts.count; i++)
+        unlink(pending.drafts.items[i]);
+    strings_free(&pending.drafts);
+    strings_free(&pending.places);
+    strings_free(&pending.sources);
+    if (result < 0 && terminated)
+        _exit(128 + SIGTERM);
+    return result;
 }

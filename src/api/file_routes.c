@@ -101,7 +101,7 @@ static int tool_finish(struct tool *tool, struct error *err)
 
 struct upload {
     struct tool tool;
-    bool listening; /* the tool stops at the archive's end marker, or at an error */
+    bool listening; /* the tool stops at an error */
     bool gzipped, member_ended;
     z_stream gzip;
 };
@@ -157,6 +157,10 @@ static int upload_body(struct upload *upload, struct http_conn *conn, struct err
             return -1;
         buf_clear(&conn->body);
     }
+    if (more == 0 && upload->listening && upload->gzipped && !upload->member_ended)
+        return fail_input(err, "the gzip body is cut short");
+    if (more == 0)
+        upload_pass(upload, bytes_of_text(TOOL_UPLOAD_IS_GOOD));
     return more;
 }
 
@@ -175,7 +179,7 @@ int handle_file_write(struct call *call, struct error *err)
     http_continue(call->conn);
     int received = upload_body(&upload, call->conn, err);
 
-    /* Even after a bad body the tool is waited for, so that its draft is gone when we answer. */
+    /* Even after a bad body the tool is waited for, so that its drafts are gone when we answer. */
     struct error outcome;
     upload_pass(&upload, bytes_of(NULL, 0));
     int unpacked = tool_finish(&upload.tool, &outcome);

@@ -75,20 +75,19 @@ int handle_project_list(struct call *call, struct error *err)
     return call_reply(call, JSON("{so}", "projects", list));
 }
 
-/* `action` is NULL if nothing was changed. */
 static int reply_with_project(struct call *call, const char *action, const char *webhook_secret)
 {
-    if (action)
-        call_audit_done(call, action, JSON("{ss}", "target", call->project.name));
+    call_audit_done(call, action, JSON("{ss}", "target", call->project.name));
     return call_reply(call, JSON("{so ss*}", "project", describe(call, &call->project),
                                  "webhookSecret", webhook_secret));
 }
 
 int handle_project_get(struct call *call, struct error *err)
 {
-    if (access_project(call->core, &call->token, call->params[0], &call->project, err) < 0)
+    auto_project project = {0};
+    if (access_project(call->core, &call->token, call->params[0], &project, err) < 0)
         return -1;
-    return reply_with_project(call, NULL, NULL);
+    return call_reply(call, JSON("{so}", "project", describe(call, &project)));
 }
 
 struct edit {

@@ -124,32 +124,37 @@ static int find_session(struct call *call, struct error *err)
     return fail_missing(err, "there is no session %.64s", call->params[0]);
 }
 
-static int authorize(struct call *call, const struct route *route, struct error *err)
+static int check_rights(struct call *call, const struct route *route, struct error *err)
 {
-    bool is_admin = token_is_admin(&call->token);
-    if (route->need == NEEDS_ADMIN && !is_admin)
+    if (route->need == NEEDS_ADMIN && !token_is_admin(&call->token))
         return fail(err, 403, "forbidden", "this needs an admin token");
     if ((route->need == NEEDS_WRITE && call_require_write(call, err) < 0) ||
         (!route->streams_body && read_json_body(call, err) < 0) ||
         find_named_project(call, err) < 0 ||
-        (text_after(route->pattern, ROUTE_SESSION) && find_session(call, err) < 0) ||
-        (!*call->project.id &&
-         access_project(call->core, &call->token, NULL, &call->project, err) < 0))
+        (text_after(route->pattern, ROUTE_SESSION) && find_session(call, err) < 0))
         return -1;
-    /* An operator must be able to reach a project that is being flooded. */
-    return is_admin ? 0 : quota_take_request(call->core, &call->project, &call->retry_after_s, err);
+    return *call->project.id ? 0
+                             : access_project(call->core, &call->token, NULL, &call->project, err);
 }
 
-/* The refusal goes to the log of the token's own project. */
+/* A refused request is charged to the token's own project, and is logged there. */
+static int authorize(struct call *call, const struct route *route, struct error *err)
+{
+    int allowed = check_rights(call, route, err);
+    struct error ignored;
+    if (allowed < 0 && access_project(call->core, &call->token, NULL, &call->project, &ignored) < 0)
+        project_free(&call->project);
+    /* An operator must be able to reach a project that is being flooded. */
+    if (!token_is_admin(&call->token) &&
+        quota_take_request(call->core, &call->project, &call->retry_after_s, err) < 0)
+        return -1;
+    return allowed;
+}
+
 static void audit_refusal(struct call *call, const struct route *route)
 {
-    struct error ignored;
-    session_free(&call->session);
-    if (access_project(call->core, &call->token, NULL, &call->project, &ignored) == 0)
-        call_audit_done(
-            call, "refused",
-            JSON("{so}", "target",
-                 json_sprintf("%s %s", llhttp_method_name(route->method), route->pattern)));
+    json_t *target = json_sprintf("%s %s", llhttp_method_name(route->method), route->pattern);
+    call_audit_done(call, "refused", JSON("{so}", "target", target));
 }
 
 /* A client that is still sending may miss our answer, and take the reset for a reason to retry. */

@@ -3,6 +3,7 @@
 #include "api/handlers.h"
 #include "api/lists.h"
 #include "api/shapes.h"
+#include "base/text.h"
 #include "core/sessions.h"
 
 static json_t *shape_row(const void *row)
@@ -71,6 +72,12 @@ int handle_session_extend(struct call *call, struct error *err)
 
 int handle_session_policy(struct call *call, struct error *err)
 {
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe (call->body, next, key, value)
+        if (text_after(key, "__"))
+            json_object_del(call->body, key);
     if (config_check_policy("networkPolicy", call->body, err) < 0 ||
         session_set_policy(call->core, &call->session, call->body, err) < 0)
         return -1;

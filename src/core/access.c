@@ -66,6 +66,7 @@ int access_project(struct core *core, const struct token *token, const char *nam
         found = first_project_of(db, token->team_id, ret, err);
     if (found < 0 || (found > 0 && token_reaches(token, ret)))
         return MIN(found, 0);
+    project_free(ret);
     /* The same answer whether or not it exists, except to one who may know. */
     if (token_is_admin(token))
         return fail_missing(err, "there is no project \"%.128s\"", name ? name : "");
