@@ -36,7 +36,8 @@ struct command {
     struct buf input;
     bool input_ends;
     bool terminal;
-    int64_t tree_deadline; /* after a kill, how long to wait for the rest of the tree */
+    bool doomed; /* it was told to end, so no part of its tree may outlive it */
+    int64_t exited_at;
     bool exited;
     uint32_t exit_code;
     size_t owed[2]; /* what stdout and stderr held at the exit, and is not yet sent */
@@ -149,8 +150,11 @@ static void report_exit_when_due(struct command *command)
     if (command->phase != RUNNING || !command->exited || command->owed[0] || command->owed[1])
         return;
     /* Whoever killed it expects its ports and files to be free. */
-    if (command->process.group->killed && monotonic_ms() < command->tree_deadline &&
-        group_is_populated(command->process.group)) {
+    struct command_group *group = command->process.group;
+    int64_t waited = command->doomed ? monotonic_ms() - command->exited_at : 0;
+    if (command->doomed && waited < 2 * TREE_WAIT_MS && group_is_populated(group)) {
+        if (waited >= TREE_WAIT_MS && !group->killed)
+            group_signal(group, SIGKILL);
         command->deadline = deadline_in(TREE_POLL_MS);
         return;
     }
@@ -166,6 +170,8 @@ static void send_signal(struct command *command, int signal)
 {
     if (command->exited)
         return;
+    command->doomed |=
+        signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGQUIT;
     switch (signal) {
     case SIGKILL:
         kill(command->process.pid, signal);
@@ -235,7 +241,7 @@ void commands_reaped(pid_t pid, int status)
     command->exited = true;
     command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     command->deadline = NO_DEADLINE;
-    command->tree_deadline = deadline_in(TREE_WAIT_MS);
+    command->exited_at = monotonic_ms();
     for (int stream = 0; stream < 2; stream++) {
         int held = 0;
         if (*output_fd(command, stream) >= 0)

@@ -2,9 +2,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/file.h"
 #include "base/io.h"
@@ -18,7 +20,7 @@ int fail_path(struct error *err, const char *action, const char *path)
     return fail(err, missing ? 404 : 400, "", "%s %.300s: %m", action, path);
 }
 
-static int read_file(const char *path, struct error *err)
+static int send_file(const char *path, bool from_proc_too, struct error *err)
 {
     /* Opening a FIFO would wait for a writer. */
     auto_fd fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -28,6 +30,9 @@ static int read_file(const char *path, struct error *err)
     if (!S_ISREG(status.st_mode))
         return fail_input(err, "read %.300s: %s", path,
                           S_ISDIR(status.st_mode) ? "Is a directory" : "Not a regular file");
+    struct statfs file_system;
+    if (!from_proc_too && (fstatfs(fd, &file_system) < 0 || file_system.f_type == PROC_SUPER_MAGIC))
+        return fail_input(err, "read %.300s: A read-only token cannot read /proc", path);
     ssize_t n;
     while ((n = sendfile(STDOUT_FILENO, fd, NULL, GIB)) > 0)
         continue;
@@ -38,6 +43,16 @@ static int read_file(const char *path, struct error *err)
                io_write_all(STDOUT_FILENO, buf_bytes(&chunk), NO_DEADLINE) == 0)
             buf_clear(&chunk);
     return n == 0 ? 0 : fail_path(err, "read", path);
+}
+
+static int read_file(const char *path, struct error *err)
+{
+    return send_file(path, true, err);
+}
+
+static int peek(const char *path, struct error *err)
+{
+    return send_file(path, false, err);
 }
 
 static int write_stdout(void *unused, struct bytes data, struct error *err)
@@ -114,8 +129,8 @@ int tools_main(char **argv)
         const char *name;
         int (*run)(const char *path, struct error *err);
     } tools[] = {
-        {"unpack", unpack},        {"read", read_file},          {"pack", pack},
-        {"mkdir", make_directory}, {"mkdirs", make_directories},
+        {"unpack", unpack}, {"read", read_file},       {"peek", peek},
+        {"pack", pack},     {"mkdir", make_directory}, {"mkdirs", make_directories},
     };
     struct error err = {.message = "this program runs only as PID 1 of a sandbox"};
     for (size_t i = 0; argv[0] && argv[1] && i < ARRAY_LEN(tools); i++)

@@ -96,6 +96,8 @@ static int stage(struct tar_reader *reader, const struct tar_entry *entry, struc
     if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return fail_input(err, "write %.300s: Is a directory", entry->name);
     const char *folder = folder_of(path, scratch);
+    if (entry->type == TAR_FILE && access(path, F_OK) < 0 && errno == ELOOP)
+        return fail_write(err, entry->name);
     if (errno == ENAMETOOLONG || dir_create(folder, 0755) < 0)
         return fail_write(err, entry->name);
 

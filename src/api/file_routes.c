@@ -6,6 +6,7 @@
 #include "api/handlers.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "core/access.h"
 #include "core/pipes.h"
 #include "core/processes.h"
 #include "http/reply.h"
@@ -213,8 +214,9 @@ int handle_file_read(struct call *call, struct error *err)
     struct place place;
     auto_tool tool = TOOL_INIT;
     struct bytes data;
+    const char *reader = token_may_write(&call->token) ? "read" : "peek";
     if (decode_place(call, "archive", &archive, &place, err) < 0 ||
-        tool_start(call, "file.read", archive ? "pack" : "read", place.cwd, place.path, &tool, err))
+        tool_start(call, "file.read", archive ? "pack" : reader, place.cwd, place.path, &tool, err))
         return -1;
     int more = tool_next(&tool, &data, err);
     if (more < 0)

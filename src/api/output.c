@@ -31,13 +31,18 @@ static char *put_code_unit(char *to, uint32_t unit)
     return to + 4;
 }
 
+static bool is_plain(uint32_t character)
+{
+    return character >= 0x20 && character < 0x7f && character != '"' && character != '\\';
+}
+
 /* All that is not ASCII is escaped, since one client decodes each network chunk by itself. */
 static char *put_character(char *to, uint32_t character)
 {
     if (character == '"' || character == '\\' || character == '\n') {
         *to++ = '\\';
         *to++ = (char)(character == '\n' ? 'n' : character);
-    } else if (character >= 0x20 && character < 0x7f) {
+    } else if (is_plain(character)) {
         *to++ = (char)character;
     } else if (character > 0xffff) {
         to = put_code_unit(to, 0xd800 + ((character - 0x10000) >> 10));
@@ -60,9 +65,16 @@ static void add_text(struct output_encoder *encoder, enum record_stream stream, 
     buf_add_text(out, stream == RECORD_STDOUT ? "{\"stream\":\"stdout\",\"data\":\""
                                               : "{\"stream\":\"stderr\",\"data\":\"");
     char *start = buf_reserve(out, strlen("\\u0000") * partial->len), *to = start;
-    do
+    do {
         to = put_character(to, character);
-    while (utf8_take(&rest, &character));
+        /* Most output is runs of plain ASCII. */
+        struct bytes plain;
+        size_t len = 0;
+        while (len < rest.len && is_plain(rest.at[len]))
+            len++;
+        if (bytes_take(&rest, len, &plain))
+            to = mempcpy(to, plain.at, len);
+    } while (utf8_take(&rest, &character));
     buf_grew(out, (size_t)(to - start));
     buf_add_text(out, "\"}\n");
     buf_consume(partial, partial->len - rest.len);

@@ -153,9 +153,11 @@ const struct verb verb_cp = {
     .details =
         "If TARGET is a folder, or ends in a slash, SOURCE goes inside it. SOURCE/. copies a\n"
         "folder's content. Write a local path that has a colon as ./PATH.\n",
-    .flags = {(const struct flag[]){{"gitignore", 0, NULL, "leave out what git would ignore"},
-                                    {"silent", 0, NULL, "show no progress"},
-                                    {0}},
+    .flags = {(const struct flag[]){
+                  {"recursive", 'r', NULL, "changes nothing: folders are always copied whole"},
+                  {"gitignore", 0, NULL, "leave out what git would ignore"},
+                  {"silent", 0, NULL, "show no progress"},
+                  {0}},
               json_flags},
     .min_words = 2,
     .max_words = 2,

@@ -150,8 +150,9 @@ static void check_state(const struct host *host, json_t *checks)
         note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
         return;
     }
-    auto_json *status =
-        *client.url ? client_call(&client, "GET", "/sandlot/v1/status", NULL, &err) : NULL;
+    auto_json *status = *client.url && client_read_token(&client, HOME_ADMIN_TOKEN(home), &err) == 0
+                            ? client_call(&client, "GET", "/sandlot/v1/status", NULL, &err)
+                            : NULL;
     if (status)
         note(checks, "daemon", GOOD,
              PATH("version %s at %s, on %s", json_text_at(status, "version"), client.url,

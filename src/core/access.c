@@ -10,7 +10,7 @@
 static int check_found(int found, const struct token *token, struct error *err)
 {
     if (found == 0)
-        return fail(err, 401, "forbidden", "the token is not valid; `sandlot env` prints one");
+        return fail(err, 401, "forbidden", "the token is not one of this server's");
     if (found > 0 && token->revoked_at)
         return fail(err, 401, "forbidden", "the token was revoked");
     if (found > 0 && token->expires_at && token->expires_at <= epoch_ms())

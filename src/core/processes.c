@@ -40,7 +40,7 @@ json_t *process_compose(struct core *core, const struct session *session,
     auto_json *env = image ? secrets_open(core, sandbox.id, sandbox.sealed_env, err) : NULL;
     if (!env)
         return NULL;
-    json_t *request = process_request(image, env, wish);
+    json_t *request = process_request(image, wish->is_tool ? NULL : env, wish);
     if (ret_for_log)
         *ret_for_log = describe(request, env, wish);
     return request;

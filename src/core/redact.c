@@ -17,8 +17,8 @@ static void hide(char *hidden, size_t at, size_t len)
 
 static bool announces_secret(const char *word, size_t len)
 {
-    static const char *const endings[] = {"password", "passwd", "pass",   "secret",
-                                          "token",    "key",    "cookie", "credentials"};
+    static const char *const endings[] = {"password", "passwd", "pass",       "secret",
+                                          "token",    "key",    "credentials"};
     for (size_t i = 0; i < ARRAY_LEN(endings); i++)
         if (len >= strlen(endings[i]) &&
             strncasecmp(word + len - strlen(endings[i]), endings[i], strlen(endings[i])) == 0)
@@ -40,6 +40,27 @@ static void hide_value(const char *text, size_t at, char *hidden)
     hide(hidden, at + quoted, strcspn(text + at + quoted, ends));
 }
 
+/* Returns whether `word` begins NAME=value. The SDKs pass another user's variables that way. */
+static bool hide_variable(const char *text, size_t at, size_t len, char *hidden)
+{
+    const char *word = text + at;
+    bool shouts = len == strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    if (len == 0 || word[len] != '=' || *word == '-' || (at > 0 && !shouts))
+        return false;
+    if (at == 0 && word[len + 1] != '\'' && word[len + 1] != '"')
+        hide(hidden, len + 1, strlen(word + len + 1));
+    else
+        hide_value(text, at + len + 1, hidden);
+    return true;
+}
+
+/* What stands before the last "@" of a URL's authority. */
+static void hide_user_info(const char *text, size_t at, char *hidden)
+{
+    const char *last = memrchr(text + at, '@', strcspn(text + at, "/ "));
+    hide(hidden, at, last ? (size_t)(last - text) - at : 0);
+}
+
 /* Returns whether the next argument is a secret, as after a lone --password. */
 static bool hide_announced(const char *text, char *hidden)
 {
@@ -48,17 +69,26 @@ static bool hide_announced(const char *text, char *hidden)
         len = strspn(word, NAME_CHARACTERS);
         size_t end = at + len + (word[len] == '"');
         bool flag = *word == '-' && (announces_secret(word, len) || is_word(word, len, "--user"));
+        bool is_header = word[len] == ':' &&
+                         (is_word(word, len, "authorization") || is_word(word, len, "cookie"));
         if (flag && !word[len])
             return true;
-        if ((announces_secret(word, len) && (text[end] == '=' || text[end] == ':')) ||
-            (flag && text[end] == '=') ||
-            (word[len] == ' ' &&
-             (flag || is_word(word, len, "bearer") || is_word(word, len, "basic"))))
+        if (hide_variable(text, at, len, hidden))
+            continue;
+        if (is_header)
+            hide(hidden, end + 1, strcspn(text + end + 1, "\"'\n"));
+        else if (is_word(word, len, "-u") && word[len] == ' ' &&
+                 word[len + 1 + strcspn(word + len + 1, " :")] == ':')
+            hide_value(text, end + 1, hidden);
+        else if ((announces_secret(word, len) && (text[end] == '=' || text[end] == ':')) ||
+                 (flag && text[end] == '=') ||
+                 (word[len] == ' ' &&
+                  (flag || is_word(word, len, "bearer") || is_word(word, len, "basic"))))
             hide_value(text, end + 1, hidden);
         else if (text_after(word, "eyJ")) /* a JWT */
             hide(hidden, at, len = strspn(word, NAME_CHARACTERS "."));
-        else if (text_after(word, "://") && word[3 + strcspn(word + 3, "@/ ")] == '@')
-            hide(hidden, at + 3, strcspn(word + 3, "@"));
+        else if (text_after(word, "://"))
+            hide_user_info(text, at + 3, hidden);
     }
     return false;
 }
@@ -104,7 +134,10 @@ json_t *redact_arguments(const json_t *arguments, const json_t *secrets)
         room -= MIN(room, len + 1);
 
         auto_free char *hidden = must(calloc(len + 1, 1));
-        hide(hidden, 0, announced ? len : 0);
+        /* curl's -u has a password only with a colon; sudo's never has. */
+        bool logs_in = i > 0 && strchr(text, ':') &&
+                       text_equal(json_string_value(json_array_get(arguments, i - 1)), "-u");
+        hide(hidden, 0, announced || logs_in ? len : 0);
         announced = hide_announced(text, hidden);
         hide_known(text, shown, secrets, hidden);
         json_array_append_new(redacted, show(text, shown, hidden));

@@ -12,6 +12,7 @@
 #include "core/tags.h"
 
 #define DEFAULT_TIMEOUT_MS 300000
+#define DEFAULT_POLICY "{\"mode\":\"allow-all\"}"
 #define DEFAULT_LEAD_TIME_MS 60000
 
 struct name_hold {
@@ -123,7 +124,8 @@ static int apply_defaults(struct core *core, const struct project *project, stru
     TEXT_COPY(sandbox->image_digest, core->default_image.digest);
     TEXT_COPY(sandbox->region, *project->default_region ? project->default_region : DEFAULT_REGION);
     row_set(&sandbox->cwd, json_text_at(image, "cwd"));
-    row_set(&sandbox->network_policy, project->default_policy);
+    row_set(&sandbox->network_policy,
+            *project->default_policy ? project->default_policy : DEFAULT_POLICY);
     row_set(&sandbox->tags, "");
     return 0;
 }

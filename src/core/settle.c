@@ -55,6 +55,7 @@ static void apply_result(const json_t *result, struct session *session, struct s
     session->stopped_at = result ? json_int_at(result, "stoppedAt")
                                  : MIN(session->updated_at, session->started_at + session->timeout);
     session->requested_stop_at = json_int_at(result, "requestedStopAt");
+    session->output_bytes = json_int_at(result, "outputBytes");
     session->cpu_ms = json_int_at(result, "cpuMs");
     sandbox->total_cpu_ms += session->cpu_ms;
     sandbox->total_duration_ms += MAX(0, session->stopped_at - session->started_at);

@@ -66,6 +66,15 @@ bool usage_top_layer_is_busy(const struct core *core, const struct session *sess
     return time(NULL) - top_layer_status(core, session).st_mtime <= BUSY_SECONDS;
 }
 
+int64_t usage_measure_running(const struct core *core, struct session *session)
+{
+    struct error ignored;
+    auto_json *status = keeper_call(core, session->id, JSON("{ss}", "op", "status"), &ignored);
+    session->cpu_ms = json_int_at(status, "cpuMs");
+    session->output_bytes = json_int_at(status, "outputBytes");
+    return session->output_bytes + usage_top_layer_bytes(core, session);
+}
+
 static void add_to(json_t *total, const char *key, int64_t amount)
 {
     json_put_int(total, key, json_int_at(total, key) + amount);
@@ -125,10 +134,10 @@ static int add_storage(struct db *db, const char *project_id, const struct usage
         {"MAX(tags)", DB_LONG_TEXT, offsetof(struct holding, tags), sizeof(char *)},
         {"SUM(size_bytes)", DB_NUMBER, offsetof(struct holding, bytes), sizeof(int64_t)},
     };
-    static const struct db_table holdings = {"layers JOIN sandboxes ON sandboxes.id = sandbox_id",
+    static const struct db_table holdings = {"stored JOIN sandboxes ON sandboxes.id = sandbox_id",
                                              sizeof(struct holding), columns, ARRAY_LEN(columns)};
     auto_rows rows = {0};
-    if (db_list(db, &holdings, "WHERE layers.project_id = $1 GROUP BY sandbox_id",
+    if (db_list(db, &holdings, "WHERE stored.project_id = $1 GROUP BY sandbox_id",
                 DB_ARGS(DB_TEXT(project_id)), &rows, err) < 0)
         return -1;
     for (size_t i = 0; i < rows.count; i++) {
@@ -143,8 +152,7 @@ static int add_storage(struct db *db, const char *project_id, const struct usage
 static int add_running(struct core *core, struct session *session, const struct usage_query *query,
                        json_t *groups, struct error *err)
 {
-    auto_json *status = keeper_call(core, session->id, JSON("{ss}", "op", "status"), err);
-    session->cpu_ms = json_int_at(status, "cpuMs");
+    int64_t stored_bytes = usage_measure_running(core, session);
     auto_sandbox sandbox = {0};
     auto_db db = store_read(core->store);
     int found = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
@@ -154,7 +162,7 @@ static int add_running(struct core *core, struct session *session, const struct 
     if (session->started_at < query->since || session->started_at >= query->until)
         usage.creations = usage.sessions = usage.duration_ms = usage.cpu_ms = usage.memory_mb_ms =
             0;
-    add(groups, query, &usage, usage_top_layer_bytes(core, session));
+    add(groups, query, &usage, stored_bytes);
     return 0;
 }
 

@@ -21,6 +21,8 @@ int usage_sum(struct core *core, const struct project *project, const struct usa
 
 int usage_list_running(struct db *db, const char *project_id, struct db_rows *into,
                        struct error *err);
+/* Fills in what its keeper has counted so far, and returns the bytes that it stores. */
+int64_t usage_measure_running(const struct core *core, struct session *session);
 int64_t usage_top_layer_bytes(const struct core *core, const struct session *session);
 /* Whether it was written in the last few seconds. */
 bool usage_top_layer_is_busy(const struct core *core, const struct session *session);

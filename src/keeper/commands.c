@@ -67,11 +67,14 @@ static bool on_output(struct keeper *keeper, struct channel *channel, const stru
 
     int64_t size = FRAME_HEADER_SIZE + (int64_t)frame->payload.len;
     enum record_stream stream = frame->type == AGENT_STDOUT ? RECORD_STDOUT : RECORD_STDERR;
+    /* The SDKs' file calls parse short output, and would take its loss for an empty result. */
+    bool is_short = command->output_kept + size <= MIN(MIB, keeper->output_limit / 8);
     if (command->output_kept + size > keeper->output_limit) {
         truncate_output(command, "the command reached output-limit");
-    } else if (keeper->output_kept + size > SESSION_OUTPUT_FACTOR * keeper->output_limit) {
+    } else if (!is_short &&
+               keeper->output_kept + size > SESSION_OUTPUT_FACTOR * keeper->output_limit) {
         truncate_output(command, "the session reached four times output-limit");
-    } else if (disk_is_low(keeper, size)) {
+    } else if (!is_short && disk_is_low(keeper, size)) {
         truncate_output(command, "the host's disk is down to its reserve");
     } else if (record_append(&command->record, stream, frame->payload) < 0) {
         /* Half a frame may be in the file, so nothing more can follow it. */

@@ -84,7 +84,9 @@ static int operation_status(struct keeper *keeper, struct frame_reader *link, co
     if (keeper_check_running(keeper, err) < 0)
         return -1;
     json_int_t cpu_ms = machine_cpu_ms(keeper->machine) - keeper->cpu_ms_at_claim;
-    return link_send(link, JSON("{sI}", "cpuMs", cpu_ms), err);
+    return link_send(
+        link, JSON("{sI sI}", "cpuMs", cpu_ms, "outputBytes", (json_int_t)keeper->output_kept),
+        err);
 }
 
 static int operation_expire(struct keeper *keeper, struct frame_reader *link, const json_t *request,
@@ -290,6 +292,7 @@ void keeper_supervise(struct keeper *keeper)
     auto_json *result = JSON("{ss ss sb}", "reason", keeper->stop_reason, "fault",
                              keeper->fault.message, "discard", keeper->discard);
     json_put_int(result, "requestedStopAt", keeper->stop_requested_at);
+    json_put_int(result, "outputBytes", keeper->output_kept);
     json_put_int(result, "stoppedAt", epoch_ms());
     json_put_int(result, "cpuMs", machine_cpu_ms(machine) - keeper->cpu_ms_at_claim);
     json_replace_file(KEEPER_RESULT, result);

@@ -53,8 +53,9 @@ static const char version_1[] =
     "  network_policy" TEXT ", snapshot_id" TEXT ", base_layer_id" TEXT ", overlay_options" TEXT ","
     "  stop_reason" TEXT ", fault" TEXT ", cpu_ms" INT ", created_at" INT ", started_at" INT ","
     "  requested_stop_at" INT ", stopped_at" INT ", updated_at" INT ", is_first" INT ","
-    "  lead_time" INT ", notified_of" INT ");"
+    "  lead_time" INT ", notified_of" INT ", output_bytes" INT ");"
     "CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, created_at, id);"
+    "CREATE INDEX sessions_with_output ON sessions (project_id, sandbox_id, output_bytes);"
     "CREATE INDEX sessions_by_age ON sessions (project_id, created_at, id);"
     "CREATE INDEX sessions_unfinished ON sessions (project_id, stopped_at) WHERE stopped_at = 0;"
 
@@ -62,6 +63,10 @@ static const char version_1[] =
     "  size_bytes" INT ");"
     "CREATE INDEX layers_by_project ON layers (project_id, sandbox_id, size_bytes);"
     "CREATE INDEX layers_by_parent ON layers (parent_id);"
+
+    /* All that ended sessions left on the host's disk. */
+    "CREATE VIEW stored AS SELECT project_id, sandbox_id, size_bytes FROM layers"
+    "  UNION ALL SELECT project_id, sandbox_id, output_bytes FROM sessions;"
 
     "CREATE TABLE snapshots (id" KEY ", project_id" TEXT ", sandbox_id" TEXT ", session_id" TEXT ","
     "  parent_id" TEXT ", layer_id" TEXT ", image_digest" TEXT ", overlay_options" TEXT ","

@@ -59,8 +59,8 @@ TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_
       COLUMN(region), COLUMN(cwd), COLUMN(network_policy), COLUMN(snapshot_id),
       COLUMN(base_layer_id), COLUMN(overlay_options), COLUMN(stop_reason), COLUMN(fault),
       COLUMN(cpu_ms), COLUMN(created_at), COLUMN(started_at), COLUMN(requested_stop_at),
-      COLUMN(stopped_at), COLUMN(is_first), COLUMN(lead_time), COLUMN(notified_of),
-      COLUMN(updated_at));
+      COLUMN(stopped_at), COLUMN(output_bytes), COLUMN(is_first), COLUMN(lead_time),
+      COLUMN(notified_of), COLUMN(updated_at));
 #undef ROW
 
 #define ROW struct layer

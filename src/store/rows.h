@@ -104,6 +104,7 @@ struct session {
     char overlay_options[NAME_SIZE];
     char stop_reason[WORD_SIZE];
     char *fault;
+    int64_t output_bytes;
     int64_t is_first;               /* the one that created its sandbox */
     int64_t lead_time, notified_of; /* the deadline that the webhook last told of */
     int64_t cpu_ms;

@@ -3,6 +3,7 @@
  *
  *   unpack DIR     a tar stream on stdin, and then TOOL_UPLOAD_IS_GOOD
  *   read PATH      the file on stdout
+ *   peek PATH      the same, but not from /proc, which shows commands' variables
  *   pack PATH      a tar stream of the file or folder on stdout
  *   mkdir PATH
  *   mkdirs PATH    with its parents; it may exist
