@@ -98,6 +98,12 @@ describeHome('files', {}, (home) => {
     assert.equal(await box.sh(`stat -c '%a %u' modes/{${modes}}`), expected);
   });
 
+  it('may be very many in one upload, and the last of a name wins', async () => {
+    const entries = Array.from({ length: 1100 }, (_, i) => ({ name: `many/${i}`, data: 'first' }));
+    accepted(await box.write(tar(...entries, { name: 'many/0', data: 'last' })));
+    assert.equal(await box.sh('ls -A many | wc -l; cat many/0'), '1100\nlast');
+  });
+
   it('keep long, non-ASCII and odd names', async () => {
     const deep = `${'folder/'.repeat(100)}file`;
     const names = ['n'.repeat(255), deep, 'grüße/日本語 😀.txt', '-rf', 'a\nb', `$(x) '"\\*`];
