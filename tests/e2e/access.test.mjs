@@ -113,6 +113,12 @@ describeHome('on every route', {}, (home) => {
     await assertAllRefuse(needing('write', 'admin'), reader, 403, 'forbidden');
   });
 
+  it("a read-only token cannot read a process's variables", async () => {
+    const box = await reader.get('secret-box');
+    assertError(await box.read('/proc/self/environ'), 400, 'bad_request');
+    accepted(await scene.box.read('/proc/version'));
+  });
+
   it('only an admin manages', async () => {
     for (const client of [owner, teammate, home]) {
       await assertAllRefuse(needing('admin'), client, 403, 'forbidden');

@@ -106,6 +106,7 @@ describeHome('the audit log', {}, (home) => {
       `--token=${secret()}`,
       `export API_KEY="${secret()} ${secret()}"`,
       `{"password": "${secret()}"}`,
+      `PLAIN=${secret()}`,
       'visible',
     ];
     assert.equal((await box.run(['echo', ...args], { env: { PASSED: passed } })).status, 0);

@@ -70,7 +70,8 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
   describe('that are ended', () => {
     // A grandchild in a session of its own holds the port.
     const listen = `socket(S, 2, 1, 0); bind(S, pack("Snx12", 2, 8123)) && listen(S, 1) or die $!`;
-    const tree = bash(`(setsid perl -e '${listen}; $| = 1; print "up"; sleep 600' &); sleep 600`);
+    const holder = `setsid perl -e '${listen}; $| = 1; print "up"; sleep 600'`;
+    const tree = bash(`(${holder} &); sleep 600`);
     const assertPortIsFree = () =>
       until('the port is free', async () => (await box.run(['perl', '-e', listen])).status === 0);
 
@@ -84,6 +85,14 @@ describeHome('commands', { 'output-limit': `${OUTPUT_LIMIT / MIB}M` }, (home) =>
         await assertPortIsFree();
       });
     }
+
+    it('by signal 15 take along a child that ignores it', async () => {
+      const command = await box.start(bash(`(trap '' TERM; ${holder}) & sleep 600`));
+      await command.untilSaid(/up/);
+      await command.kill(15);
+      assert.equal(await command.wait(), 143);
+      await assertPortIsFree();
+    });
 
     it('by their timeout do the same', async () => {
       const { status, stdout, command } = await box.run(tree, { timeout: 3000 });

@@ -146,6 +146,7 @@ describeHome('a small host', { 'disk-size': '64M', 'output-limit': '1M' }, (home
     assert.match(result.stderr, /output is incomplete; it exited with 5/);
 
     for (let i = 0; i < 4; i++) await box.run(flood);
+    assert.equal(await box.sh('echo still heard'), 'still heard');
     const records = walk(join(home.state, 'sessions', box.session.id));
     assert.ok(records.reduce((sum, { path }) => sum + statSync(path).size, 0) < 4.1 * MIB);
     await box.remove();

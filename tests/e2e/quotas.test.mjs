@@ -19,6 +19,7 @@ describeHome('a project', {}, (home) => {
     });
     const settings = ({ session }) => [session.region, session.networkPolicy.mode];
     assert.deepEqual(settings(await client.create()), ['fra1', 'deny-all']);
+    assert.equal((await home.create()).session.networkPolicy.mode, 'allow-all');
     const own = { region: 'sfo1', networkPolicy: { mode: 'allow-all' } };
     assert.deepEqual(settings(await client.create(own)), ['sfo1', 'allow-all']);
     await home.removeAll();
@@ -66,6 +67,16 @@ describeHome('a project', {}, (home) => {
     assert.equal((await box.read('file')).text, 'kept\n');
     await box.remove();
     accepted(await create(client));
+  });
+
+  it('has the output of commands counted as stored', async () => {
+    const client = await home.addProject('loud', { maxStorageBytes: 6 * MIB });
+    const box = await client.create({ persistent: false });
+    await (await box.start(['head', '-c', '8M', '/dev/zero'])).wait();
+    await box.stop();
+    const [{ storedBytes }] = (await client.call('GET', `${OWN}/usage`)).usage;
+    assert.ok(storedBytes >= 8 * MIB, `${storedBytes} bytes`);
+    assertError(await create(client), 400, 'storage_quota_exceeded');
   });
 
   it('makes at most maxRequestsPerMinute, over all its tokens but not an admin', async () => {
