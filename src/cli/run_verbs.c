@@ -99,7 +99,7 @@ static int exec(const struct home *home, const struct args *args, struct error *
 {
     bool detaches = args_value(args, "detach");
     if (asks_for_terminal(args) && (detaches || args_value(args, "timeout")))
-        return fail_usage(err, "--interactive excludes --detach and --timeout");
+        return fail_usage(err, "a terminal excludes --detach and --timeout");
     if (args_value(args, "json") && !detaches)
         return fail_usage(err, "--json needs --detach");
     auto_json *command = verb_command(args, err);
@@ -131,7 +131,9 @@ const struct verb verb_connect = {
     .aliases = {"ssh", "shell"},
     .words = "NAME",
     .summary = "Open a shell in a sandbox, which resumes if it has stopped",
-    .flags = {env_flags, command_flags, extension_flags},
+    .flags = {env_flags, command_flags, extension_flags,
+              (const struct flag[]){
+                  {"timeout", 0, "TIME", "refused, as a shell has no time limit of its own"}, {0}}},
     .min_words = 1,
     .max_words = 1,
     .passes_exit_code = true,
@@ -228,6 +230,16 @@ const struct verb verb_create = {
     .run = create,
 };
 
+static int shell_first(struct client *client, const struct args *args, const json_t *view,
+                       struct error *err)
+{
+    if (!isatty(STDIN_FILENO))
+        return fail_usage(err, "--connect needs a terminal");
+    auto_json *shell = command_request(args, shell_argv, err);
+    return shell ? terminal_run(client, view, shell, !args_value(args, "no-extend-timeout"), err)
+                 : -1;
+}
+
 /* Serves `run` and `sh`. Only `run` takes an existing sandbox, or deletes one unasked. */
 static int run(const struct home *home, const struct args *args, struct error *err)
 {
@@ -253,6 +265,8 @@ static int run(const struct home *home, const struct args *args, struct error *e
     if (!removes && !name && !args_value(args, "silent"))
         log_line("the sandbox is %s", view_name(view));
     int code = signals_check(err) < 0 ? -1 : copy_project(&client, args, view, err);
+    if (code == 0 && args_value(args, "connect"))
+        code = MIN(shell_first(&client, args, view, err), 0);
     if (code == 0)
         code = run_in(&client, args, view, command, err);
     return stops || removes ? end_sandbox(&client, view, removes, code, err) : code;
@@ -271,8 +285,10 @@ const struct verb verb_run = {
     .details = "The sandbox is deleted afterwards. With --name it stays, and one that has that\n"
                "name already is used as it is. The exit code is the command's; 127 says that it\n"
                "was not found, and 125 that Sandlot failed.\n",
-    .flags = {ending_flags, env_flags, command_flags, terminal_flags, extension_flags,
-              CREATE_FLAGS},
+    .flags = {ending_flags,
+              (const struct flag[]){{"connect", 0, NULL, "open a shell before the command runs"},
+                                    {0}},
+              env_flags, command_flags, terminal_flags, extension_flags, CREATE_FLAGS},
     .min_words = 1,
     .max_words = ANY_NUMBER,
     .command_word = 1,

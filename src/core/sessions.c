@@ -12,6 +12,7 @@
 #include "core/tags.h"
 
 #define CLAIM_MS 240000
+#define QUICK_FAILURE_MS 5000
 /* Longer than a keeper takes to give up on its guest. */
 #define STOP_MS 120000
 #define SETTLE_RETRY_MS 1000
@@ -97,9 +98,15 @@ static int64_t acquire_machine(struct core *core, const struct sandbox *sandbox,
             return started_at;
         log_line("a machine from the pool failed: %s", err->message);
     }
-    if (keeper_launch(core, &shape, workspace, false, ret, err) < 0)
-        return -1;
-    return claim(core, ret, sandbox, NULL, err);
+    /* Nothing of the user's has run yet, so a machine that dies at once gets a second try. */
+    for (int64_t retry_until = deadline_in(QUICK_FAILURE_MS);; retry_until = 0) {
+        int64_t started_at = keeper_launch(core, &shape, workspace, false, ret, err) < 0
+                                 ? -1
+                                 : claim(core, ret, sandbox, NULL, err);
+        if (started_at >= 0 || monotonic_ms() >= retry_until)
+            return started_at;
+        log_line("a machine failed to start, and is tried once more: %s", err->message);
+    }
 }
 
 /* Returns the workspace to start from, and notes it in the session. */

@@ -184,6 +184,11 @@ int machine_blame(struct machine *machine, struct error *err)
          (end = strchr(words, '\n')) && memmem(words, (size_t)(end - words), "warning:", 8);)
         words = end + 1;
     words = text_trim(words);
+    /* Of a kernel panic, the place says more than the registers that follow it. */
+    for (char *place; *words && (place = strstr(words + 1, "RIP: "));)
+        words = place;
+    if (text_after(words, "RIP: "))
+        words[strnlen(words, QUOTED_MAX)] = '\0';
     size_t len = strlen(words);
     if (len > 0)
         error_set(err, err->status, err->code, "%s; its last words: %s", err->message,
