@@ -8,7 +8,7 @@ scripts/install-packages.sh build run
 say "Building"
 scripts/build.sh
 say "Preparing the guest (slow only the first time)"
-build/sandlot prepare
+build/sandlot prepare || { build/sandlot doctor || true; die "could not prepare the guest"; }
 say "Running 'uname -r' in a sandbox"
 guest=$(build/sandlot run -- uname -r </dev/null)
 

@@ -20,6 +20,15 @@ describeHome('sandlot on a terminal', {}, (home) => {
   }
   before(() => home.create({ name: 'box' }));
 
+  it('opens a shell before the command with run --connect', async () => {
+    const { status, screen } = await onTerminal(
+      ['run', '--connect', '--', 'sh', '-c', 'cat left; exit 4'],
+      [see('[$] '), type('echo $((6*7)) > left; exit\r')],
+    );
+    assert.equal(status, 4);
+    assert.match(screen, /42\r\n/);
+  });
+
   it('connects a shell with its size, resizes, Ctrl-C and exit code', async () => {
     const { status } = await onTerminal(
       ['ssh', 'box', '-e', 'A=1', '-w', '/etc'],

@@ -49,6 +49,28 @@ describeHome('a fault', {}, (home) => {
     assert.deepEqual(broken.traces(), idle);
   });
 
+  it('of the guest, which deletes a mount point, does not keep it from resuming', async () => {
+    const box = await home.create();
+    await box.sudo('echo kept > /file; umount -l /run; rm -rf /run');
+    await box.stop();
+    await box.resume();
+    assert.equal(await box.sh('cat /file; stat -f -c %T /run'), 'kept\ntmpfs');
+  });
+
+  it('of the mirror, with the cache cleared, leaves sandboxes within reach', async (t) => {
+    const offline = await ownHome(t);
+    await offline.startDaemon();
+    const box = await offline.create();
+    await offline.killDaemon();
+    offline.env.SANDLOT_CACHE = join(offline.dir, 'empty-cache');
+    offline.configure({ 'debian-mirror': `file://${offline.dir}/no-mirror` });
+    await offline.startDaemon();
+
+    assert.equal(await box.sh('echo here'), 'here');
+    assertError(await offline.api('POST', '/v3/sandboxes', {}), 500, 'guest_not_built', /kernel/);
+    assert.equal((await box.stop()).session.status, 'stopped');
+  });
+
   it('of the daemon leaves sandboxes and commands running, for the next to adopt', async () => {
     const box = await home.create();
     const processes = box.processes();

@@ -55,6 +55,14 @@ describeHome('a terminal', {}, (home) => {
     assert.ok(output === expected, `${output.length} of ${expected.length} characters`);
   });
 
+  it('is hung up on at a stop, since a shell ignores SIGTERM', async () => {
+    const stopping = await home.create();
+    const terminal = await openTerminal(stopping, ['bash']);
+    await terminal.says(/[$] /);
+    await stopping.stop();
+    assert.equal((await terminal.done).status, 129);
+  });
+
   it('takes a message of 1 MiB, and closes on a larger one', async () => {
     const script = `stty raw -echo; echo ready; head -c ${MIB} | wc -c; sleep 600`;
     const terminal = await openTerminal(box, ['sh', '-c', script]);
