@@ -16,9 +16,14 @@ check() {
 }
 
 tidy() {
+    # A file is built up to three ways. Analysing it again takes long, and misleads the analyser.
+    mkdir -p build/lint
+    python3 -c 'import json, sys
+json.dump(list({it["file"]: it for it in reversed(json.load(sys.stdin))}.values()), sys.stdout)' \
+        <build/compile_commands.json >build/lint/compile_commands.json
     # The compile commands are GCC's, with warning options that Clang may not know.
     printf '%s\0' "$@" |
-        xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet \
+        xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build/lint --quiet \
             --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument \
             2>&1 | sed -E '/^[0-9]+ warnings? generated\.$/d'
 }

@@ -74,7 +74,7 @@ static int read_json_body(struct call *call, struct error *err)
     http_continue(conn);
     if (http_read_body(conn, BODY_MAX, deadline_in(BODY_MS), err) < 0)
         return -1;
-    json_error_t problem;
+    json_error_t problem = {0};
     call->body = conn->body.len == 0 ? json_object()
                                      : json_loadb(conn->body.data, conn->body.len,
                                                   JSON_REJECT_DUPLICATES, &problem);

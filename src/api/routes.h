@@ -9,6 +9,7 @@ enum route_need {
     NEEDS_ADMIN,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads. */
 struct route {
     llhttp_method_t method;
     const char *pattern; /* "*" stands for one segment */

@@ -61,6 +61,17 @@ static void hide_user_info(const char *text, size_t at, char *hidden)
     hide(hidden, at, last ? (size_t)(last - text) - at : 0);
 }
 
+/* `next` is what follows the word, or its closing quote. */
+static bool precedes_secret(const char *word, size_t len, char next, bool is_secret_flag)
+{
+    if (word[len] != ' ')
+        return next == '=' ? is_secret_flag || announces_secret(word, len)
+                           : next == ':' && announces_secret(word, len);
+    if (is_word(word, len, "-u"))
+        return word[len + 1 + strcspn(word + len + 1, " :")] == ':';
+    return is_secret_flag || is_word(word, len, "bearer") || is_word(word, len, "basic");
+}
+
 /* Returns whether the next argument is a secret, as after a lone --password. */
 static bool hide_announced(const char *text, char *hidden)
 {
@@ -77,13 +88,7 @@ static bool hide_announced(const char *text, char *hidden)
             continue;
         if (is_header)
             hide(hidden, end + 1, strcspn(text + end + 1, "\"'\n"));
-        else if (is_word(word, len, "-u") && word[len] == ' ' &&
-                 word[len + 1 + strcspn(word + len + 1, " :")] == ':')
-            hide_value(text, end + 1, hidden);
-        else if ((announces_secret(word, len) && (text[end] == '=' || text[end] == ':')) ||
-                 (flag && text[end] == '=') ||
-                 (word[len] == ' ' &&
-                  (flag || is_word(word, len, "bearer") || is_word(word, len, "basic"))))
+        else if (precedes_secret(word, len, text[end], flag))
             hide_value(text, end + 1, hidden);
         else if (text_after(word, "eyJ")) /* a JWT */
             hide(hidden, at, len = strspn(word, NAME_CHARACTERS "."));

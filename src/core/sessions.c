@@ -314,15 +314,25 @@ int session_is_running(struct core *core, const char *id, struct error *err)
     return err->status == 410 || err->status == 422 ? await_settled(core, id, STOP_MS, err) : -1;
 }
 
+/* Begins a transaction, and reads the session again within it. It must still be running. */
+static struct db *begin_change(struct core *core, struct session *session, struct error *err)
+{
+    auto_db db = store_begin(core->store, err);
+    if (!db || db_get_by_key(db, &session_table, session->id, session, err) < 0)
+        return NULL;
+    if (!session->stopped_at)
+        return TAKE(db);
+    link_fail_stopped(err);
+    return NULL;
+}
+
 int session_extend(struct core *core, struct session *session, int64_t duration_ms,
                    struct error *err)
 {
     /* The transaction puts racing extensions in order, for the keeper too. */
-    auto_db db = store_begin(core->store, err);
-    if (!db || db_get_by_key(db, &session_table, session->id, session, err) < 0)
+    auto_db db = begin_change(core, session, err);
+    if (!db)
         return -1;
-    if (session->stopped_at)
-        return link_fail_stopped(err);
     int64_t longest = core->host.settings.max_timeout_ms;
     if (session->timeout + duration_ms > longest)
         return fail(err, 400, "sandbox_timeout_invalid",
@@ -338,11 +348,9 @@ int session_extend(struct core *core, struct session *session, int64_t duration_
 int session_set_policy(struct core *core, struct session *session, const json_t *policy,
                        struct error *err)
 {
-    auto_db db = store_begin(core->store, err);
-    if (!db || db_get_by_key(db, &session_table, session->id, session, err) < 0)
+    auto_db db = begin_change(core, session, err);
+    if (!db)
         return -1;
-    if (session->stopped_at)
-        return link_fail_stopped(err);
     row_set_json(&session->network_policy, policy);
     session->updated_at = epoch_ms();
     if (db_run(db, "UPDATE sandboxes SET network_policy = $1 WHERE id = $2",
