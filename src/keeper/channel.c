@@ -85,7 +85,7 @@ bool channel_receive(struct keeper *keeper, const struct frame *frame)
         return false;
     bool running = channel->phase == CHANNEL_RUNNING;
     if (running && (frame->type == AGENT_STDOUT || frame->type == AGENT_STDERR))
-        return frame->payload.len == 0 || channel->sink->output(keeper, channel, frame);
+        return channel->sink->output(keeper, channel, frame);
     if (!(running ? apply_while_running : apply_while_starting)(channel, frame))
         return false;
 

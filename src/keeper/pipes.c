@@ -28,7 +28,8 @@ static void on_change(struct keeper *keeper, struct channel *channel)
 static bool on_output(struct keeper *keeper, struct channel *channel, const struct frame *frame)
 {
     struct pipe *pipe = pipe_of(channel);
-    if (pipe->abandoned)
+    /* Empty frames take none of the window, so they could pile up without end. */
+    if (pipe->abandoned || frame->payload.len == 0)
         return true;
     if (pipe->output.len == 0)
         on_change(keeper, channel);

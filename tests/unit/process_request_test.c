@@ -21,7 +21,8 @@ static void the_defaults_are_the_images_and_not_the_hosts(void **state)
     auto_json *request = request_for("/w", NULL, (struct process_wish){0});
     assert_json(request, "{'argv':['sh'], 'env':['HOME=/h','USER=u','LOGNAME=u','PATH=/bin'],"
                          "'cwd':'/w', 'attachStdin':false, 'user':'u', 'uid':1000, 'gid':1001,"
-                         "'timeout':0}");
+                         "'timeout':0,"
+                         "'terminalSize':0, 'tool':false}");
 }
 
 static void sudo_is_root_and_names_the_user(void **state)
@@ -31,7 +32,8 @@ static void sudo_is_root_and_names_the_user(void **state)
     auto_json *request = request_for("/w", NULL, wish);
     assert_json(request, "{'argv':['sh','-c',''], 'env':['HOME=/root','USER=root','LOGNAME=root',"
                          "'SUDO_USER=u','SUDO_UID=1000','SUDO_GID=1001','PATH=/bin'], 'cwd':'/w',"
-                         "'attachStdin':true, 'user':'root', 'uid':0, 'gid':0, 'timeout':5}");
+                         "'attachStdin':true, 'user':'root', 'uid':0, 'gid':0, 'timeout':5,"
+                         "'terminalSize':0, 'tool':false}");
 }
 
 static void later_environments_win(void **state)

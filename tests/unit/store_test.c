@@ -18,13 +18,15 @@ static struct store *open_store(void)
 static int find_project(struct store *store, const char *id)
 {
     auto_db db = store_read(store);
-    return db_get_by_key(db, &project_table, id, &(struct project){0}, &err);
+    auto_project project = {0};
+    return db_get_by_key(db, &project_table, id, &project, &err);
 }
 
 static void the_schema_has_every_column(void **state)
 {
-    const struct db_table *tables[] = {&project_table, &token_table, &image_table,   &sandbox_table,
-                                       &session_table, &layer_table, &snapshot_table};
+    const struct db_table *tables[] = {
+        &team_table,  &delivery_table, &usage_table,   &project_table, &token_table,
+        &image_table, &sandbox_table,  &session_table, &layer_table,   &snapshot_table};
     auto_store store = open_store();
     auto_db db = store_begin(store, &err);
     for (EACH(table, tables)) {
@@ -102,15 +104,19 @@ static void only_committed_rows_are_seen(void **state)
     assert_int_equal(find_project(store, "dropped"), 0);
 }
 
-static struct db *with_projects(struct store *store)
+static struct db *with_tokens(struct store *store)
 {
-    static const struct project projects[] = {
-        {"d", "ours", "x.1", 20},   {"a", "ours", "x.2", 20}, {"e", "ours", "", 9},
-        {"c", "theirs", "x.1", 20}, {"b", "ours", "x.1", 20}, {"f", "ours", "w", 100},
+    static const struct token tokens[] = {
+        {"d", "d", "x.1", .team_id = "ours", .created_at = 20},
+        {"a", "a", "x.2", .team_id = "ours", .created_at = 20},
+        {"e", "e", "", .team_id = "ours", .created_at = 9},
+        {"c", "c", "x.1", .team_id = "theirs", .created_at = 20},
+        {"b", "b", "x.1", .team_id = "ours", .created_at = 20},
+        {"f", "f", "w", .team_id = "ours", .created_at = 100},
     };
     struct db *db = store_begin(store, &err);
-    for (EACH(it, projects))
-        assert_ok(db_insert(db, &project_table, it, &err));
+    for (EACH(it, tokens))
+        assert_ok(db_insert(db, &token_table, it, &err));
     return db;
 }
 
@@ -122,11 +128,11 @@ static void check_pages(struct db *db, struct page page, const char *expected)
     do {
         auto_rows rows = {0};
         auto_buf next = {0};
-        assert_ok(page_fetch(db, &project_table, &page, &rows, &next, &err));
+        assert_ok(page_fetch(db, &token_table, &page, &rows, &next, &err));
         assert_true(rows.count > 0 && ids.len < strlen(expected));
         assert_int_equal(rows.count, MIN((size_t)page.limit, strlen(expected) - ids.len));
         for (size_t i = 0; i < rows.count; i++)
-            buf_add_text(&ids, ((struct project *)db_rows_at(&rows, i))->id);
+            buf_add_text(&ids, ((struct token *)db_rows_at(&rows, i))->id);
         TEXT_COPY(cursor, buf_text(&next));
         page.cursor = cursor;
     } while (*cursor);
@@ -136,7 +142,7 @@ static void check_pages(struct db *db, struct page page, const char *expected)
 static void pages_hold_each_row_once_despite_ties(void **state)
 {
     auto_store store = open_store();
-    auto_db db = with_projects(store);
+    auto_db db = with_tokens(store);
     for (int64_t limit = 1; limit <= 6; limit++) {
         check_pages(db, (struct page){"created_at", true, limit}, "eabdf");
         check_pages(db, (struct page){"created_at", false, limit}, "fdbae");
@@ -148,12 +154,12 @@ static void pages_hold_each_row_once_despite_ties(void **state)
 static void a_cursor_outlives_its_row(void **state)
 {
     auto_store store = open_store();
-    auto_db db = with_projects(store);
+    auto_db db = with_tokens(store);
     auto_rows rows = {0};
     auto_buf next = {0};
     assert_ok(
-        page_fetch(db, &project_table, &(struct page){"created_at", true, 2}, &rows, &next, &err));
-    assert_ok(db_run(db, "DELETE FROM projects WHERE id = 'a'", DB_NO_ARGS, &err));
+        page_fetch(db, &token_table, &(struct page){"created_at", true, 2}, &rows, &next, &err));
+    assert_ok(db_run(db, "DELETE FROM tokens WHERE id = 'a'", DB_NO_ARGS, &err));
     check_pages(db, (struct page){"created_at", true, 2, next.data}, "bdf");
 }
 
@@ -171,12 +177,12 @@ static void bad_cursors_are_refused(void **state)
         "created_at.a.99999999999999999999",
     };
     auto_store store = open_store();
-    auto_db db = with_projects(store);
+    auto_db db = with_tokens(store);
     for (EACH(it, cursors)) {
         auto_rows rows = {0};
         auto_buf next = {0};
         struct page page = {"created_at", true, 2, *it};
-        check(page_fetch(db, &project_table, &page, &rows, &next, &err) < 0, "took %s", *it);
+        check(page_fetch(db, &token_table, &page, &rows, &next, &err) < 0, "took %s", *it);
         assert_int_equal(err.status, 400);
     }
 }

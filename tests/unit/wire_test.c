@@ -80,8 +80,8 @@ static void half_a_frame_is_never_delivered(void **state)
 static struct buf encode_run(char **argv, char **env)
 {
     struct buf out = {0};
-    agent_run_encode(&(struct agent_run){UINT32_MAX, 1, 1000, 1001, "user", "/a b", argv, env},
-                     &out);
+    agent_run_encode(
+        &(struct agent_run){UINT32_MAX, 1, 2, 3, 1000, 1001, "user", "/a b", argv, env}, &out);
     return out;
 }
 
@@ -102,6 +102,8 @@ static void a_run_comes_back_the_same(void **state)
     char **argv = run.argv, **env = run.env;
     assert_int_equal(run.timeout_ms, UINT32_MAX);
     assert_int_equal(run.attach_stdin, 1);
+    assert_int_equal(run.is_tool, 2);
+    assert_int_equal(run.terminal_size, 3);
     assert_int_equal(run.uid, 1000);
     assert_int_equal(run.gid, 1001);
     assert_string_equal(run.user, "user");
