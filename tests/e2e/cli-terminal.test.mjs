@@ -36,6 +36,8 @@ describeHome('sandlot on a terminal', {}, (home) => {
         see('[$] '),
         type('echo $A $PWD $(stty size)\r'),
         see('1 /etc 30 100'),
+        // Before each prompt, readline reads the size and writes it back, which can undo a resize.
+        see('[$] '),
         ['resize', [61, 17]],
         type('until [ "$(stty size)" = "17 61" ]; do :; done; sh -c "echo $((6*7)); exec cat"\r'),
         see('42\r'),

@@ -148,7 +148,9 @@ describeHome('a small host', { 'disk-size': '64M', 'output-limit': '1M' }, (home
     for (let i = 0; i < 4; i++) await box.run(flood);
     assert.equal(await box.sh('echo still heard'), 'still heard');
     const records = walk(join(home.state, 'sessions', box.session.id));
-    assert.ok(records.reduce((sum, { path }) => sum + statSync(path).size, 0) < 4.1 * MIB);
+    // Four floods fill the session, and each of the other two keeps an eighth of the limit.
+    const most = (4.1 + 2 / 8) * MIB;
+    assert.ok(records.reduce((sum, { path }) => sum + statSync(path).size, 0) < most);
     await box.remove();
   });
 
