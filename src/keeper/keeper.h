@@ -23,6 +23,7 @@ struct keeper {
     int wake_fd; /* rouses the main thread */
     int64_t cpu_ms_at_claim;
     int64_t output_limit, disk_reserve;
+    _Atomic int open_pipes;
 
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t changed;

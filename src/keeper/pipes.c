@@ -161,10 +161,13 @@ static int run(struct keeper *keeper, struct frame_reader *link, const json_t *r
 int pipes_open(struct keeper *keeper, struct frame_reader *link, const json_t *request,
                struct error *err)
 {
-    int code = run(keeper, link, request, err);
-    if (code < 0)
-        return -1;
-    /* The link may be full, and its reader slow. */
-    io_wait(link->fd, POLLOUT, NO_DEADLINE);
-    return link_send(link, JSON("{si}", "exitCode", code), err);
+    keeper->open_pipes++;
+    int result = run(keeper, link, request, err);
+    if (result >= 0) {
+        /* The link may be full, and its reader slow. */
+        io_wait(link->fd, POLLOUT, NO_DEADLINE);
+        result = link_send(link, JSON("{si}", "exitCode", result), err);
+    }
+    keeper->open_pipes--;
+    return result;
 }

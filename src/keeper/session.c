@@ -21,6 +21,7 @@
 #define FLUSH_MS 60000
 /* For the VMM to write out its own tables, if the guest could not ask it to. */
 #define VMM_EXIT_MS 5000
+#define LAST_OUTPUT_MS 1000
 #define TICK_MS 500
 #define REQUEST_MS 30000
 #define QUEUE_MAX (64 * MIB)
@@ -275,6 +276,13 @@ static enum outcome run_session(struct keeper *keeper)
 void keeper_supervise(struct keeper *keeper)
 {
     enum outcome outcome = run_session(keeper);
+    pthread_mutex_lock(&keeper->lock);
+    bool discards = keeper->discard;
+    pthread_mutex_unlock(&keeper->lock);
+    /* Pipes' threads end with us, and may not yet have passed on an exit code. */
+    for (int64_t until = deadline_in(LAST_OUTPUT_MS);
+         outcome == FLUSHED && !discards && keeper->open_pipes > 0 && monotonic_ms() < until;)
+        sleep_ms(1);
     struct machine *machine = keeper->machine;
     HOLD(&keeper->lock);
     fd_drop(&keeper->listen_fd);
