@@ -254,6 +254,14 @@ void commands_reaped(pid_t pid, int status)
     report_exit_when_due(command);
 }
 
+bool commands_owe_exit(void)
+{
+    for (const struct command *command = commands; command; command = command->next)
+        if (command->exited && command->phase != REPORTED && command->credit > 0)
+            return true;
+    return false;
+}
+
 static bool is_finished(const struct command *command)
 {
     return command->phase == REPORTED && command->exited && command->process.stdout_fd < 0 &&

@@ -15,6 +15,9 @@ void commands_receive(const struct frame *frame);
 void commands_signal_terminals(int signal);
 void commands_reaped(pid_t pid, int status);
 
+/* Whether one has exited, and its last output and exit code are about to be sent. */
+bool commands_owe_exit(void);
+
 /* Lists what to wait for, and moves `deadline` forward to the first timeout. */
 size_t commands_watch(struct pollfd *fds, int64_t *deadline);
 /* Acts on the result. No command may have been added since commands_watch. */

@@ -71,7 +71,7 @@ static void begin_shutdown(struct bytes request)
 
 static void advance_shutdown(void)
 {
-    bool alone = !reap();
+    bool alone = !reap() && !commands_owe_exit();
     if (!alone && monotonic_ms() < stage_deadline)
         return;
     if (!alone && stage == TERMINATING) {
