@@ -1,38 +1,12 @@
-# Folders in their order: each may include only those above it.
-library_sources = files(
-  'base/buf.c', 'base/cache.c', 'base/cbor.c', 'base/crypto.c', 'base/encoding.c', 'base/error.c',
-  'base/file.c', 'base/io.c', 'base/json.c', 'base/log.c', 'base/process.c', 'base/text.c',
-  'base/thread.c',
-  'wire/agent.c', 'wire/frame.c', 'wire/tar.c',
-  'http/conn.c', 'http/reply.c', 'http/request.c', 'http/tcp.c', 'http/tls.c', 'http/websocket.c',
-  'config/home.c', 'config/keyfile.c', 'config/settings.c',
-  'jail/cgroup.c', 'jail/filter.c', 'jail/jail.c',
-  'disk/qcow2.c', 'disk/workspace.c',
-  'store/db.c', 'store/migrations.c', 'store/page.c', 'store/rows.c',
-  'image/assets.c', 'image/initramfs.c',
-  'engine/agent_calls.c', 'engine/machine.c', 'engine/qemu.c', 'engine/qemu_args.c', 'engine/qmp.c',
-  'template/probe.c', 'template/template.c',
-  'keeper/channel.c', 'keeper/commands.c', 'keeper/link.c', 'keeper/main.c', 'keeper/pipes.c',
-  'keeper/record.c', 'keeper/session.c', 'keeper/start.c',
-  'core/access.c', 'core/admission.c', 'core/audit.c', 'core/chores.c', 'core/commands.c',
-  'core/core.c', 'core/host.c', 'core/keepers.c', 'core/pipes.c', 'core/pool.c',
-  'core/process_request.c', 'core/processes.c', 'core/projects.c', 'core/quotas.c',
-  'core/recovery.c', 'core/redact.c', 'core/sandboxes.c', 'core/secrets.c', 'core/sessions.c',
-  'core/settle.c', 'core/snapshots.c', 'core/tags.c', 'core/usage.c', 'core/webhooks.c',
-  'api/call.c', 'api/command_routes.c', 'api/config.c', 'api/fields.c', 'api/file_routes.c',
-  'api/lists.c', 'api/output.c', 'api/project_routes.c', 'api/router.c', 'api/routes.c',
-  'api/sandbox_routes.c', 'api/server.c', 'api/server_routes.c', 'api/session_routes.c',
-  'api/shapes.c', 'api/terminal.c', 'api/terminal_routes.c', 'api/token_routes.c',
-  'daemon/daemon.c', 'daemon/listeners.c',
-  'client/client.c', 'client/stream.c',
-  'cli/admin_verbs.c', 'cli/args.c', 'cli/attach.c', 'cli/completion.c', 'cli/config_verbs.c',
-  'cli/connection.c', 'cli/copy_verb.c', 'cli/daemon_verbs.c', 'cli/doctor_verb.c',
-  'cli/env_verb.c', 'cli/extract.c', 'cli/help.c', 'cli/ignore.c', 'cli/list_verbs.c',
-  'cli/listing.c', 'cli/login_verbs.c', 'cli/logs_verb.c', 'cli/output.c', 'cli/progress.c',
-  'cli/report_verbs.c', 'cli/run_verbs.c', 'cli/sandbox_flags.c', 'cli/sandbox_verbs.c',
-  'cli/sandboxes.c', 'cli/signals.c', 'cli/suggest.c', 'cli/terminal.c', 'cli/transfer.c',
-  'cli/values.c', 'cli/verbs.c', 'cli/walk.c',
-)
+# Folders in their order: each may include only those before it.
+library_sources = []
+foreach folder : [
+  'base', 'wire', 'http', 'config', 'jail', 'disk', 'store', 'image', 'policy', 'net', 'engine',
+  'template', 'broker', 'gateway', 'egress', 'keeper', 'core', 'api', 'ingress', 'daemon', 'client',
+  'cli',
+]
+  subdir(folder)
+endforeach
 
 library_sources += custom_target(
   output: 'embedded-files.h',
@@ -67,6 +41,8 @@ libraries = [
   llhttp,
   dependency('jansson', version: '>= 2.13'),
   dependency('openssl', version: '>= 3.0'),
+  dependency('libnghttp2'),
+  dependency('libpcre2-8'),
   dependency('libseccomp'),
   dependency('sqlite3'),
   dependency('threads'),

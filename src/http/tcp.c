@@ -123,3 +123,14 @@ int tcp_dial(const char *text, int64_t deadline, struct error *err)
     freeaddrinfo(found);
     return fd;
 }
+
+void tcp_reset_on_close(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}
+
+void tcp_close_gently(int *fd)
+{
+    setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
+    fd_drop(fd);
+}

@@ -24,3 +24,8 @@ int tcp_accept(int listener);
 
 /* Tries each address of the host in turn. */
 int tcp_dial(const char *text, int64_t deadline, struct error *err);
+
+/* From now on closing it is a reset, also if the process dies, so no cut looks like a whole. */
+void tcp_reset_on_close(int fd);
+/* Undoes that and closes it, so that what was written still arrives. */
+void tcp_close_gently(int *fd);

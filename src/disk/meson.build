@@ -1,0 +1,1 @@
+library_sources += files('qcow2.c', 'workspace.c')

@@ -1,0 +1,1 @@
+library_sources += files('agent_calls.c', 'machine.c', 'qemu.c', 'qemu_args.c', 'qmp.c')
