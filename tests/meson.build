@@ -16,9 +16,29 @@ sanitized = static_library(
 )
 
 subjects = [
-  'args', 'buf', 'cache', 'cbor', 'config', 'crypto', 'encoding', 'extract', 'fields', 'file',
-  'filter', 'http', 'keeper_commands', 'output', 'process_request', 'qcow2', 'record', 'store',
-  'redact', 'tar', 'text', 'url', 'wire',
+  'args',
+  'buf',
+  'cache',
+  'cbor',
+  'config',
+  'crypto',
+  'encoding',
+  'extract',
+  'fields',
+  'file',
+  'filter',
+  'http',
+  'keeper_commands',
+  'output',
+  'process_request',
+  'qcow2',
+  'record',
+  'redact',
+  'store',
+  'tar',
+  'text',
+  'url',
+  'wire',
 ]
 foreach subject : subjects
   program = executable(

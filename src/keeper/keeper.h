@@ -24,6 +24,7 @@ struct keeper {
     int64_t cpu_ms_at_claim;
     int64_t output_limit, disk_reserve;
     _Atomic int open_pipes;
+    _Atomic int64_t port_ingress, port_egress; /* bytes through published ports */
 
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t changed;

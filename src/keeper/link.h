@@ -25,6 +25,8 @@ enum link_frame {
 /* In that folder. */
 #define KEEPER_SOCKET "keeper.sock"
 #define KEEPER_RESULT "result.json"
+#define KEEPER_NETWORK_LOG "network.log" /* and before it, the same with ".old" */
+#define KEEPER_NETWORK_USED "network.used"
 
 #define link_over(descriptor)                                                                      \
     ((struct frame_reader){.fd = (descriptor), .payload_max = FRAME_PAYLOAD_MAX})
