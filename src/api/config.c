@@ -2,6 +2,7 @@
 
 #include "api/fields.h"
 #include "base/text.h"
+#include "core/ports.h"
 
 #define VCPUS_MAX 32
 #define TAGS_MAX 32
@@ -92,7 +93,7 @@ int config_decode(const struct core *core, const json_t *body, bool creates,
         {"region", FIELD_NAME, &wish.region, 1, WORD_SIZE - 1},
         {"networkPolicy", FIELD_OBJECT, &wish.network_policy, 0, 0},
         {"expiryNotificationLeadTime", FIELD_INT, &wish.lead_time_ms, 60000, 3600000},
-        {.name = "ports", FIELD_UNSERVED},
+        {"ports", FIELD_ARRAY, &wish.ports, 0, PORTS_MAX},
         {.name = "source", FIELD_UNSERVED},
         {.name = "runtime", FIELD_UNSERVED},
         {.name = "networkId", FIELD_UNSERVED},
@@ -109,7 +110,9 @@ int config_decode(const struct core *core, const json_t *body, bool creates,
         return fail_input(err, "%s cannot be changed", wish.name ? "name" : "image");
     if (wish.name && is_one_of(wish.name, reserved))
         return fail_input(err, "name cannot be \"%s\", which the API's paths use", wish.name);
-    if (decode_resources(resources, &wish.vcpus, err) < 0 || check_tags(wish.tags, err) < 0 ||
+    const struct field port = {"ports", FIELD_INT, &(int64_t){0}, 1, UINT16_MAX};
+    if (fields_check_items(wish.ports, port, err) < 0 ||
+        decode_resources(resources, &wish.vcpus, err) < 0 || check_tags(wish.tags, err) < 0 ||
         config_check_policy("networkPolicy", wish.network_policy, err) < 0 ||
         config_check_image(core, "image", image, err) < 0)
         return -1;

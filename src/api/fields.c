@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 static int decode_text(const struct field *field, const json_t *value, struct error *err)
@@ -29,6 +30,15 @@ static int decode_int(const struct field *field, const json_t *value, struct err
                           field->min, field->max);
     *(int64_t *)field->target = (int64_t)number;
     return 0;
+}
+
+static int check_array(const struct field *field, const json_t *value, struct error *err)
+{
+    int64_t len = (int64_t)json_array_size(value);
+    if (json_is_array(value) && len >= field->min && len <= field->max)
+        return 0;
+    return fail_input(err, "%s must be an array of %" PRId64 " to %" PRId64 " items", field->name,
+                      field->min, field->max);
 }
 
 static int check_args(const struct field *field, const json_t *value, struct error *err)
@@ -82,6 +92,9 @@ static int decode(const struct field *field, const json_t *value, struct error *
     case FIELD_OBJECT:
         result = json_is_object(value) ? 0 : fail_input(err, "%s must be an object", field->name);
         break;
+    case FIELD_ARRAY:
+        result = check_array(field, value, err);
+        break;
     case FIELD_ARGS:
         result = check_args(field, value, err);
         break;
@@ -108,6 +121,17 @@ int fields_decode(const json_t *object, const struct field *fields, size_t count
         if (field == fields + count)
             return fail_input(err, "unknown field \"%.64s\"", name);
         if (!json_is_null(value) && decode(field, value, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int fields_check_items(const json_t *array, struct field item, struct error *err)
+{
+    const char *name = item.name;
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        item.name = PATH("%s[%zu]", name, i);
+        if (decode(&item, json_array_get(array, i), err) < 0)
             return -1;
     }
     return 0;

@@ -10,6 +10,7 @@ enum field_type {
     FIELD_INT,      /* int64_t */
     FIELD_BOOL,     /* bool */
     FIELD_OBJECT,   /* const json_t * */
+    FIELD_ARRAY,    /* const json_t *; min and max bound its length */
     FIELD_ARGS,     /* const json_t *: strings that exec accepts */
     FIELD_ENV,      /* const json_t *: the same, by name */
     FIELD_UNSERVED, /* part of the hosted API, but not of ours: refused unless empty */
@@ -27,5 +28,8 @@ struct field {
 
 int fields_decode(const json_t *object, const struct field *fields, size_t count,
                   struct error *err);
+
+/* Decodes each item of an array as `item` says. Its name is the array's. */
+int fields_check_items(const json_t *array, struct field item, struct error *err);
 
 #define FIELDS_DECODE(object, fields, err) fields_decode(object, fields, ARRAY_LEN(fields), err)

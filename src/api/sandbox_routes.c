@@ -3,6 +3,8 @@
 #include "api/lists.h"
 #include "api/shapes.h"
 #include "base/text.h"
+#include "core/access.h"
+#include "core/ports.h"
 #include "core/tags.h"
 
 static json_t *view_for_log(const struct sandbox_view *view)
@@ -18,7 +20,7 @@ int handle_sandbox_create(struct call *call, struct error *err)
         sandbox_create(call->core, &call->project, &wish, &view, err) < 0)
         return -1;
     call_audit_done(call, "sandbox.create", view_for_log(&view));
-    return call_reply(call, shape_view(&view));
+    return call_reply(call, shape_view(call->core, &view));
 }
 
 static int set_order(const char *sort_by, struct page *page, struct error *err)
@@ -84,17 +86,18 @@ int handle_sandbox_get(struct call *call, struct error *err)
     const char *name = call->params[0];
     bool resume = false;
     auto_view view = {0};
-    if (call_query_flag(call, "resume", &resume, err) < 0 ||
-        sandbox_get(call->core, call->project.id, name, &view, err) < 0)
+    if (call_query_flag(call, "resume", &resume, err) < 0)
+        return -1;
+    if (resume && token_may_write(&call->token)
+            ? sandbox_resume(call->core, &call->project, name, &view, err) < 0
+            : sandbox_get(call->core, call->project.id, name, &view, err) < 0)
         return -1;
     /* Clients ask to resume by default, which to a reader of a running sandbox means nothing. */
-    bool may_resume = resume && call_require_write(call, err) == 0;
-    if ((resume && !may_resume && view.session.stopped_at) ||
-        (may_resume && sandbox_resume(call->core, &call->project, name, &view, err) < 0))
+    if (resume && view.session.stopped_at && call_require_write(call, err) < 0)
         return -1;
     if (view.resumed)
         call_audit_done(call, "sandbox.resume", view_for_log(&view));
-    return call_reply(call, shape_view(&view));
+    return call_reply(call, shape_view(call->core, &view));
 }
 
 int handle_sandbox_update(struct call *call, struct error *err)
@@ -105,7 +108,8 @@ int handle_sandbox_update(struct call *call, struct error *err)
         sandbox_update(call->core, call->project.id, call->params[0], &wish, &sandbox, err) < 0)
         return -1;
     call_audit_done(call, "sandbox.update", JSON("{ss}", "sandbox", sandbox.name));
-    return call_reply(call, JSON("{so s[]}", "sandbox", shape_sandbox(&sandbox), "routes"));
+    return call_reply(call, JSON("{so so}", "sandbox", shape_sandbox(&sandbox), "routes",
+                                 ports_routes(call->core, &sandbox)));
 }
 
 int handle_sandbox_delete(struct call *call, struct error *err)

@@ -4,6 +4,7 @@
 #include "api/lists.h"
 #include "api/shapes.h"
 #include "base/text.h"
+#include "core/ports.h"
 #include "core/sessions.h"
 
 static json_t *shape_row(const void *row)
@@ -28,7 +29,13 @@ int handle_session_list(struct call *call, struct error *err)
 
 int handle_session_get(struct call *call, struct error *err)
 {
-    return call_reply(call, JSON("{so s[]}", "session", shape_session(&call->session), "routes"));
+    auto_sandbox sandbox = {0};
+    auto_db db = store_read(call->core->store);
+    if (db_get_by_key(db, &sandbox_table, call->session.sandbox_id, &sandbox, err) < 0)
+        return -1;
+    db_release(&db);
+    return call_reply(call, JSON("{so so}", "session", shape_session(&call->session), "routes",
+                                 ports_routes(call->core, &sandbox)));
 }
 
 int handle_session_stop(struct call *call, struct error *err)

@@ -1,5 +1,6 @@
 #include "api/shapes.h"
 
+#include "core/ports.h"
 #include "core/usage.h"
 
 /* Terminals use no port of the guest, but the official CLI insists on one. */
@@ -103,10 +104,11 @@ json_t *shape_command(const struct record_reader *record)
     return shape;
 }
 
-json_t *shape_view(const struct sandbox_view *view)
+json_t *shape_view(const struct core *core, const struct sandbox_view *view)
 {
-    return JSON("{so so s[] sb}", "sandbox", shape_sandbox(&view->sandbox), "session",
-                shape_session(&view->session), "routes", "resumed", view->resumed);
+    return JSON("{so so so sb}", "sandbox", shape_sandbox(&view->sandbox), "session",
+                shape_session(&view->session), "routes", ports_routes(core, &view->sandbox),
+                "resumed", view->resumed);
 }
 
 json_t *shape_team(const struct team *team)

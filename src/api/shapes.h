@@ -11,7 +11,7 @@ json_t *shape_snapshot(const struct snapshot *snapshot);
 json_t *shape_command(const struct record_reader *record);
 
 /* {sandbox, session, routes, resumed} */
-json_t *shape_view(const struct sandbox_view *view);
+json_t *shape_view(const struct core *core, const struct sandbox_view *view);
 
 json_t *shape_team(const struct team *team);
 json_t *shape_project(const struct project *project, const char *team_name);

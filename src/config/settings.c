@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "config/keyfile.h"
 
-#define AT(field) offsetof(struct settings, field)
+#define AT(field) offsetof(struct settings, field), sizeof((struct settings *)0)->field
 #define TIB (1024 * GIB)
 
 const struct setting setting_table[] = {
@@ -46,6 +46,28 @@ const struct setting setting_table[] = {
      "the first of 4194304 unused user ids for jails"},
     {"debian-mirror", SETTING_TEXT, AT(debian_mirror), "", "a URL", 0, 0,
      "source of the guest kernel and image (the host's own mirror)"},
+    {"egress-allow", SETTING_TEXT, AT(egress_allow), "", "CIDRs with commas between them", 0, 0,
+     "private or host ranges that sandboxes may reach, as CIDRs with commas"},
+    {"upstream-proxy", SETTING_TEXT, AT(upstream_proxy), "", "http://[USER:PASSWORD@]HOST:PORT", 0,
+     0, "an HTTP proxy for all that leaves the host: http://[USER:PASSWORD@]HOST:PORT",
+     .is_secret = true},
+    {"upstream-proxy-exceptions", SETTING_TEXT, AT(upstream_proxy_exceptions), "",
+     "names and CIDRs with commas between them", 0, 0,
+     "names and CIDRs that are reached without the proxy, with commas"},
+    {"extra-ca", SETTING_TEXT, AT(extra_ca), "", "a file", 0, 0,
+     "more certificates to trust, in PEM, for guests and for the daemon", .is_path = true},
+    {"ports-domain", SETTING_TEXT, AT(ports_domain), "localhost", "a domain", 0, 0,
+     "each published port is a subdomain of this"},
+    {"ports-listen", SETTING_TEXT, AT(ports_listen), "", "HOST:PORT", 0, 0,
+     "an address of their own for published ports (the API's)"},
+    {"ports-tls-cert", SETTING_TEXT, AT(ports_tls_cert), "", "a file", 0, 0,
+     "a wildcard certificate chain for ports-domain, in PEM", .is_path = true},
+    {"ports-tls-key", SETTING_TEXT, AT(ports_tls_key), "", "a file", 0, 0, "its key",
+     .is_path = true},
+    {"ports-url-scheme", SETTING_CHOICE, AT(ports_url_scheme), "auto", "auto, http, https", 0, 0,
+     "the scheme of a published port's URL, if a proxy is in front"},
+    {"ports-url-port", SETTING_NUMBER, AT(ports_url_port), "0", "a number from 0 to 65535", 0,
+     65535, "the port in that URL; 0 is the listener's"},
 };
 const size_t setting_count = ARRAY_LEN(setting_table);
 
@@ -60,15 +82,24 @@ static bool is_choice(const char *choices, const char *value)
     return false;
 }
 
+static bool parse_text(const struct setting *setting, const char *value, char *field)
+{
+    if (!setting->is_path || !*value || *value == '/')
+        return text_copy(field, setting->size, value);
+    auto_free char *cwd = getcwd(NULL, 0);
+    const char *path = cwd ? PATH("%s/%s", cwd, value) : "";
+    return *path && text_copy(field, setting->size, path);
+}
+
 static bool parse(const struct setting *setting, const char *value, void *field)
 {
     int64_t number;
     bool parsed = false;
     switch (setting->kind) {
     case SETTING_CHOICE:
-        return is_choice(setting->allowed, value) && text_copy(field, SETTING_TEXT_SIZE, value);
+        return is_choice(setting->allowed, value) && text_copy(field, setting->size, value);
     case SETTING_TEXT:
-        return text_copy(field, SETTING_TEXT_SIZE, value);
+        return parse_text(setting, value, field);
     case SETTING_NUMBER:
         parsed = text_to_int(value, 0, INT64_MAX, &number);
         break;
@@ -90,10 +121,12 @@ int settings_set(struct settings *settings, const char *key, const char *value, 
     for (const struct setting *it = setting_table; it < setting_table + setting_count; it++) {
         if (!text_equal(it->key, key))
             continue;
-        if (!parse(it, value, (char *)settings + it->offset))
-            return fail_input(err, "%s must be %s%s, not \"%.100s\"", key,
-                              it->kind == SETTING_CHOICE ? "one of " : "", it->allowed, value);
-        return 0;
+        if (parse(it, value, (char *)settings + it->offset))
+            return 0;
+        if (it->is_secret)
+            return fail_input(err, "%s must be %s", key, it->allowed);
+        return fail_input(err, "%s must be %s%s, not \"%.100s\"", key,
+                          it->kind == SETTING_CHOICE ? "one of " : "", it->allowed, value);
     }
     return fail_input(err, "unknown setting \"%.100s\"; `sandlot serve --help` lists them", key);
 }

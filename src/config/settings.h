@@ -4,6 +4,7 @@
 #include "config/home.h"
 
 #define SETTING_TEXT_SIZE 512
+#define SETTING_LIST_SIZE 8192
 
 struct settings {
     char listen[SETTING_TEXT_SIZE];
@@ -17,6 +18,16 @@ struct settings {
     char guest_aslr[SETTING_TEXT_SIZE];
     char cgroup_parent[SETTING_TEXT_SIZE];
     char debian_mirror[SETTING_TEXT_SIZE];
+    char egress_allow[SETTING_LIST_SIZE];
+    char upstream_proxy[SETTING_TEXT_SIZE];
+    char upstream_proxy_exceptions[SETTING_LIST_SIZE];
+    char extra_ca[PATH_MAX];
+    char ports_domain[SETTING_TEXT_SIZE];
+    char ports_listen[SETTING_TEXT_SIZE];
+    char ports_tls_cert[PATH_MAX];
+    char ports_tls_key[PATH_MAX];
+    char ports_url_scheme[SETTING_TEXT_SIZE];
+    int64_t ports_url_port;
     int64_t pool_size;
     int64_t overcommit;
     int64_t memory_limit;
@@ -38,11 +49,13 @@ enum setting_kind {
 struct setting {
     const char *key;
     enum setting_kind kind;
-    size_t offset;
+    size_t offset, size;
     const char *fallback;
     const char *allowed; /* for people; for a choice, the values with ", " between them */
     int64_t min, max;
     const char *help;
+    bool is_path;   /* made absolute, since the daemon and its keepers work elsewhere */
+    bool is_secret; /* no error quotes it */
 };
 
 extern const struct setting setting_table[];

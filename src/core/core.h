@@ -3,12 +3,28 @@
 
 #include "base/thread.h"
 #include "core/host.h"
+#include "policy/name.h"
 #include "store/rows.h"
 
 #define DEFAULT_IMAGE_NAME "sandlot/default"
 
+/* What a published port's URL is made of, beside its subdomain. */
+struct port_urls {
+    bool secure;
+    char domain[HOST_NAME_SIZE];
+    uint16_t port;
+};
+
 struct core {
     struct host host;
+
+    /* How the daemon is reached. */
+    char url[sizeof((struct daemon_address *)0)->url];
+    struct port_urls port_urls;
+    uint16_t listening_ports[2]; /* TCP, and closed to guests; 0 if unused */
+    /* Called once port_find has stopped finding the subdomain. May be NULL. */
+    void (*port_unpublished)(const char *subdomain);
+
     struct store *store;
     uint8_t key[KEY_SIZE]; /* seals secrets in the store */
     struct image default_image;
@@ -24,7 +40,10 @@ struct core {
     bool closing;
 };
 
-/* Needs host.home and host.settings. Prepares what is missing, and adopts running sandboxes. */
+/*
+ * Needs host.home, host.settings and how the daemon is reached. Prepares what is missing, and
+ * adopts running sandboxes.
+ */
 int core_open(struct core *core, struct error *err);
 
 /* Sandboxes that are not stopped run on under their keepers, for the next daemon to adopt. */

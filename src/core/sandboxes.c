@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "core/admission.h"
+#include "core/ports.h"
 #include "core/quotas.h"
 #include "core/secrets.h"
 #include "core/sessions.h"
@@ -104,6 +105,8 @@ static int apply(struct core *core, const struct sandbox_wish *wish, struct sand
         secrets_seal(core, sandbox->id, wish->env, &sandbox->sealed_env);
     if (wish->tags)
         row_set_json(&sandbox->tags, wish->tags);
+    if (wish->ports)
+        ports_assign(sandbox, wish->ports);
     if (wish->network_policy)
         row_set_json(&sandbox->network_policy, wish->network_policy);
     return 0;
@@ -181,12 +184,16 @@ int sandbox_update(struct core *core, const char *project_id, const char *name,
 {
     HOLD_NAME(core, project_id, name);
     auto_db db = store_begin(core->store, err);
-    if (!db || find(db, project_id, name, ret, err) < 0 || apply(core, wish, ret, err) < 0)
+    if (!db || find(db, project_id, name, ret, err) < 0)
         return -1;
+    auto_free char *ports_before = must(strdup(ret->ports));
     ret->updated_at = epoch_ms();
-    if (db_update(db, &sandbox_table, ret, err) < 0 || tags_index(db, ret, err) < 0)
+    if (apply(core, wish, ret, err) < 0 || db_update(db, &sandbox_table, ret, err) < 0 ||
+        tags_index(db, ret, err) < 0 || ports_index(db, ret, err) < 0 || db_commit(db, err) < 0)
         return -1;
-    return db_commit(db, err);
+    db_release(&db);
+    ports_close_removed(core, ports_before, ret->ports);
+    return 0;
 }
 
 static int remove_rows(struct core *core, const char *id, struct db_rows *sessions,
@@ -197,7 +204,8 @@ static int remove_rows(struct core *core, const char *id, struct db_rows *sessio
     if (!db || db_list(db, &session_table, "WHERE sandbox_id = $1", sandbox, sessions, err) < 0 ||
         db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", sandbox, err) < 0 ||
         db_run(db, "DELETE FROM sandboxes WHERE id = $1", sandbox, err) < 0 ||
-        tags_forget(db, id, err) < 0 || snapshots_remove_of(db, id, layers, err) < 0)
+        tags_forget(db, id, err) < 0 || ports_forget(db, id, err) < 0 ||
+        snapshots_remove_of(db, id, layers, err) < 0)
         return -1;
     return db_commit(db, err);
 }
@@ -217,6 +225,7 @@ int sandbox_delete(struct core *core, const char *project_id, const char *name,
     admission_drop_ballast_if_full(core);
     if (remove_rows(core, ret->sandbox.id, &sessions, &layers, err) < 0)
         return -1;
+    ports_close_removed(core, ret->sandbox.ports, "");
     /* Rows go first: after a crash here, the next daemon removes what they no longer name. */
     const struct home *home = &core->host.home;
     for (size_t i = 0; i < sessions.count; i++)

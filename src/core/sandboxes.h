@@ -14,6 +14,7 @@ struct sandbox_wish {
     bool sets_persistent, persistent;
     const char *region;
     const json_t *env, *tags;
+    const json_t *ports; /* numbers */
     const json_t *network_policy;
 };
 

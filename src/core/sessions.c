@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "core/admission.h"
 #include "core/pool.h"
+#include "core/ports.h"
 #include "core/settle.h"
 #include "core/tags.h"
 
@@ -150,7 +151,7 @@ static int store_start(struct core *core, struct sandbox *sandbox, bool is_new,
     auto_db db = store_begin(core->store, err);
     if (!db || (is_new ? db_insert : db_update)(db, &sandbox_table, sandbox, err) < 0 ||
         db_insert(db, &session_table, session, err) < 0 ||
-        (is_new && tags_index(db, sandbox, err) < 0))
+        (is_new && (tags_index(db, sandbox, err) < 0 || ports_index(db, sandbox, err) < 0)))
         return -1;
     /* Its project may have been deleted while the machine started. */
     int owned = db_run(db, "SELECT 1 FROM projects WHERE id = $1",

@@ -74,7 +74,42 @@ static const char version_1[] =
     "CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox_id, created_at);"
     "CREATE INDEX snapshots_by_session ON snapshots (session_id);"
     "CREATE INDEX snapshots_by_layer ON snapshots (layer_id);";
+
+#define ADD(table, column) "ALTER TABLE " table " ADD COLUMN " column ";"
+
+static const char version_2[] =
+    ADD("projects", "sealed_policy" TEXT)
+    ADD("sandboxes", "sealed_policy" TEXT)
+    ADD("sandboxes", "sealed_authority" TEXT)
+    ADD("sandboxes", "secrets" TEXT)
+    ADD("sandboxes", "network_name" TEXT)
+    ADD("sandboxes", "ports" TEXT)
+    ADD("sandboxes", "awaits_source" INT)
+    ADD("sandboxes", "total_ingress_bytes" INT)
+    ADD("sandboxes", "total_egress_bytes" INT)
+    ADD("sessions", "networked" INT)
+    ADD("sessions", "ingress_bytes" INT)
+    ADD("sessions", "egress_bytes" INT)
+    ADD("usage", "ingress_bytes" INT)
+    ADD("usage", "egress_bytes" INT)
+    "CREATE INDEX sandboxes_awaiting ON sandboxes (awaits_source) WHERE awaits_source = 1;"
+
+    /* A copy of each sandbox's ports, to find them by their subdomains. */
+    "CREATE TABLE ports (subdomain" KEY ", sandbox_id" TEXT ", port" INT ");"
+    "CREATE INDEX ports_by_sandbox ON ports (sandbox_id);"
+
+    "CREATE TABLE secrets (id" KEY ", project_id" TEXT ", name" TEXT ", sealed_value" TEXT ","
+    "  domains" TEXT ", header" TEXT ", prefix" TEXT ", created_at" INT ", updated_at" INT ");"
+    "CREATE UNIQUE INDEX secrets_by_name ON secrets (project_id, name);"
+
+    "CREATE TABLE networks (name" KEY ", source_address" TEXT ", interface" TEXT ", ranges" TEXT ","
+    "  created_at" INT ", updated_at" INT ");"
+    "CREATE TABLE network_grants (network_name" TEXT ", project_id" TEXT ","
+    "  PRIMARY KEY (network_name, project_id));"
+
+    "CREATE TABLE signing_keys (id" KEY ", sealed_key" TEXT ", public_key" TEXT ","
+    "  created_at" INT ");";
 /* clang-format on */
 
-const char *const migrations[] = {version_1};
+const char *const migrations[] = {version_1, version_2};
 const size_t migration_count = ARRAY_LEN(migrations);

@@ -20,7 +20,7 @@ TABLE(team_table, "teams", COLUMN(id), COLUMN(name), COLUMN(created_at));
 TABLE(project_table, "projects", COLUMN(id), COLUMN(team_id), COLUMN(name), COLUMN(default_image),
       COLUMN(default_region), COLUMN(default_policy), COLUMN(max_sandboxes), COLUMN(max_vcpus),
       COLUMN(max_storage), COLUMN(max_requests), COLUMN(webhook_url), COLUMN(sealed_webhook),
-      COLUMN(created_at));
+      COLUMN(sealed_policy), COLUMN(created_at));
 #undef ROW
 
 #define ROW struct token
@@ -37,7 +37,7 @@ TABLE(delivery_table, "deliveries", COLUMN(id), COLUMN(project_id), COLUMN(body)
 #define ROW struct usage
 TABLE(usage_table, "usage", COLUMN(session_id), COLUMN(project_id), COLUMN(sandbox_name),
       COLUMN(tags), COLUMN(started_at), COLUMN(creations), COLUMN(sessions), COLUMN(duration_ms),
-      COLUMN(cpu_ms), COLUMN(memory_mb_ms));
+      COLUMN(cpu_ms), COLUMN(memory_mb_ms), COLUMN(ingress_bytes), COLUMN(egress_bytes));
 #undef ROW
 
 #define ROW struct image
@@ -50,7 +50,9 @@ TABLE(sandbox_table, "sandboxes", COLUMN(id), COLUMN(project_id), COLUMN(name), 
       COLUMN(image_digest), COLUMN(region), COLUMN(cwd), COLUMN(sealed_env), COLUMN(network_policy),
       COLUMN(session_id), COLUMN(snapshot_id), COLUMN(expires_at), COLUMN(total_cpu_ms),
       COLUMN(total_duration_ms), COLUMN(created_at), COLUMN(updated_at), COLUMN(status_updated_at),
-      COLUMN(tags), COLUMN(lead_time));
+      COLUMN(tags), COLUMN(lead_time), COLUMN(sealed_policy), COLUMN(sealed_authority),
+      COLUMN(secrets), COLUMN(network_name), COLUMN(ports), COLUMN(awaits_source),
+      COLUMN(total_ingress_bytes), COLUMN(total_egress_bytes));
 #undef ROW
 
 #define ROW struct session
@@ -60,7 +62,8 @@ TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_
       COLUMN(base_layer_id), COLUMN(overlay_options), COLUMN(stop_reason), COLUMN(fault),
       COLUMN(cpu_ms), COLUMN(created_at), COLUMN(started_at), COLUMN(requested_stop_at),
       COLUMN(stopped_at), COLUMN(output_bytes), COLUMN(is_first), COLUMN(lead_time),
-      COLUMN(notified_of), COLUMN(updated_at));
+      COLUMN(notified_of), COLUMN(updated_at), COLUMN(networked), COLUMN(ingress_bytes),
+      COLUMN(egress_bytes));
 #undef ROW
 
 #define ROW struct layer
@@ -72,6 +75,21 @@ TABLE(layer_table, "layers", COLUMN(id), COLUMN(parent_id), COLUMN(project_id), 
 TABLE(snapshot_table, "snapshots", COLUMN(id), COLUMN(project_id), COLUMN(sandbox_id),
       COLUMN(session_id), COLUMN(parent_id), COLUMN(layer_id), COLUMN(image_digest),
       COLUMN(overlay_options), COLUMN(region), COLUMN(disk_bytes), COLUMN(size_bytes),
+      COLUMN(created_at));
+#undef ROW
+
+#define ROW struct secret
+TABLE(secret_table, "secrets", COLUMN(id), COLUMN(project_id), COLUMN(name), COLUMN(sealed_value),
+      COLUMN(domains), COLUMN(header), COLUMN(prefix), COLUMN(created_at), COLUMN(updated_at));
+#undef ROW
+
+#define ROW struct network
+TABLE(network_table, "networks", COLUMN(name), COLUMN(source_address), COLUMN(interface),
+      COLUMN(ranges), COLUMN(created_at), COLUMN(updated_at));
+#undef ROW
+
+#define ROW struct signing_key
+TABLE(signing_key_table, "signing_keys", COLUMN(id), COLUMN(sealed_key), COLUMN(public_key),
       COLUMN(created_at));
 #undef ROW
 
@@ -95,6 +113,21 @@ void session_free(struct session *row)
     db_row_free(&session_table, row);
 }
 
+void secret_free(struct secret *row)
+{
+    db_row_free(&secret_table, row);
+}
+
+void network_free(struct network *row)
+{
+    db_row_free(&network_table, row);
+}
+
+void signing_key_free(struct signing_key *row)
+{
+    db_row_free(&signing_key_table, row);
+}
+
 void row_set(char **field, const char *text)
 {
     char *copy = must(strdup(text));
@@ -102,10 +135,15 @@ void row_set(char **field, const char *text)
     *field = copy;
 }
 
-void row_set_json(char **field, const json_t *object)
+void row_set_json(char **field, const json_t *value)
 {
     auto_buf text = {0};
-    if (json_object_size(object) > 0)
-        json_append(object, &text);
+    if (json_object_size(value) + json_array_size(value) > 0)
+        json_append(value, &text);
     row_set(field, buf_text(&text));
+}
+
+json_t *row_json(const char *field)
+{
+    return field && *field ? json_loads(field, 0, NULL) : NULL;
 }

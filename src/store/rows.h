@@ -21,7 +21,7 @@ struct project {
     char name[NAME_SIZE];
     char default_image[NAME_SIZE];
     char default_region[WORD_SIZE];
-    char *default_policy; /* JSON */
+    char *default_policy, *sealed_policy; /* as in a sandbox */
     int64_t max_sandboxes, max_vcpus, max_storage, max_requests;
     char *webhook_url;
     char *sealed_webhook;
@@ -56,6 +56,7 @@ struct usage {
     char *tags;
     int64_t started_at;
     int64_t creations, sessions, duration_ms, cpu_ms, memory_mb_ms;
+    int64_t ingress_bytes, egress_bytes;
 };
 
 struct image {
@@ -77,13 +78,19 @@ struct sandbox {
     char region[WORD_SIZE];
     char *cwd;
     char *sealed_env;
-    char *network_policy; /* JSON */
-    char *tags;           /* JSON */
-    int64_t lead_time;    /* of the webhook */
+    char *network_policy, *sealed_policy; /* see core/policies.h */
+    char *sealed_authority;
+    char *secrets; /* JSON: an array of names */
+    char network_name[NAME_SIZE];
+    char *ports;           /* JSON: subdomains by port */
+    char *tags;            /* JSON */
+    int64_t lead_time;     /* of the webhook */
+    int64_t awaits_source; /* its create has not returned */
     char session_id[ID_SIZE];
     char snapshot_id[ID_SIZE];
     int64_t expires_at;
     int64_t total_cpu_ms, total_duration_ms;
+    int64_t total_ingress_bytes, total_egress_bytes;
     int64_t created_at, updated_at, status_updated_at;
 };
 
@@ -107,7 +114,8 @@ struct session {
     int64_t output_bytes;
     int64_t is_first;               /* the one that created its sandbox */
     int64_t lead_time, notified_of; /* the deadline that the webhook last told of */
-    int64_t cpu_ms;
+    int64_t networked;              /* its machine has a gateway */
+    int64_t cpu_ms, ingress_bytes, egress_bytes;
     int64_t created_at, started_at, requested_stop_at, stopped_at, updated_at;
 };
 
@@ -133,20 +141,56 @@ struct snapshot {
     int64_t created_at;
 };
 
+/* A header that the broker adds to a project's requests for some domains. */
+struct secret {
+    char id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char name[NAME_SIZE];
+    char *sealed_value;
+    char *domains; /* JSON: an array of normalised patterns */
+    char header[NAME_SIZE];
+    char prefix[NAME_SIZE];
+    int64_t created_at, updated_at;
+};
+
+/* A private network. */
+struct network {
+    char name[NAME_SIZE];
+    char source_address[NAME_SIZE];
+    char interface[WORD_SIZE];
+    char *ranges; /* JSON: an array of CIDRs */
+    int64_t created_at, updated_at;
+};
+
+struct signing_key {
+    char id[ID_SIZE];
+    char *sealed_key;
+    char *public_key; /* JSON: a JWK */
+    int64_t created_at;
+};
+
 extern const struct db_table team_table, delivery_table, usage_table, project_table, token_table,
-    image_table, sandbox_table, session_table, layer_table, snapshot_table;
+    image_table, sandbox_table, session_table, layer_table, snapshot_table, secret_table,
+    network_table, signing_key_table;
 
 void project_free(struct project *row);
 void image_free(struct image *row);
 void sandbox_free(struct sandbox *row);
 void session_free(struct session *row);
+void secret_free(struct secret *row);
+void network_free(struct network *row);
+void signing_key_free(struct signing_key *row);
 
 #define auto_project CLEANUP(project_free) struct project
 #define auto_image CLEANUP(image_free) struct image
 #define auto_sandbox CLEANUP(sandbox_free) struct sandbox
 #define auto_session CLEANUP(session_free) struct session
+#define auto_secret CLEANUP(secret_free) struct secret
+#define auto_network CLEANUP(network_free) struct network
+#define auto_signing_key CLEANUP(signing_key_free) struct signing_key
 
 /* Replaces a long text with a copy of `text`. */
 void row_set(char **field, const char *text);
-/* An object that is empty or NULL is stored as "". */
-void row_set_json(char **field, const json_t *object);
+/* An object or array that is empty or NULL is stored as "", which row_json reads as NULL. */
+void row_set_json(char **field, const json_t *value);
+json_t *row_json(const char *field);
