@@ -15,6 +15,7 @@
 #include "group.h"
 #include "identity.h"
 #include "link.h"
+#include "ports.h"
 #include "root.h"
 #include "system.h"
 #include "tools.h"
@@ -117,12 +118,12 @@ static void receive(struct frame_reader *link)
     struct frame frame;
     struct error err;
     while (frame_next(link, &frame) > 0) {
-        if (frame.channel != 0)
-            commands_receive(&frame);
-        else if (frame.type == AGENT_SHUTDOWN)
+        if (frame.channel == 0 && frame.type == AGENT_SHUTDOWN)
             begin_shutdown(frame.payload);
-        else
+        else if (frame.channel == 0)
             answer(carry_out(&frame, &err), &err);
+        else if (!ports_receive(&frame))
+            commands_receive(&frame);
     }
 }
 
@@ -131,6 +132,7 @@ static _Noreturn void serve(int link_fd, int signal_fd)
     enum {
         LINK,
         SIGNALS,
+        PORTS,
         COMMANDS
     };
     static struct pollfd fds[COMMANDS + COMMANDS_POLL_MAX];
@@ -141,6 +143,7 @@ static _Noreturn void serve(int link_fd, int signal_fd)
             commands_prepare();
         fds[LINK] = (struct pollfd){link_fd, POLLIN, 0};
         fds[SIGNALS] = (struct pollfd){signal_fd, POLLIN, 0};
+        fds[PORTS] = (struct pollfd){ports_fd(), POLLIN, 0};
         int64_t deadline = stage_deadline;
         size_t count = COMMANDS + commands_watch(fds + COMMANDS, &deadline);
         if (poll(fds, count, deadline_timeout(deadline)) < 0)
@@ -152,6 +155,8 @@ static _Noreturn void serve(int link_fd, int signal_fd)
             reap();
         if (fds[LINK].revents)
             receive(&link);
+        if (fds[PORTS].revents)
+            ports_serve();
         if (stage == TERMINATING || stage == KILLING)
             advance_shutdown();
     }

@@ -17,17 +17,35 @@ void channel_release(struct channel **channel)
         (*channel)->sink->free(*channel);
 }
 
+static struct channel **find(struct keeper *keeper, uint32_t number)
+{
+    struct channel **link = &keeper->channels;
+    while (*link && (*link)->number != number)
+        link = &(*link)->next;
+    return link;
+}
+
+void channel_open(struct keeper *keeper, struct channel *channel, enum agent_message type,
+                  struct bytes payload)
+{
+    /* A busy port can go through all the numbers. */
+    do
+        channel->number = ++keeper->last_channel;
+    while (channel->number == 0 || *find(keeper, channel->number));
+    channel->window = type == AGENT_CONNECT ? AGENT_PORT_WINDOW : AGENT_WINDOW;
+    channel->next = keeper->channels;
+    keeper->channels = channel_hold(channel);
+    keeper_send(keeper, type, channel->number, payload);
+}
+
 int channel_start(struct keeper *keeper, struct channel *channel, const json_t *request,
                   struct error *err)
 {
     auto_buf payload = {0};
     agent_encode_run(request, &payload);
-    channel->number = ++keeper->last_channel;
     channel->refusal = err;
     channel->stdin_open = json_bool_at(request, "attachStdin");
-    channel->next = keeper->channels;
-    keeper->channels = channel_hold(channel);
-    keeper_send(keeper, AGENT_RUN, channel->number, buf_bytes(&payload));
+    channel_open(keeper, channel, AGENT_RUN, buf_bytes(&payload));
 
     int64_t deadline = deadline_in(AGENT_CALL_MS);
     while (channel->phase == CHANNEL_STARTING &&
@@ -64,6 +82,9 @@ static bool apply_while_running(struct channel *channel, const struct frame *fra
     case AGENT_STDIN_BROKEN:
         channel->stdin_broken = true;
         return true;
+    case AGENT_STDOUT_CLOSED:
+        channel->stdout_closed = true;
+        return true;
     case AGENT_EXITED:
         if (!bytes_take_u32(&payload, &number) || number > UINT8_MAX)
             return false;
@@ -77,9 +98,7 @@ static bool apply_while_running(struct channel *channel, const struct frame *fra
 
 bool channel_receive(struct keeper *keeper, const struct frame *frame)
 {
-    struct channel **link = &keeper->channels;
-    while (*link && (*link)->number != frame->channel)
-        link = &(*link)->next;
+    struct channel **link = find(keeper, frame->channel);
     struct channel *channel = *link;
     if (!channel)
         return false;
@@ -101,7 +120,7 @@ bool channel_receive(struct keeper *keeper, const struct frame *frame)
 void channel_credit(struct keeper *keeper, struct channel *channel, size_t bytes)
 {
     channel->uncredited += (uint32_t)bytes;
-    if (channel->uncredited >= AGENT_WINDOW / 2 && channel->phase == CHANNEL_RUNNING) {
+    if (channel->uncredited >= channel->window / 2 && channel->phase == CHANNEL_RUNNING) {
         keeper_send_number(keeper, AGENT_CREDIT, channel->number, channel->uncredited);
         channel->uncredited = 0;
     }
@@ -109,7 +128,7 @@ void channel_credit(struct keeper *keeper, struct channel *channel, size_t bytes
 
 size_t channel_feed(struct keeper *keeper, struct channel *channel, struct bytes data)
 {
-    int64_t room = AGENT_WINDOW - (channel->stdin_sent - channel->stdin_taken);
+    int64_t room = channel->window - (channel->stdin_sent - channel->stdin_taken);
     size_t len = channel->stdin_open ? MIN(data.len, (size_t)room) : 0;
     /* In pieces, so that the agent can pass on one while the next is on its way. */
     struct bytes rest = bytes_of(data.at, len), piece;

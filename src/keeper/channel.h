@@ -1,7 +1,8 @@
 /*
  * A process in the guest, as the keeper tracks it. What becomes of its output is up to its sink:
  * a command's goes to a record (commands.c), and a file call's or a terminal's to the connection
- * that asked for it (pipes.c). All of this needs the keeper's lock.
+ * that asked for it (pipes.c). A connection to a port is tracked in the same way (ports.c). All of
+ * this needs the keeper's lock.
  */
 #pragma once
 
@@ -32,8 +33,8 @@ struct channel {
     enum channel_phase phase;
     struct error *refusal; /* the starter's, while it waits */
     int exit_code;
-    uint32_t uncredited;
-    bool stdin_open, stdin_broken;
+    uint32_t window, uncredited;
+    bool stdin_open, stdin_broken, stdout_closed;
     int64_t stdin_sent, stdin_taken;
 };
 
@@ -41,6 +42,10 @@ struct channel *channel_hold(struct channel *channel);
 void channel_release(struct channel **channel);
 /* Declare it after HOLD, so that it is released first. */
 #define auto_channel CLEANUP(channel_release) struct channel *
+
+/* Gives it a number, and sends its first frame. */
+void channel_open(struct keeper *keeper, struct channel *channel, enum agent_message type,
+                  struct bytes payload);
 
 /* Starts the process that `request` describes, and waits until it runs. */
 int channel_start(struct keeper *keeper, struct channel *channel, const json_t *request,

@@ -1,3 +1,3 @@
 library_sources += files(
-  'channel.c', 'commands.c', 'link.c', 'main.c', 'pipes.c', 'record.c', 'session.c', 'start.c',
+  'channel.c', 'commands.c', 'link.c', 'main.c', 'pipes.c', 'ports.c', 'record.c', 'session.c', 'start.c',
 )

@@ -158,16 +158,23 @@ static int run(struct keeper *keeper, struct frame_reader *link, const json_t *r
     return started ? link_fail_stopped(err) : -1;
 }
 
+static void count_open(struct keeper *keeper, int change)
+{
+    HOLD(&keeper->lock);
+    keeper->open_pipes += change;
+    pthread_cond_broadcast(&keeper->changed);
+}
+
 int pipes_open(struct keeper *keeper, struct frame_reader *link, const json_t *request,
                struct error *err)
 {
-    keeper->open_pipes++;
+    count_open(keeper, 1);
     int result = run(keeper, link, request, err);
     if (result >= 0) {
         /* The link may be full, and its reader slow. */
         io_wait(link->fd, POLLOUT, NO_DEADLINE);
         result = link_send(link, JSON("{si}", "exitCode", result), err);
     }
-    keeper->open_pipes--;
+    count_open(keeper, -1);
     return result;
 }

@@ -14,6 +14,7 @@
 #include "keeper/channel.h"
 #include "keeper/commands.h"
 #include "keeper/pipes.h"
+#include "keeper/ports.h"
 
 /* Between SIGTERM and SIGKILL in the guest. */
 #define GRACE_MS 20000
@@ -108,7 +109,7 @@ static int dispatch(struct keeper *keeper, struct frame_reader *link, struct err
     } operations[] = {
         {"run", commands_run},        {"follow", commands_follow}, {"signal", commands_signal},
         {"stdin", commands_stdin},    {"stop", operation_stop},    {"status", operation_status},
-        {"expire", operation_expire}, {"pipe", pipes_open},
+        {"expire", operation_expire}, {"pipe", pipes_open},        {"connect", ports_connect},
     };
     auto_json *request = link_receive(link, deadline_in(REQUEST_MS), err);
     if (!request)

@@ -4,6 +4,9 @@
  *
  * Channel 0 carries requests about the machine, one at a time; each gets DONE or FAILED. Every
  * command has a channel of its own, with flow control in both directions.
+ *
+ * So has every connection to a port, which speaks like a command: its two directions are stdin and
+ * stdout, their window is AGENT_PORT_WINDOW, and HANG_UP and EXITED carry an agent_connection_end.
  */
 #pragma once
 
@@ -36,6 +39,14 @@ enum agent_message {
     AGENT_STDIN_TAKEN,  /* count (4) */
     AGENT_STDIN_BROKEN, /* nothing reads stdin any more */
     AGENT_EXITED,       /* exit code (4); the last frame of a channel */
+
+    AGENT_CONNECT,       /* to the agent: port (4); gets DONE once connected, or FAILED */
+    AGENT_STDOUT_CLOSED, /* from the agent: the server has ended its direction */
+};
+
+enum agent_connection_end {
+    AGENT_CONNECTION_CLOSED,
+    AGENT_CONNECTION_RESET,
 };
 
 enum agent_failure {
@@ -44,6 +55,7 @@ enum agent_failure {
 };
 
 #define AGENT_WINDOW (1024 * KIB)
+#define AGENT_PORT_WINDOW (256 * KIB)
 #define AGENT_ENTROPY_SIZE 32
 /* The largest payload that an agent may send. */
 #define AGENT_PAYLOAD_MAX (64 * KIB)
