@@ -56,7 +56,8 @@ static void on_free(struct channel *channel)
 
 static const struct channel_sink to_link = {on_output, on_change, on_free};
 
-/* Waits without the lock for a change of the channel, or for the link. Returns the link's events. */
+/* Waits without the lock for a change of the channel, or for the link. Returns the link's events.
+ */
 static short await(struct keeper *keeper, const struct connection *connection, struct pollfd link,
                    int64_t deadline)
 {
@@ -84,7 +85,8 @@ static int establish(struct keeper *keeper, struct connection *connection, int l
         continue;
     channel->refusal = NULL;
     if (channel->phase == CHANNEL_STARTING)
-        return fail(err, 504, "port_timeout", "port %d of the sandbox did not accept in time", port);
+        return fail(err, 504, "port_timeout", "port %d of the sandbox did not accept in time",
+                    port);
     if (channel->phase == CHANNEL_REFUSED)
         return fail(err, 502, "port_not_listening",
                     "nothing is listening on port %d of the sandbox: %.100s", port,
