@@ -1,4 +1,5 @@
 // A temporary Sandlot home with a daemon of its own, which must leave nothing behind.
+// A test file that imports this has no network but loopback: see enclosure.mjs.
 //
 //   SANDLOT_TEST_BINARY   the program to test (build/sandlot)
 //   SANDLOT_TEST_FULL=1   run the slow cases too
@@ -13,6 +14,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { after, before, describe, it } from 'node:test';
 import { NODE20, NODE22, ROOT } from '../clients/harness.mjs';
+import { AS_USER, enclose } from './enclosure.mjs';
 import * as host from './host.mjs';
 
 export { needs } from '../clients/harness.mjs';
@@ -129,7 +131,7 @@ class Box {
     return join(this.home.state, 'layers', `${this.session.id}.qcow2`);
   }
 
-  /** The process ids of this session: `{ keeper, vmm }`. */
+  /** The process ids of this session: `{ keeper, vmm, gateway }`. */
   processes() {
     return this.home.machines().find(({ id }) => id === this.session.id);
   }
@@ -216,6 +218,7 @@ export class Home {
   /** There is no pool unless `settings` ask for one, since filling it takes CPU time. */
   constructor(settings = {}) {
     this.settings = { 'pool-size': 0, ...settings };
+    this.launcher = AS_USER;
   }
 
   /** Creates the folders and fills the cache. The daemon is not started. */
@@ -224,7 +227,6 @@ export class Home {
     this.dir = fs.realpathSync(fs.mkdtempSync(join(env.TMPDIR || '/var/tmp', 'sandlot-e2e-')));
     this.state = join(this.dir, 'home');
     this.binary = join(this.dir, 'bin/sandlot');
-    this.launcher = [];
     fs.mkdirSync(this.state, { mode: 0o700 });
     fs.mkdirSync(dirname(this.binary));
     fs.symlinkSync(BINARY, this.binary);
@@ -425,15 +427,18 @@ export class Home {
       ?.pid;
   }
 
-  /** `{ id, keeper, vmm }` of each machine, pooled ones included. */
+  /** `{ id, keeper, vmm, gateway }` of each machine, pooled ones included. */
   machines() {
     const all = this.processes();
+    const isGateway = ({ argv }) => argv[1] === 'gateway';
     return all
       .filter(({ argv }) => argv[1] === 'keeper')
       .map(({ pid, argv }) => ({
         id: argv[2],
         keeper: pid,
-        vmm: all.find(({ parent }) => parent === pid)?.pid,
+        vmm: all.find((other) => other.parent === pid && !isGateway(other))?.pid,
+        // It has none of the home's files open.
+        gateway: host.childrenOf(pid).find(isGateway)?.pid,
       }));
   }
 
@@ -507,3 +512,14 @@ export async function ownHome(t, settings) {
   await home.open();
   return home;
 }
+
+// Filling the cache needs the package mirror.
+await enclose(async () => {
+  const home = new Home();
+  home.launcher = [];
+  try {
+    await home.open();
+  } finally {
+    fs.rmSync(home.dir, { recursive: true, force: true });
+  }
+});

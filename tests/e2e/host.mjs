@@ -90,16 +90,24 @@ export function isAlive(pid) {
   return unlessGone(() => !readFields(`/proc/${pid}/status`).State.startsWith('Z'), false);
 }
 
-/** The other processes that work in `dir` or have a file in it open. */
-export function processesUsing(dir) {
+function otherProcesses() {
   const inspect = (pid) => {
     const paths = [readlinkSync(`/proc/${pid}/cwd`), ...openFiles(pid).map(({ path }) => path)];
-    if (pid === process.pid || !paths.some((path) => path.startsWith(`${dir}/`))) return [];
     const argv = readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0').slice(0, -1);
     return [{ pid, parent: Number(readFields(`/proc/${pid}/status`).PPid), argv, paths }];
   };
-  const pids = readdirSync('/proc').map(Number).filter(Boolean);
-  return pids.flatMap((pid) => unlessGone(() => inspect(pid), []));
+  const pids = readdirSync('/proc').map(Number);
+  const others = pids.filter((pid) => pid && pid !== process.pid);
+  return others.flatMap((pid) => unlessGone(() => inspect(pid), []));
+}
+
+/** The other processes that work in `dir` or have a file in it open. */
+export function processesUsing(dir) {
+  return otherProcesses().filter(({ paths }) => paths.some((path) => path.startsWith(`${dir}/`)));
+}
+
+export function childrenOf(pid) {
+  return otherProcesses().filter(({ parent }) => parent === pid);
 }
 
 export async function killAndWait(pid) {
