@@ -7,6 +7,7 @@
 #include "base/json.h"
 
 #define ADDRESS_TEXT_SIZE 48
+#define RANGES_MAX 1000 /* in one JSON array */
 
 struct address {
     uint8_t bytes[16];
@@ -32,6 +33,9 @@ bool address_carried_ipv4(struct address address, struct address *ret);
  * as "loopback" or "private". One that carries such an IPv4 address is not public either.
  */
 const char *address_special_kind(struct address address);
+
+/* Whether both are of one family and agree in `bits` of 128. The rest of `first` is zeros. */
+bool address_is_within(struct address address, struct address first, unsigned bits);
 
 struct range {
     struct address first;

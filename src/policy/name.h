@@ -19,3 +19,6 @@ bool pattern_matches(const char *pattern, const char *name);
 
 /* Whether every name that `inner` matches is one that `outer` matches. */
 bool pattern_covers(const char *outer, const char *inner);
+
+/* Of two patterns that match one name: whether `a` says more about it. */
+bool pattern_is_narrower(const char *a, const char *b);

@@ -5,11 +5,17 @@
 #include "policy/name.h"
 #include "policy/rules.h"
 
+#define POLICY_SIZE_MAX (256 * KIB) /* as compact JSON */
+#define POLICY_DOMAINS_MAX 1000
+#define POLICY_REGEXES_MAX 256
+#define DOMAIN_RULES_MAX 100
+
 struct domain {
     char pattern[HOST_NAME_SIZE];
     struct rule *rules;
     size_t rule_count;
     const json_t *source; /* its rules as they were written, or NULL */
+    const char *spelling; /* the pattern as it was written */
 };
 
 struct policy {

@@ -4,6 +4,11 @@
 #include "base/error.h"
 #include "base/json.h"
 
+#define RULE_HEADERS_MAX 64
+#define HEADER_NAME_MAX 256
+#define HEADER_VALUE_MAX (16 * KIB)
+#define RESPONSE_BODY_MAX (128 * KIB)
+
 struct header {
     const char *name, *value;
 };
@@ -26,6 +31,13 @@ struct rule {
     struct bytes body;
     const char *content_type; /* may be NULL */
 };
+
+/* The rule points into `value`. It starts as zeros, and needs rule_free even after a failure. */
+int rule_parse(struct rule *rule, const json_t *value, const char *field, struct error *err);
+void rule_free(struct rule *rule);
+
+/* Whether a transform may set such a header. An error names `field`, and never has the value. */
+int rule_check_header(const char *name, const char *value, const char *field, struct error *err);
 
 struct rule_request {
     const char *method;
