@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "core/access.h"
 #include "core/audit.h"
+#include "core/firewall_sync.h"
 #include "http/reply.h"
 
 #define RETRY_AFTER_S 5
@@ -86,4 +87,14 @@ void call_audit_done(const struct call *call, const char *action, json_t *detail
     struct error err;
     if (call_audit(call, action, details, &err) < 0)
         log_line("%s by %s is not in the audit log: %s", action, call->token.id, err.message);
+}
+
+int call_audit_synced(const struct call *call, const char *action, json_t *details, int result,
+                      const struct error *err)
+{
+    if (result == 0 || text_equal(err->code, FIREWALL_SYNC_ERROR))
+        call_audit_done(call, action, details);
+    else
+        json_decref(details);
+    return result;
 }

@@ -40,3 +40,10 @@ int call_audit(const struct call *call, const char *action, json_t *details, str
 
 /* Logs what has been done, which a failure to log cannot undo. */
 void call_audit_done(const struct call *call, const char *action, json_t *details);
+
+/*
+ * For a change that running sessions must take: logs it if it was stored, as it is even when one of
+ * them failed. Takes `details`, and passes `result` on.
+ */
+int call_audit_synced(const struct call *call, const char *action, json_t *details, int result,
+                      const struct error *err);

@@ -3,6 +3,8 @@
 #include "api/fields.h"
 #include "base/text.h"
 #include "core/ports.h"
+#include "core/sources.h"
+#include "core/vault.h"
 
 #define VCPUS_MAX 32
 #define TAGS_MAX 32
@@ -31,18 +33,6 @@ static int decode_resources(const json_t *resources, int64_t *ret_vcpus, struct 
         return fail_input(err, "resources: memory must be %d MB for each vCPU", MEMORY_MB_PER_VCPU);
     *ret_vcpus = vcpus;
     return 0;
-}
-
-int config_check_policy(const char *field, const json_t *policy, struct error *err)
-{
-    static const char *const modes[] = {"allow-all", "deny-all", NULL};
-    if (!policy ||
-        (json_object_size(policy) == 1 && is_one_of(json_text_at(policy, "mode"), modes)))
-        return 0;
-    return fail_input(
-        err,
-        "%s with rules is not supported by this release of Sandlot; its mode can be allow-all or deny-all",
-        field);
 }
 
 int config_check_image(const struct core *core, const char *field, const char *image,
@@ -74,13 +64,45 @@ static int check_tags(const json_t *tags, struct error *err)
     return 0;
 }
 
+static int decode_source(bool creates, const json_t **source, struct error *err)
+{
+    if (json_object_size(*source) == 0) {
+        *source = NULL;
+        return 0;
+    }
+    if (!creates)
+        return fail_input(err, "source cannot be changed");
+    if (text_equal(json_text_at(*source, "type"), "snapshot"))
+        return fail_input(err,
+                          "source of type snapshot is not supported by this release of Sandlot");
+    return source_check(*source, err);
+}
+
+static int decode_credentials(bool creates, const json_t *credentials, bool *ret_npm,
+                              struct error *err)
+{
+    const struct field fields[] = {{"npm", FIELD_BOOL, ret_npm, 0, 0}};
+    if (!creates && json_object_size(credentials) > 0)
+        return fail_input(err, "credentials cannot be changed; change secrets instead");
+    return FIELDS_DECODE(credentials, fields, err) < 0 ? fail_context(err, "credentials") : 0;
+}
+
+static int check_lists(const struct sandbox_wish *wish, struct error *err)
+{
+    const struct field port = {"ports", FIELD_INT, NULL, 1, UINT16_MAX};
+    const struct field secret = {"secrets", FIELD_NAME, NULL, 1, NAME_SIZE - 1};
+    if (fields_check_items(wish->ports, port, err) < 0)
+        return -1;
+    return fields_check_items(wish->secrets, secret, err);
+}
+
 int config_decode(const struct core *core, const json_t *body, bool creates,
                   struct sandbox_wish *ret, struct error *err)
 {
     static const char *const reserved[] = {"sessions", "snapshots", "drives", NULL};
     struct sandbox_wish wish = {0};
     const char *project, *image = NULL;
-    const json_t *resources = NULL;
+    const json_t *resources = NULL, *credentials = NULL;
     const struct field fields[] = {
         {"projectId", FIELD_TEXT, &project, 1, NAME_SIZE - 1},
         {"name", FIELD_NAME, &wish.name, 1, NAME_SIZE - 1},
@@ -94,11 +116,12 @@ int config_decode(const struct core *core, const json_t *body, bool creates,
         {"networkPolicy", FIELD_OBJECT, &wish.network_policy, 0, 0},
         {"expiryNotificationLeadTime", FIELD_INT, &wish.lead_time_ms, 60000, 3600000},
         {"ports", FIELD_ARRAY, &wish.ports, 0, PORTS_MAX},
-        {.name = "source", FIELD_UNSERVED},
+        {"source", FIELD_OBJECT, &wish.source, 0, 0},
+        {"networkId", FIELD_NAME, &wish.network_name, 1, NAME_SIZE - 1},
+        {"secrets", FIELD_ARRAY, &wish.secrets, 0, VAULT_SECRETS_MAX},
+        {"credentials", FIELD_OBJECT, &credentials, 0, 0},
         {.name = "runtime", FIELD_UNSERVED},
-        {.name = "networkId", FIELD_UNSERVED},
         {.name = "mounts", FIELD_UNSERVED},
-        {.name = "credentials", FIELD_UNSERVED},
         {.name = "failoverRegions", FIELD_UNSERVED},
         {.name = "snapshotExpiration", FIELD_UNSERVED},
         {.name = "keepLastSnapshots", FIELD_UNSERVED},
@@ -110,13 +133,14 @@ int config_decode(const struct core *core, const json_t *body, bool creates,
         return fail_input(err, "%s cannot be changed", wish.name ? "name" : "image");
     if (wish.name && is_one_of(wish.name, reserved))
         return fail_input(err, "name cannot be \"%s\", which the API's paths use", wish.name);
-    const struct field port = {"ports", FIELD_INT, &(int64_t){0}, 1, UINT16_MAX};
-    if (fields_check_items(wish.ports, port, err) < 0 ||
-        decode_resources(resources, &wish.vcpus, err) < 0 || check_tags(wish.tags, err) < 0 ||
-        config_check_policy("networkPolicy", wish.network_policy, err) < 0 ||
+    if (check_lists(&wish, err) < 0 || decode_resources(resources, &wish.vcpus, err) < 0 ||
+        check_tags(wish.tags, err) < 0 || decode_source(creates, &wish.source, err) < 0 ||
+        decode_credentials(creates, credentials, &wish.attaches_npm, err) < 0 ||
         config_check_image(core, "image", image, err) < 0)
         return -1;
     wish.sets_persistent = json_is_boolean(json_object_get(body, "persistent"));
+    if (json_is_null(json_object_get(body, "networkId")))
+        wish.network_name = "";
     *ret = wish;
     return 0;
 }

@@ -7,7 +7,6 @@
 int config_decode(const struct core *core, const json_t *body, bool creates,
                   struct sandbox_wish *ret, struct error *err);
 
-/* NULL passes both. `field` is what to call it in an error. */
-int config_check_policy(const char *field, const json_t *policy, struct error *err);
+/* NULL passes. `field` is what to call it in an error. */
 int config_check_image(const struct core *core, const char *field, const char *image,
                        struct error *err);

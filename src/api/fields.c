@@ -5,16 +5,19 @@
 #include "base/file.h"
 #include "base/text.h"
 
+bool fields_is_name(const char *text)
+{
+    return !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_")];
+}
+
 static int decode_text(const struct field *field, const json_t *value, struct error *err)
 {
-    static const char name_characters[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     const char *text = json_string_value(value);
     int64_t len = (int64_t)json_string_length(value);
     if (!text || len < field->min || len > field->max)
         return fail_input(err, "%s must be a string of %" PRId64 " to %" PRId64 " bytes",
                           field->name, field->min, field->max);
-    if (field->type == FIELD_NAME && text[strspn(text, name_characters)])
+    if (field->type == FIELD_NAME && !fields_is_name(text))
         return fail_input(err, "%s can have only letters, digits, - and _", field->name);
     *(const char **)field->target = text;
     return 0;
@@ -129,6 +132,11 @@ int fields_decode(const json_t *object, const struct field *fields, size_t count
 int fields_check_items(const json_t *array, struct field item, struct error *err)
 {
     const char *name = item.name;
+    union {
+        const void *pointer;
+        int64_t number;
+    } unused;
+    item.target = &unused;
     for (size_t i = 0; i < json_array_size(array); i++) {
         item.name = PATH("%s[%zu]", name, i);
         if (decode(&item, json_array_get(array, i), err) < 0)

@@ -29,7 +29,9 @@ struct field {
 int fields_decode(const json_t *object, const struct field *fields, size_t count,
                   struct error *err);
 
-/* Decodes each item of an array as `item` says. Its name is the array's. */
+/* Checks each item of an array as `item` says, which has the array's name and no target. */
 int fields_check_items(const json_t *array, struct field item, struct error *err);
+
+bool fields_is_name(const char *text);
 
 #define FIELDS_DECODE(object, fields, err) fields_decode(object, fields, ARRAY_LEN(fields), err)

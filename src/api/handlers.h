@@ -29,3 +29,16 @@ call_handler handle_team_list, handle_team_create, handle_team_delete, handle_pr
 
 /* token_routes.c */
 call_handler handle_token_list, handle_token_create, handle_token_revoke;
+
+/* secret_routes.c */
+call_handler handle_secret_list, handle_secret_set, handle_secret_delete;
+
+/* network_routes.c */
+call_handler handle_network_list, handle_network_create, handle_network_get, handle_network_update,
+    handle_network_delete;
+
+/* traffic_routes.c */
+call_handler handle_network_log, handle_network_suggestion;
+
+/* issuer_routes.c */
+call_handler handle_issuer_keys, handle_issuer_configuration;

@@ -21,7 +21,7 @@ int list_begin(const struct call *call, struct page *ret, struct error *err)
 }
 
 int list_reply(struct call *call, const struct db_table *table, const struct page *page,
-               const char *key, json_t *(*shape)(const void *row), struct error *err)
+               const char *key, list_shaper *shape, struct error *err)
 {
     auto_rows rows = {0};
     auto_buf next = {0};
@@ -32,7 +32,7 @@ int list_reply(struct call *call, const struct db_table *table, const struct pag
 
     json_t *items = json_array();
     for (size_t i = 0; i < rows.count; i++)
-        json_array_append_new(items, shape(db_rows_at(&rows, i)));
+        json_array_append_new(items, shape(call->core, db_rows_at(&rows, i)));
     return call_reply(call, JSON("{so s{si ss?}}", key, items, "pagination", "count",
                                  (int)rows.count, "next", next.data));
 }

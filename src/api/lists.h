@@ -9,6 +9,8 @@
 /* The caller must then limit the page to the call's project. */
 int list_begin(const struct call *call, struct page *ret, struct error *err);
 
+typedef json_t *list_shaper(const struct core *core, const void *row);
+
 /* Replies with {`key`: [...], pagination}. */
 int list_reply(struct call *call, const struct db_table *table, const struct page *page,
-               const char *key, json_t *(*shape)(const void *row), struct error *err);
+               const char *key, list_shaper *shape, struct error *err);

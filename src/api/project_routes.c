@@ -5,6 +5,7 @@
 #include "api/shapes.h"
 #include "base/text.h"
 #include "core/access.h"
+#include "core/policies.h"
 #include "core/projects.h"
 #include "core/webhooks.h"
 #include "http/request.h"
@@ -120,10 +121,9 @@ static int decode_edit(const struct call *call, struct edit *edit, struct error 
         {"webhookUrl", FIELD_TEXT, &edit->webhook_url, 1, URL_SIZE - 1},
     };
     edit->call = call;
-    if (FIELDS_DECODE(call->body, fields, err) < 0 ||
-        config_check_image(call->core, "defaultImage", edit->image, err) < 0)
+    if (FIELDS_DECODE(call->body, fields, err) < 0)
         return -1;
-    return config_check_policy("defaultNetworkPolicy", edit->policy, err);
+    return config_check_image(call->core, "defaultImage", edit->image, err);
 }
 
 /* A member that is null was decoded as nothing, and so clears its setting. */
@@ -135,8 +135,10 @@ static int apply_edit(struct project *project, void *context, struct error *err)
         TEXT_COPY(project->default_image, edit->image ? edit->image : "");
     if (json_object_get(body, "defaultRegion"))
         TEXT_COPY(project->default_region, edit->region ? edit->region : "");
-    if (json_object_get(body, "defaultNetworkPolicy"))
-        row_set_json(&project->default_policy, edit->policy);
+    if (json_object_get(body, "defaultNetworkPolicy") &&
+        policies_store(edit->call->core, project->id, edit->policy, "defaultNetworkPolicy",
+                       &project->default_policy, &project->sealed_policy, err) < 0)
+        return -1;
     if (json_object_get(body, "maxSandboxes"))
         project->max_sandboxes = edit->sandboxes;
     if (json_object_get(body, "maxVcpus"))

@@ -43,6 +43,8 @@ static const struct route routes[] = {
     {HTTP_POST, SESSION "/interactive", NEEDS_WRITE, handle_terminal_ticket},
     {HTTP_GET, OWN "/terminals/*", NEEDS_NOTHING, handle_terminal_connect, "token "},
     {HTTP_GET, "/health", NEEDS_NOTHING, handle_health},
+    {HTTP_GET, "/.well-known/jwks", NEEDS_NOTHING, handle_issuer_keys},
+    {HTTP_GET, "/.well-known/openid-configuration", NEEDS_NOTHING, handle_issuer_configuration},
 
     {HTTP_GET, OWN "/status", NEEDS_READ, handle_status},
     {HTTP_GET, OWN "/usage", NEEDS_READ, handle_usage, "since until by "},
@@ -58,6 +60,17 @@ static const struct route routes[] = {
     {HTTP_GET, OWN "/tokens", NEEDS_ADMIN, handle_token_list},
     {HTTP_POST, OWN "/tokens", NEEDS_ADMIN, handle_token_create},
     {HTTP_DELETE, OWN "/tokens/*", NEEDS_ADMIN, handle_token_revoke},
+
+    {HTTP_GET, OWN "/sandboxes/*/network-log", NEEDS_READ, handle_network_log, "cursor limit "},
+    {HTTP_GET, OWN "/sandboxes/*/network-suggestion", NEEDS_READ, handle_network_suggestion},
+    {HTTP_GET, OWN "/secrets", NEEDS_READ, handle_secret_list},
+    {HTTP_PUT, OWN "/secrets/*", NEEDS_WRITE, handle_secret_set},
+    {HTTP_DELETE, OWN "/secrets/*", NEEDS_WRITE, handle_secret_delete},
+    {HTTP_GET, OWN "/networks", NEEDS_ADMIN, handle_network_list},
+    {HTTP_POST, OWN "/networks", NEEDS_ADMIN, handle_network_create},
+    {HTTP_GET, OWN "/networks/*", NEEDS_ADMIN, handle_network_get},
+    {HTTP_PATCH, OWN "/networks/*", NEEDS_ADMIN, handle_network_update},
+    {HTTP_DELETE, OWN "/networks/*", NEEDS_ADMIN, handle_network_delete},
 };
 
 /* `segments` ends with NULL. */

@@ -7,9 +7,18 @@
 #include "core/ports.h"
 #include "core/tags.h"
 
+/* Who gave which secrets and network to a sandbox is worth keeping. */
+static json_t *config_for_log(const struct sandbox *sandbox)
+{
+    return JSON("{ss so* ss*}", "sandbox", sandbox->name, "secrets", row_json(sandbox->secrets),
+                "networkId", *sandbox->network_name ? sandbox->network_name : NULL);
+}
+
 static json_t *view_for_log(const struct sandbox_view *view)
 {
-    return JSON("{ss ss}", "sandbox", view->sandbox.name, "session", view->session.id);
+    json_t *details = config_for_log(&view->sandbox);
+    json_put_text(details, "session", view->session.id);
+    return details;
 }
 
 int handle_sandbox_create(struct call *call, struct error *err)
@@ -50,7 +59,7 @@ static int check_status(const char *status, struct error *err)
     return fail_input(err, "status \"%.32s\" is not one that a sandbox can have", status);
 }
 
-static json_t *shape_row(const void *row)
+static json_t *shape_row(const struct core *core, const void *row)
 {
     return shape_sandbox(row);
 }
@@ -104,10 +113,13 @@ int handle_sandbox_update(struct call *call, struct error *err)
 {
     struct sandbox_wish wish;
     auto_sandbox sandbox = {0};
-    if (config_decode(call->core, call->body, false, &wish, err) < 0 ||
-        sandbox_update(call->core, call->project.id, call->params[0], &wish, &sandbox, err) < 0)
+    if (config_decode(call->core, call->body, false, &wish, err) < 0)
         return -1;
-    call_audit_done(call, "sandbox.update", JSON("{ss}", "sandbox", sandbox.name));
+    int result =
+        sandbox_update(call->core, call->project.id, call->params[0], &wish, &sandbox, err);
+    json_t *details = config_for_log(&sandbox);
+    if (call_audit_synced(call, "sandbox.update", details, result, err) < 0)
+        return -1;
     return call_reply(call, JSON("{so so}", "sandbox", shape_sandbox(&sandbox), "routes",
                                  ports_routes(call->core, &sandbox)));
 }

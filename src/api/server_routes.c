@@ -26,10 +26,10 @@ int handle_status(struct call *call, struct error *err)
     json_put_int(pool, "wanted", report.wanted[POOL_BLANK] + report.wanted[POOL_BARE]);
     json_put_int(pool, "hits", report.hits);
     json_put_int(pool, "misses", report.misses);
-    return call_reply(call, JSON("{ss ss so so ss}", "version", SANDLOT_VERSION, "engine",
+    return call_reply(call, JSON("{ss ss so so ss sb}", "version", SANDLOT_VERSION, "engine",
                                  engine ? engine->name : "undecided", "pool", pool, "token",
                                  shape_token(&call->token, call->project.name), "project",
-                                 call->project.name));
+                                 call->project.name, "network", call->core->host.networked));
 }
 
 static bool names_project(const struct call *call)

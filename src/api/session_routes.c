@@ -1,4 +1,3 @@
-#include "api/config.h"
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "api/lists.h"
@@ -7,9 +6,9 @@
 #include "core/ports.h"
 #include "core/sessions.h"
 
-static json_t *shape_row(const void *row)
+static json_t *shape_row(const struct core *core, const void *row)
 {
-    return shape_session(row);
+    return shape_session(core, row);
 }
 
 int handle_session_list(struct call *call, struct error *err)
@@ -34,8 +33,8 @@ int handle_session_get(struct call *call, struct error *err)
     if (db_get_by_key(db, &sandbox_table, call->session.sandbox_id, &sandbox, err) < 0)
         return -1;
     db_release(&db);
-    return call_reply(call, JSON("{so so}", "session", shape_session(&call->session), "routes",
-                                 ports_routes(call->core, &sandbox)));
+    return call_reply(call, JSON("{so so}", "session", shape_session(call->core, &call->session),
+                                 "routes", ports_routes(call->core, &sandbox)));
 }
 
 int handle_session_stop(struct call *call, struct error *err)
@@ -58,9 +57,9 @@ int handle_session_stop(struct call *call, struct error *err)
                               DB_ARGS(DB_TEXT(session->id)), &snapshot, err);
     if (has_sandbox < 0 || has_snapshot < 0)
         return -1;
-    return call_reply(call, JSON("{so so* so*}", "session", shape_session(session), "sandbox",
-                                 has_sandbox ? shape_sandbox(&sandbox) : NULL, "snapshot",
-                                 has_snapshot ? shape_snapshot(&snapshot) : NULL));
+    return call_reply(call, JSON("{so so* so*}", "session", shape_session(call->core, session),
+                                 "sandbox", has_sandbox ? shape_sandbox(&sandbox) : NULL,
+                                 "snapshot", has_snapshot ? shape_snapshot(&snapshot) : NULL));
 }
 
 int handle_session_extend(struct call *call, struct error *err)
@@ -74,7 +73,7 @@ int handle_session_extend(struct call *call, struct error *err)
     if (session_extend(call->core, &call->session, duration, err) < 0)
         return -1;
     call_audit_done(call, "session.extend", NULL);
-    return call_reply(call, JSON("{so}", "session", shape_session(&call->session)));
+    return call_reply(call, JSON("{so}", "session", shape_session(call->core, &call->session)));
 }
 
 int handle_session_policy(struct call *call, struct error *err)
@@ -85,9 +84,13 @@ int handle_session_policy(struct call *call, struct error *err)
     json_object_foreach_safe (call->body, next, key, value)
         if (text_after(key, "__"))
             json_object_del(call->body, key);
-    if (config_check_policy("networkPolicy", call->body, err) < 0 ||
-        session_set_policy(call->core, &call->session, call->body, err) < 0)
+    struct session *session = &call->session;
+    struct sandbox_wish wish = {.network_policy = call->body, .session_id = session->id};
+    auto_sandbox sandbox = {0};
+    int result = sandbox_update(call->core, session->project_id, session->sandbox_name, &wish,
+                                &sandbox, err);
+    if (call_audit_synced(call, "session.policy", NULL, result, err) < 0 ||
+        session_get(call->core, call->params[0], session, err) < 0)
         return -1;
-    call_audit_done(call, "session.policy", NULL);
-    return call_reply(call, JSON("{so}", "session", shape_session(&call->session)));
+    return call_reply(call, JSON("{so}", "session", shape_session(call->core, &call->session)));
 }

@@ -1,10 +1,13 @@
 #include "api/shapes.h"
 
+#include "core/keepers.h"
 #include "core/ports.h"
 #include "core/usage.h"
 
 /* Terminals use no port of the guest, but the official CLI insists on one. */
 #define INTERACTIVE_PORT 26661
+/* A running session is shown without its traffic if its keeper takes longer. */
+#define COUNTERS_MS 1000
 
 static void put_text_if(json_t *object, const char *key, const char *text)
 {
@@ -21,7 +24,7 @@ static void put_int_if(json_t *object, const char *key, int64_t value)
 static void put_json_if(json_t *object, const char *key, const char *text)
 {
     if (*text)
-        json_object_set_new(object, key, json_parse_object(bytes_of_text(text)));
+        json_object_set_new(object, key, row_json(text));
 }
 
 static void put_resources(json_t *object, int64_t vcpus, int64_t timeout)
@@ -40,19 +43,29 @@ json_t *shape_sandbox(const struct sandbox *sandbox)
              json_sprintf("%s@sha256:%s", sandbox->image_name, sandbox->image_digest));
     put_resources(shape, sandbox->vcpus, sandbox->timeout);
     put_json_if(shape, "networkPolicy", sandbox->network_policy);
+    put_text_if(shape, "networkId", sandbox->network_name);
+    put_json_if(shape, "secrets", sandbox->secrets);
     put_json_if(shape, "tags", sandbox->tags);
     json_put_int(shape, "expiryNotificationLeadTime", sandbox->lead_time);
     put_text_if(shape, "currentSnapshotId", sandbox->snapshot_id);
     put_int_if(shape, "expiresAt", sandbox->expires_at);
     json_put_int(shape, "totalActiveCpuDurationMs", sandbox->total_cpu_ms);
     json_put_int(shape, "totalDurationMs", sandbox->total_duration_ms);
+    json_put_int(shape, "totalIngressBytes", sandbox->total_ingress_bytes);
+    json_put_int(shape, "totalEgressBytes", sandbox->total_egress_bytes);
     json_put_int(shape, "createdAt", sandbox->created_at);
     json_put_int(shape, "updatedAt", sandbox->updated_at);
     json_put_int(shape, "statusUpdatedAt", sandbox->status_updated_at);
     return shape;
 }
 
-json_t *shape_session(const struct session *session)
+static void put_transfer(json_t *session, json_int_t ingress, json_int_t egress)
+{
+    json_object_set_new(session, "networkTransfer",
+                        JSON("{sI sI}", "ingress", ingress, "egress", egress));
+}
+
+static json_t *shape_stored_session(const struct session *session)
 {
     json_t *shape =
         JSON("{ss ss ss ss ss ss ss}", "id", session->id, "projectId", session->project_id,
@@ -72,11 +85,21 @@ json_t *shape_session(const struct session *session)
         json_put_int(shape, "duration", MAX(0, session->stopped_at - session->started_at));
         json_put_int(shape, "activeCpuDurationMs", session->cpu_ms);
         json_put_int(shape, "memoryMbMs", usage_memory_mb_ms(session));
-        /* It has no network. */
-        json_object_set_new(shape, "networkTransfer", JSON("{si si}", "ingress", 0, "egress", 0));
+        put_transfer(shape, session->ingress_bytes, session->egress_bytes);
         json_put_text(shape, "stopReason", session->stop_reason);
         put_text_if(shape, "stopDetail", session->fault);
     }
+    return shape;
+}
+
+json_t *shape_session(const struct core *core, const struct session *session)
+{
+    json_t *shape = shape_stored_session(session);
+    auto_json *status =
+        session->stopped_at ? NULL : keeper_status(core, session->id, deadline_in(COUNTERS_MS));
+    if (status)
+        put_transfer(shape, json_int_at(status, "ingressBytes"),
+                     json_int_at(status, "egressBytes"));
     return shape;
 }
 
@@ -106,9 +129,12 @@ json_t *shape_command(const struct record_reader *record)
 
 json_t *shape_view(const struct core *core, const struct sandbox_view *view)
 {
-    return JSON("{so so so sb}", "sandbox", shape_sandbox(&view->sandbox), "session",
-                shape_session(&view->session), "routes", ports_routes(core, &view->sandbox),
-                "resumed", view->resumed);
+    json_t *session =
+        view->is_fresh ? shape_stored_session(&view->session) : shape_session(core, &view->session);
+    if (view->is_fresh)
+        put_transfer(session, 0, 0);
+    return JSON("{so so so sb}", "sandbox", shape_sandbox(&view->sandbox), "session", session,
+                "routes", ports_routes(core, &view->sandbox), "resumed", view->resumed);
 }
 
 json_t *shape_team(const struct team *team)
@@ -140,5 +166,26 @@ json_t *shape_token(const struct token *token, const char *project_name)
     json_put_int(shape, "createdAt", token->created_at);
     put_int_if(shape, "expiresAt", token->expires_at);
     put_int_if(shape, "revokedAt", token->revoked_at);
+    return shape;
+}
+
+json_t *shape_secret(const struct secret *secret)
+{
+    json_t *shape =
+        JSON("{ss so ss ss}", "name", secret->name, "domains", row_json(secret->domains), "header",
+             secret->header, "prefix", secret->prefix);
+    json_put_int(shape, "createdAt", secret->created_at);
+    json_put_int(shape, "updatedAt", secret->updated_at);
+    return shape;
+}
+
+json_t *shape_network(const struct network *network, json_t *projects)
+{
+    json_t *shape = JSON("{ss s[] so}", "name", network->name, "ranges", "projects", projects);
+    put_json_if(shape, "ranges", network->ranges);
+    put_text_if(shape, "sourceAddress", network->source_address);
+    put_text_if(shape, "interface", network->interface);
+    json_put_int(shape, "createdAt", network->created_at);
+    json_put_int(shape, "updatedAt", network->updated_at);
     return shape;
 }

@@ -6,7 +6,8 @@
 #include "keeper/record.h"
 
 json_t *shape_sandbox(const struct sandbox *sandbox);
-json_t *shape_session(const struct session *session);
+/* Asks the keeper of one that runs for its traffic, so no store connection should be held. */
+json_t *shape_session(const struct core *core, const struct session *session);
 json_t *shape_snapshot(const struct snapshot *snapshot);
 json_t *shape_command(const struct record_reader *record);
 
@@ -16,3 +17,6 @@ json_t *shape_view(const struct core *core, const struct sandbox_view *view);
 json_t *shape_team(const struct team *team);
 json_t *shape_project(const struct project *project, const char *team_name);
 json_t *shape_token(const struct token *token, const char *project_name);
+json_t *shape_secret(const struct secret *secret);
+/* Takes the array of names. */
+json_t *shape_network(const struct network *network, json_t *projects);

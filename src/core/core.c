@@ -9,6 +9,7 @@
 #include "core/recovery.h"
 #include "core/secrets.h"
 #include "core/sessions.h"
+#include "core/uplink.h"
 #include "image/assets.h"
 
 static int install_default_image(struct core *core, struct error *err)
@@ -88,6 +89,9 @@ int core_open(struct core *core, struct error *err)
 {
     pthread_mutex_init(&core->lock, NULL);
     pthread_cond_init(&core->changed, NULL);
+    core->uplink = uplink_load(core, err);
+    if (!core->uplink)
+        return -1;
     struct host *host = &core->host;
     int prepared = host_open(host, err);
     if (!can_serve(prepared, err) || open_store(core, err) < 0)

@@ -29,6 +29,8 @@ struct core {
     uint8_t key[KEY_SIZE]; /* seals secrets in the store */
     struct image default_image;
     struct pool *pool;
+    json_t *uplink;                  /* see core/uplink.h; never changes */
+    _Atomic int64_t network_changes; /* counts those of secrets and private networks */
 
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t changed;

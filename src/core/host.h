@@ -13,6 +13,7 @@ struct host {
     struct engine_choice choice; /* valid once `engine` is set */
     const struct engine *_Atomic engine;
     struct cgroup cgroup; /* holds every machine of this home */
+    bool networked;       /* machines get a gateway */
     int64_t memory_total, memory_limit;
 };
 

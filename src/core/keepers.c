@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "broker/authority.h"
 #include "disk/workspace.h"
 
 #define LAUNCH_MS 240000
@@ -76,9 +77,9 @@ static int start_machine(struct core *core, struct keeper_handle *keeper,
              HOME_LAYER(&core->host.home, keeper->id), "machine",
              machine_spec_encode(&blueprint->machine), "workspace", json_deep_copy(workspace),
              "rehearsal", rehearse ? json_deep_copy(blueprint->rehearsal) : NULL);
-    auto_json *ready = link_send(&keeper->link, request, err) < 0
-                           ? NULL
-                           : link_receive(&keeper->link, deadline_in(LAUNCH_MS), err);
+    int sent = link_send(&keeper->link, request, err);
+    keeper->authority = authority_generate();
+    auto_json *ready = sent < 0 ? NULL : link_receive(&keeper->link, deadline_in(LAUNCH_MS), err);
     if (!ready && err->status == 410)
         return fail_internal(err, "the keeper died");
     return ready ? 0 : -1;
@@ -147,6 +148,7 @@ void keeper_handle_close(struct keeper_handle *keeper)
 {
     link_close(&keeper->link);
     fd_drop(&keeper->pidfd);
+    json_decref(TAKE(keeper->authority));
 }
 
 void keeper_discard(const struct core *core, struct keeper_handle *keeper)
@@ -177,4 +179,13 @@ json_t *keeper_call(const struct core *core, const char *session_id, json_t *req
     if (keeper_request(core, session_id, request, &link, err) < 0)
         return NULL;
     return link_receive(&link, deadline_in(KEEPER_REPLY_MS), err);
+}
+
+json_t *keeper_status(const struct core *core, const char *session_id, int64_t deadline)
+{
+    struct error ignored;
+    auto_link link = link_over(-1);
+    if (keeper_request(core, session_id, JSON("{ss}", "op", "status"), &link, &ignored) < 0)
+        return NULL;
+    return link_receive(&link, deadline, &ignored);
 }

@@ -14,6 +14,7 @@ struct keeper_handle {
     char id[ID_SIZE]; /* the session's, once it is claimed */
     struct frame_reader link;
     int pidfd;
+    json_t *authority; /* made while the machine started, for a sandbox that has none */
 };
 
 #define KEEPER_HANDLE_INIT ((struct keeper_handle){.link.fd = -1, .pidfd = -1})
@@ -47,3 +48,6 @@ int keeper_request(const struct core *core, const char *session_id, json_t *requ
 /* The same, and returns the answer. */
 json_t *keeper_call(const struct core *core, const char *session_id, json_t *request,
                     struct error *err);
+
+/* Returns the keeper's counters, or NULL if it has not given them by the deadline. */
+json_t *keeper_status(const struct core *core, const char *session_id, int64_t deadline);

@@ -1,5 +1,22 @@
 #include "core/process_request.h"
 
+#define GUEST_TRUST "/etc/ssl/certs/ca-certificates.crt"
+
+/* These programs bring their own trust, which lacks the sandbox's authority. */
+static void point_at_trust(json_t *env)
+{
+    static const char *const names[] = {
+        "SSL_CERT_FILE",      "CURL_CA_BUNDLE",
+        "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE",
+        "GIT_SSL_CAINFO",     "PIP_CERT",
+        "NPM_CONFIG_CAFILE",  "NODE_EXTRA_CA_CERTS",
+        "CARGO_HTTP_CAINFO",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    };
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        json_put_text(env, names[i], GUEST_TRUST);
+    json_put_text(env, "NODE_USE_SYSTEM_CA", "1");
+}
+
 static json_t *environment(const json_t *image, const json_t *sandbox_env,
                            const struct process_wish *wish)
 {
@@ -11,6 +28,7 @@ static json_t *environment(const json_t *image, const json_t *sandbox_env,
         json_object_set_new(merged, "SUDO_UID", json_sprintf("%d", (int)json_int_at(image, "uid")));
         json_object_set_new(merged, "SUDO_GID", json_sprintf("%d", (int)json_int_at(image, "gid")));
     }
+    point_at_trust(merged);
     const json_t *layers[] = {json_object_get(image, "env"), sandbox_env, wish->env};
     for (size_t i = 0; i < ARRAY_LEN(layers); i++)
         json_object_update(merged, (json_t *)layers[i]);

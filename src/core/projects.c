@@ -29,6 +29,12 @@ static int project_get(struct db *db, const char *name, struct project *ret, str
     return found == 0 ? fail_missing(err, "there is no project \"%.128s\"", name) : MIN(found, 0);
 }
 
+int project_check_exists(struct db *db, const char *id, struct error *err)
+{
+    int found = db_run(db, "SELECT 1 FROM projects WHERE id = $1", DB_ARGS(DB_TEXT(id)), err);
+    return found == 0 ? fail_missing(err, "the project was deleted") : MIN(found, 0);
+}
+
 /* `found` is the result of looking the name up. */
 static int check_new_name(int found, const char *name, struct error *err)
 {
@@ -118,6 +124,8 @@ int project_delete(struct core *core, const char *name, struct project *ret, str
     static const char *const deletions[] = {
         "DELETE FROM tokens WHERE project_id = $1 AND scope = 'project'",
         "DELETE FROM deliveries WHERE project_id = $1",
+        "DELETE FROM secrets WHERE project_id = $1",
+        "DELETE FROM network_grants WHERE project_id = $1",
         "DELETE FROM usage WHERE project_id = $1",
         "DELETE FROM projects WHERE id = $1",
         NULL,

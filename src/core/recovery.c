@@ -1,6 +1,8 @@
 #include "core/recovery.h"
 
 #include "base/text.h"
+#include "core/firewall_sync.h"
+#include "core/sandboxes.h"
 #include "core/sessions.h"
 
 static int is_named(struct core *core, const char *sql, const char *id, struct error *err)
@@ -59,5 +61,9 @@ int recovery_run(struct core *core, struct error *err)
     for (size_t i = 0; i < unfinished.count; i++)
         if (session_adopt(core, db_rows_at(&unfinished, i), err) < 0)
             return -1;
+    if (sandboxes_remove_incomplete(core, err) < 0)
+        return -1;
+    /* The settings may be new, or a change stored and never sent. A failure is in the log. */
+    firewall_sync_all(core, &(struct error){0});
     return 0;
 }

@@ -35,6 +35,16 @@ int session_store_change(struct db *db, const struct session *session, struct er
     return store_both(db, &sandbox, session, err);
 }
 
+int session_mirror_policy(struct db *db, const struct sandbox *sandbox, struct error *err)
+{
+    return db_run(db,
+                  "UPDATE sessions SET network_policy = $1, updated_at = $2"
+                  " WHERE id = $3 AND stopped_at = 0",
+                  DB_ARGS(DB_TEXT(sandbox->network_policy), DB_INT(sandbox->updated_at),
+                          DB_TEXT(sandbox->session_id)),
+                  err);
+}
+
 /* Returns 0 if there is nothing left to settle. */
 static int load(struct db *db, const char *id, struct session *session, struct sandbox *sandbox,
                 struct error *err)
@@ -55,8 +65,9 @@ static void apply_result(const json_t *result, struct session *session, struct s
     session->stopped_at = result ? json_int_at(result, "stoppedAt")
                                  : MIN(session->updated_at, session->started_at + session->timeout);
     session->requested_stop_at = json_int_at(result, "requestedStopAt");
-    session->output_bytes = json_int_at(result, "outputBytes");
-    session->cpu_ms = json_int_at(result, "cpuMs");
+    usage_take_counters(session, result);
+    sandbox->total_ingress_bytes += session->ingress_bytes;
+    sandbox->total_egress_bytes += session->egress_bytes;
     sandbox->total_cpu_ms += session->cpu_ms;
     sandbox->total_duration_ms += MAX(0, session->stopped_at - session->started_at);
 }

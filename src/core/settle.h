@@ -14,3 +14,6 @@ void sandbox_mirror_session(struct sandbox *sandbox, const struct session *sessi
 
 /* Stores a changed session, and its sandbox with it. */
 int session_store_change(struct db *db, const struct session *session, struct error *err);
+
+/* Gives a sandbox's policy to its session, unless that has ended. */
+int session_mirror_policy(struct db *db, const struct sandbox *sandbox, struct error *err);

@@ -28,6 +28,8 @@ static struct usage usage_of(const struct sandbox *sandbox, const struct session
         .duration_ms = duration_of(session),
         .cpu_ms = session->cpu_ms,
         .memory_mb_ms = usage_memory_mb_ms(session),
+        .ingress_bytes = session->ingress_bytes,
+        .egress_bytes = session->egress_bytes,
     };
     TEXT_COPY(usage.session_id, session->id);
     TEXT_COPY(usage.project_id, session->project_id);
@@ -66,12 +68,18 @@ bool usage_top_layer_is_busy(const struct core *core, const struct session *sess
     return time(NULL) - top_layer_status(core, session).st_mtime <= BUSY_SECONDS;
 }
 
+void usage_take_counters(struct session *session, const json_t *report)
+{
+    session->cpu_ms = json_int_at(report, "cpuMs");
+    session->output_bytes = json_int_at(report, "outputBytes");
+    session->ingress_bytes = json_int_at(report, "ingressBytes");
+    session->egress_bytes = json_int_at(report, "egressBytes");
+}
+
 int64_t usage_measure_running(const struct core *core, struct session *session)
 {
-    struct error ignored;
-    auto_json *status = keeper_call(core, session->id, JSON("{ss}", "op", "status"), &ignored);
-    session->cpu_ms = json_int_at(status, "cpuMs");
-    session->output_bytes = json_int_at(status, "outputBytes");
+    auto_json *status = keeper_status(core, session->id, deadline_in(KEEPER_REPLY_MS));
+    usage_take_counters(session, status);
     return session->output_bytes + usage_top_layer_bytes(core, session);
 }
 
@@ -95,6 +103,8 @@ static void add(json_t *groups, const struct usage_query *query, const struct us
     add_to(total, "durationMs", usage->duration_ms);
     add_to(total, "activeCpuDurationMs", usage->cpu_ms);
     add_to(total, "memoryMbMs", usage->memory_mb_ms);
+    add_to(total, "ingressBytes", usage->ingress_bytes);
+    add_to(total, "egressBytes", usage->egress_bytes);
     add_to(total, "storedBytes", stored_bytes);
 }
 
@@ -106,7 +116,8 @@ static int add_ledger(struct db *db, const char *project_id, const struct usage_
     sums.name = "(SELECT '' AS session_id, '' AS project_id, 0 AS started_at, tags,"
                 " CASE WHEN $4 = 1 THEN sandbox_name ELSE '' END AS sandbox_name,"
                 " SUM(creations) AS creations, SUM(sessions) AS sessions, SUM(cpu_ms) AS cpu_ms,"
-                " SUM(duration_ms) AS duration_ms, SUM(memory_mb_ms) AS memory_mb_ms FROM usage"
+                " SUM(duration_ms) AS duration_ms, SUM(memory_mb_ms) AS memory_mb_ms,"
+                " SUM(ingress_bytes) AS ingress_bytes, SUM(egress_bytes) AS egress_bytes FROM usage"
                 " WHERE project_id = $1 AND started_at >= $2 AND started_at < $3"
                 " GROUP BY 4, 5) sums";
     auto_rows rows = {0};
@@ -159,9 +170,10 @@ static int add_running(struct core *core, struct session *session, const struct 
     if (found <= 0)
         return found;
     struct usage usage = usage_of(&sandbox, session);
-    if (session->started_at < query->since || session->started_at >= query->until)
-        usage.creations = usage.sessions = usage.duration_ms = usage.cpu_ms = usage.memory_mb_ms =
-            0;
+    if (session->started_at < query->since || session->started_at >= query->until) {
+        usage = (struct usage){.tags = sandbox.tags};
+        TEXT_COPY(usage.sandbox_name, sandbox.name);
+    }
     add(groups, query, &usage, stored_bytes);
     return 0;
 }

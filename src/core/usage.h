@@ -21,6 +21,8 @@ int usage_sum(struct core *core, const struct project *project, const struct usa
 
 int usage_list_running(struct db *db, const char *project_id, struct db_rows *into,
                        struct error *err);
+/* From a keeper's status or result, which may be NULL. */
+void usage_take_counters(struct session *session, const json_t *report);
 /* Fills in what its keeper has counted so far, and returns the bytes that it stores. */
 int64_t usage_measure_running(const struct core *core, struct session *session);
 int64_t usage_top_layer_bytes(const struct core *core, const struct session *session);

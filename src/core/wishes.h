@@ -1,0 +1,38 @@
+/* What a create or an update asks of a sandbox, and how that becomes its row. */
+#pragma once
+
+#include "core/core.h"
+
+#define DEFAULT_REGION "iad1"
+/* The secret that `credentials: {npm: true}` attaches. */
+#define NPM_SECRET "npm"
+
+/* What is absent is NULL or 0, and takes its default or stays as it is. */
+struct sandbox_wish {
+    const char *name;
+    int64_t vcpus;
+    int64_t timeout_ms;
+    int64_t lead_time_ms;
+    bool sets_persistent, persistent;
+    const char *region;
+    const json_t *env, *tags;
+    const json_t *ports; /* numbers */
+    const json_t *source;
+    const json_t *network_policy;
+    const json_t *secrets; /* names */
+    bool attaches_npm;
+    const char *network_name; /* "" leaves the network */
+    const char *session_id;   /* an update fails unless this session is running */
+};
+
+/* Makes the row of a new sandbox, from the wish and the project's defaults. */
+int wish_build(struct core *core, const struct project *project, const struct sandbox_wish *wish,
+               struct sandbox *ret, struct error *err);
+
+int wish_apply(struct core *core, const struct sandbox_wish *wish, struct sandbox *sandbox,
+               struct error *err);
+
+static inline bool wish_changes_network(const struct sandbox_wish *wish)
+{
+    return wish->network_policy || wish->secrets || wish->network_name;
+}
