@@ -37,31 +37,45 @@ static void append_at(json_t *object, const char *key, json_t *item)
     json_array_append_new(json_object_get(object, key), item);
 }
 
-/* The form has no place for a rule that responds. */
+/* The JavaScript clients read the match itself, and Python's only which members it has. */
+static void describe_match(const json_t *match, json_t *into)
+{
+    put_copy(into, "match", match);
+    const char *key;
+    json_t *value;
+    json_object_foreach (json_object_get(into, "match"), key, value)
+        append_at(into, "matchDimensions", json_string(key));
+}
+
 static void describe_rule(const struct domain *domain, size_t index, json_t *into)
 {
     const struct rule *rule = &domain->rules[index];
-    if (rule->action == RULE_RESPOND)
-        return;
-    json_t *item = JSON("{s:s}", "domain", domain->spelling);
-    if (rule->action == RULE_FORWARD) {
-        json_put_text(item, "forwardURL", rule->forward_url);
-    } else {
-        json_t *names = json_array();
+    json_t *item = JSON("{ss}", "domain", domain->spelling);
+    switch (rule->action) {
+    case RULE_TRANSFORM:
+        json_object_set_new(item, "headerNames", json_array());
         for (size_t i = 0; i < rule->header_count; i++)
-            json_array_append_new(names, json_string(rule->headers[i].name));
-        json_object_set_new(item, "headerNames", names);
+            append_at(item, "headerNames", json_string(rule->headers[i].name));
+        append_at(into, "injectionRules", item);
+        break;
+    case RULE_FORWARD:
+        json_put_text(item, "forwardURL", rule->forward_url);
+        append_at(into, "forwardRules", item);
+        break;
+    case RULE_RESPOND:
+        json_put_int(item, "statusCode", rule->status);
+        append_at(into, "responseRules", item);
+        break;
     }
-    put_copy(item, "match", shape_member(json_array_get(domain->source, index), "match"));
-    append_at(into, rule->action == RULE_FORWARD ? "forwardRules" : "injectionRules", item);
+    describe_match(shape_member(json_array_get(domain->source, index), "match"), item);
 }
 
 json_t *policy_describe(const struct policy *policy)
 {
     if (shape_member(policy->source, "mode"))
-        return JSON("{s:s}", "mode", json_text_at(policy->source, "mode"));
+        return JSON("{ss}", "mode", json_text_at(policy->source, "mode"));
 
-    json_t *shown = JSON("{s:s}", "mode", "custom");
+    json_t *shown = JSON("{ss}", "mode", "custom");
     if (shape_member(policy->source, "allow"))
         json_object_set_new(shown, "allowedDomains", json_array());
     const json_t *subnets = shape_member(policy->source, "subnets");
