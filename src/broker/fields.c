@@ -1,0 +1,129 @@
+#include "broker/fields.h"
+
+#include <strings.h>
+
+void fields_add(struct buf *fields, const char *name, const char *value)
+{
+    buf_add_terminated(fields, name);
+    buf_add_terminated(fields, value);
+}
+
+size_t fields_count(struct bytes fields)
+{
+    size_t count = 0;
+    for (struct header field; fields_next(&fields, &field);)
+        count++;
+    return count;
+}
+
+const char *fields_find(const struct buf *fields, const char *name)
+{
+    struct bytes rest = buf_bytes(fields);
+    for (struct header field; fields_next(&rest, &field);)
+        if (strcasecmp(field.name, name) == 0)
+            return field.value;
+    return NULL;
+}
+
+static bool list_has(const char *list, const char *item)
+{
+    static const char separators[] = ", \t";
+    for (size_t len; *(list += strspn(list, separators)); list += len) {
+        len = strcspn(list, separators);
+        if (strncasecmp(list, item, len) == 0 && item[len] == '\0')
+            return true;
+    }
+    return false;
+}
+
+bool fields_list_has(const struct buf *fields, const char *name, const char *item)
+{
+    struct bytes rest = buf_bytes(fields);
+    for (struct header field; fields_next(&rest, &field);)
+        if (strcasecmp(field.name, name) == 0 && list_has(field.value, item))
+            return true;
+    return false;
+}
+
+static int fold(char c)
+{
+    return c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool field_names_alike(const char *a, const char *b)
+{
+    for (; fold(*a) == fold(*b); a++, b++)
+        if (!*a)
+            return true;
+    return false;
+}
+
+bool field_is_for_transport(const char *name)
+{
+    static const char *const names[] = {
+        "connection", "content-length",    "keep-alive", "proxy-connection",
+        "te",         "transfer-encoding", "upgrade",
+    };
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (field_names_alike(name, names[i]))
+            return true;
+    return false;
+}
+
+void fields_drop_if(struct buf *fields, bool (*test)(const char *name, const void *context),
+                    const void *context)
+{
+    struct bytes rest = buf_bytes(fields);
+    size_t kept = 0;
+    for (struct header field; fields_next(&rest, &field);) {
+        if (test(field.name, context))
+            continue;
+        size_t len = (size_t)((const char *)rest.at - field.name);
+        if (field.name != fields->data + kept)
+            memmove(fields->data + kept, field.name, len);
+        kept += len;
+    }
+    if (kept < fields->len) {
+        fields->len = kept;
+        fields->data[kept] = '\0';
+    }
+}
+
+static bool is_alike(const char *name, const void *other)
+{
+    return field_names_alike(name, other);
+}
+
+void fields_drop(struct buf *fields, const char *name)
+{
+    fields_drop_if(fields, is_alike, name);
+}
+
+static bool is_hop_by_hop(const char *name, const void *named)
+{
+    return strcasecmp(name, "content-length") != 0 &&
+           (field_is_for_transport(name) || list_has(named, name));
+}
+
+void fields_drop_hop_by_hop(struct buf *fields)
+{
+    auto_buf named = {0};
+    struct bytes rest = buf_bytes(fields);
+    for (struct header field; fields_next(&rest, &field);) {
+        if (strcasecmp(field.name, "connection") == 0) {
+            buf_add_text(&named, field.value);
+            buf_add_text(&named, ",");
+        }
+    }
+    fields_drop_if(fields, is_hop_by_hop, buf_text(&named));
+}
+
+bool is_token(const char *text)
+{
+    for (const char *at = text; *at; at++) {
+        int c = fold(*at);
+        if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9') && !strchr("-!#$%&'*+.^`|~", c))
+            return false;
+    }
+    return *text != '\0';
+}

@@ -1,0 +1,39 @@
+/* A list of header fields in a buffer: each name and each value, ended by a NUL. */
+#pragma once
+
+#include "policy/rules.h"
+
+/* For one head, or one set of trailers. */
+#define FIELDS_SIZE_MAX ((size_t)(64 * KIB))
+#define FIELDS_COUNT_MAX 500
+
+static inline bool fields_next(struct bytes *rest, struct header *ret)
+{
+    return bytes_take_text(rest, &ret->name) && bytes_take_text(rest, &ret->value);
+}
+
+void fields_add(struct buf *fields, const char *name, const char *value);
+size_t fields_count(struct bytes fields);
+
+/* The first value, or NULL. */
+const char *fields_find(const struct buf *fields, const char *name);
+
+/* Whether a field of that name has `item` in its list. Case is ignored. */
+bool fields_list_has(const struct buf *fields, const char *name, const char *item);
+
+/* Whether an origin may take them for one: it ignores case, and CGI does not tell _ from -. */
+bool field_names_alike(const char *a, const char *b);
+
+/* Whether it is about one connection, or says where a message ends. */
+bool field_is_for_transport(const char *name);
+
+void fields_drop_if(struct buf *fields, bool (*test)(const char *name, const void *context),
+                    const void *context);
+/* With all whose names are alike. */
+void fields_drop(struct buf *fields, const char *name);
+
+/* Drops those for transport and those that Connection names, but never Content-Length. */
+void fields_drop_hop_by_hop(struct buf *fields);
+
+/* The syntax of a method and of a field's name. */
+bool is_token(const char *text);
