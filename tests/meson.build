@@ -28,6 +28,7 @@ subjects = [
   'file',
   'filter',
   'http',
+  'injection',
   'keeper_commands',
   'output',
   'process_request',

@@ -6,11 +6,16 @@
 static void point_at_trust(json_t *env)
 {
     static const char *const names[] = {
-        "SSL_CERT_FILE",      "CURL_CA_BUNDLE",
-        "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE",
-        "GIT_SSL_CAINFO",     "PIP_CERT",
-        "NPM_CONFIG_CAFILE",  "NODE_EXTRA_CA_CERTS",
-        "CARGO_HTTP_CAINFO",  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+        "SSL_CERT_FILE",
+        "CURL_CA_BUNDLE",
+        "REQUESTS_CA_BUNDLE",
+        "AWS_CA_BUNDLE",
+        "GIT_SSL_CAINFO",
+        "NPM_CONFIG_CAFILE",
+        "NODE_EXTRA_CA_CERTS",
+        "CARGO_HTTP_CAINFO",
+        "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+        "PIP_CERT",
     };
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         json_put_text(env, names[i], GUEST_TRUST);

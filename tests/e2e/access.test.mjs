@@ -13,8 +13,8 @@ describeHome('on every route', {}, (home) => {
   let scene, owner, neighbour, teammate, outsider, reader, untouched;
 
   async function survey() {
-    const paths = [SANDBOXES, `${SANDBOXES}/sessions`, `${scene.box.path}/cmd`];
-    const lists = ['teams', 'projects', 'tokens'].map((list) => `${OWN}/${list}`);
+    const paths = [SANDBOXES, `${SANDBOXES}/sessions`, `${scene.box.path}/cmd`, `${OWN}/secrets`];
+    const lists = ['teams', 'projects', 'tokens', 'networks'].map((list) => `${OWN}/${list}`);
     return Promise.all([
       ...paths.map((path) => owner.call('GET', path)),
       ...lists.map((path) => home.admin.call('GET', path)),
@@ -55,18 +55,21 @@ describeHome('on every route', {}, (home) => {
       project: 'secret-project',
       tokenId: owner.grant.id,
     };
+    await owner.call('PUT', `${OWN}/secrets/made`, { value: 'a', domains: ['secret-box.test'] });
     untouched = await survey();
   });
 
-  it('a token is needed, except to see the health or to use a ticket', async () => {
+  it('a token is needed, except to see the health or the public key, or to use a ticket', async () => {
     const open = needing(undefined).map(({ id }) => id);
-    assert.deepEqual(open, ['connectTerminal', 'getHealth']);
+    assert.deepEqual(open, ['connectTerminal', 'getHealth', 'getSigningKeys', 'getIssuer']);
     assert.deepEqual(await home.as(null).call('GET', '/health'), {});
     await assertAllRefuse(needing('read', 'write', 'admin'), home.as(null), 401, 'forbidden');
   });
 
   it("another project's objects do not exist, by name or by id", async () => {
-    const named = needing('read', 'write').filter(({ path }) => /^\/v.*\{/.test(path));
+    const named = needing('read', 'write').filter(
+      ({ id, path }) => /sandboxes\/.*\{/.test(path) || id === 'deleteSecret',
+    );
     for (const client of [neighbour, outsider])
       await assertAllRefuse(named, client, 404, 'not_found');
     for (const client of [neighbour, teammate, home.admin]) {

@@ -103,7 +103,7 @@ describeHome('the sandbox CLI', {}, (home) => {
 
   it('says what is not supported', async () => {
     for (const [words, message] of [
-      ['create --publish-port 3000', /ports is not supported/],
+      ['create --runtime node22', /runtime is not supported/],
       ['snapshots list', /has no route GET .*snapshots/],
     ]) {
       const result = await cli(words);

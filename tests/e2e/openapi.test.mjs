@@ -69,11 +69,25 @@ describeHome('the OpenAPI file', {}, (home) => {
       env: { A: 'b' },
       tags: { a: 'b' },
       region: 'fra1',
-      networkPolicy: { mode: 'allow-all' },
+      networkPolicy: {
+        allow: {
+          'a.test': [
+            { match: { path: { exact: '/' }, method: ['GET'] }, transform: [{ headers: { A: 'b' } }] },
+            { match: { headers: [{ key: { regex: 'a' } }] }, forwardURL: 'https://proxy.test' },
+            { response: { statusCode: 200, body: 'a', contentType: 'text/plain' } },
+          ],
+        },
+        subnets: { allow: ['203.0.113.0/24'], deny: ['203.0.113.1/32'] },
+      },
+      secrets: ['made'],
+      networkId: 'made',
       expiryNotificationLeadTime: 120_000,
-      ports: [],
+      ports: [3000],
       projectId: 'default',
     };
+    await call('setSecret');
+    const network = { sourceAddress: '203.0.113.1', interface: 'tun0', projects: ['default'] };
+    await call('createNetwork', { body: { name: 'made', ...network } });
     await call('createSandboxV2');
     await call('createSandboxV3', {
       body: { name: 'full', image: scene.box.sandbox.image, ...config },
@@ -84,6 +98,7 @@ describeHome('the OpenAPI file', {}, (home) => {
     for (const id of ['getSandbox', 'getSession', 'extendSession', 'setNetworkPolicy'])
       await call(id);
     for (const id of ['writeFiles', 'readFile', 'makeFolder']) await call(id);
+    for (const id of ['getNetworkLog', 'getNetworkSuggestion']) await call(id);
     await call('readFile', { body: { path: 'made', cwd: '.', archive: true } });
 
     const { socket } = await connectTerminal(await call('createTerminalTicket'));
@@ -133,7 +148,8 @@ describeHome('the OpenAPI file', {}, (home) => {
     scene.tokenId = (await call('createToken', { body })).token.id;
     await call('getUsage', { query: { by: 'tag:a' } });
     const rest = `revokeToken listTokens listTeams listProjects getProject deleteProject deleteTeam
-      getHealth getStatus getUsage listAuditEvents`;
+      getHealth getStatus getUsage getSigningKeys getIssuer listSecrets deleteSecret listNetworks
+      getNetwork updateNetwork deleteNetwork listAuditEvents`;
     for (const id of rest.split(/\s+/)) await call(id);
   });
 

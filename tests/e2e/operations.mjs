@@ -49,6 +49,9 @@ const BODIES = {
   createTeam: { name: 'made' },
   createProject: { name: 'made' },
   updateProject: { maxSandboxes: 100 },
+  setSecret: { value: 'made', domains: ['made.test'] },
+  createNetwork: { name: 'made' },
+  updateNetwork: { ranges: ['203.0.113.0/24'] },
 };
 
 /**
@@ -58,7 +61,8 @@ const BODIES = {
 export function callOperation(client, operation, scene, options = {}) {
   const { query = {}, body = BODIES[operation.id], headers } = options;
   const { box, command, team, project, tokenId } = scene;
-  const name = { teams: team, projects: project }[operation.path.split('/')[3]] ?? box.name;
+  const names = { teams: team, projects: project, secrets: 'made', networks: 'made' };
+  const name = names[operation.path.split('/')[3]] ?? box.name;
   const values = { name, sessionId: box.session.id, commandId: command.id, tokenId };
   const path = operation.path.replace(/\{(\w+)\}/g, (_, key) => values[key]);
   const isTar = Buffer.isBuffer(body);

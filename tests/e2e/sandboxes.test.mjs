@@ -18,7 +18,7 @@ describeHome('a sandbox', {}, (home) => {
   const patch = (box, config) => home.api('PATCH', `${SANDBOXES}/${box.name}`, config);
   const update = (box, config) => home.call('PATCH', `${SANDBOXES}/${box.name}`, config);
 
-  it('takes env and tags at once and whole, and the rest for its next session', async () => {
+  it('takes env, tags and policy at once and whole, and the rest for its next session', async () => {
     const box = await home.create({ env: { OLD: '1' }, tags: { old: '1' } });
     const later = { timeout: 600_000, region: 'fra1', networkPolicy: { mode: 'deny-all' } };
     await update(box, { env: { NEW: '2' }, tags: { new: '2' }, ...later });
@@ -26,7 +26,11 @@ describeHome('a sandbox', {}, (home) => {
     assert.deepEqual([sandbox.tags, sandbox.expiryNotificationLeadTime], [{ new: '2' }, 120_000]);
     assert.equal(sandbox.expiresAt, box.sandbox.expiresAt);
     assert.equal(await box.sh('echo ${OLD-none} $NEW'), 'none 2');
-    assert.deepEqual((await home.call('GET', box.path)).session, box.session);
+    const { session } = await home.call('GET', box.path);
+    assert.deepEqual(
+      [session.timeout, session.region, session.networkPolicy],
+      [box.session.timeout, box.session.region, later.networkPolicy],
+    );
 
     await box.stop();
     const { timeout, region, networkPolicy } = (await box.resume()).session;

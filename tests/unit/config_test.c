@@ -101,6 +101,23 @@ static void a_bad_value_changes_nothing(void **state)
     assert_int_equal(settings_set(&settings, "qemu", PATH("%*s", SETTING_TEXT_SIZE, ""), &err), -1);
 }
 
+static void a_path_becomes_absolute(void **state)
+{
+    struct settings settings = {0};
+    assert_ok(settings_set(&settings, "extra-ca", "ca.pem", &err));
+    assert_string_equal(settings.extra_ca, PATH("%s/ca.pem", (char *)*state));
+    assert_ok(settings_set(&settings, "extra-ca", "", &err));
+    assert_string_equal(settings.extra_ca, "");
+}
+
+static void a_proxys_password_is_not_quoted(void **state)
+{
+    struct settings settings = {0};
+    const char *long_url = PATH("http://u:hunter2@%*s", SETTING_TEXT_SIZE, "");
+    assert_int_equal(settings_set(&settings, "upstream-proxy", long_url, &err), -1);
+    assert_null(strstr(err.message, "hunter2"));
+}
+
 static void a_bad_setting_names_its_source(void **state)
 {
     struct settings settings;
@@ -186,5 +203,6 @@ static void only_a_living_daemon_is_found(void **state)
 
 RUN_TESTS(TEST(keyfiles_as_editors_save_them), TEST(keyfile_errors_name_their_line),
           TEST_IN_SCRATCH(later_sources_win), TEST(a_bad_value_changes_nothing),
+          TEST_IN_SCRATCH(a_path_becomes_absolute), TEST(a_proxys_password_is_not_quoted),
           TEST_IN_SCRATCH(a_bad_setting_names_its_source), TEST_IN_SCRATCH(where_the_home_is),
           TEST_IN_SCRATCH(the_home_is_private), TEST_IN_SCRATCH(only_a_living_daemon_is_found))

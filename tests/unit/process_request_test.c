@@ -2,6 +2,14 @@
 
 #include "core/process_request.h"
 
+#define TRUST "=/etc/ssl/certs/ca-certificates.crt',"
+#define TRUST_BUT_PIP                                                                              \
+    "'SSL_CERT_FILE" TRUST "'CURL_CA_BUNDLE" TRUST "'REQUESTS_CA_BUNDLE" TRUST                     \
+    "'AWS_CA_BUNDLE" TRUST "'GIT_SSL_CAINFO" TRUST "'NPM_CONFIG_CAFILE" TRUST                      \
+    "'NODE_EXTRA_CA_CERTS" TRUST "'CARGO_HTTP_CAINFO" TRUST                                        \
+    "'GRPC_DEFAULT_SSL_ROOTS_FILE_PATH" TRUST
+#define ALL_TRUST TRUST_BUT_PIP "'PIP_CERT" TRUST "'NODE_USE_SYSTEM_CA=1',"
+
 static json_t *request_for(const char *image_cwd, const json_t *sandbox_env,
                            struct process_wish wish)
 {
@@ -19,10 +27,11 @@ static void the_defaults_are_the_images_and_not_the_hosts(void **state)
 {
     setenv("HOST_SECRET", "1", 1);
     auto_json *request = request_for("/w", NULL, (struct process_wish){0});
-    assert_json(request, "{'argv':['sh'], 'env':['HOME=/h','USER=u','LOGNAME=u','PATH=/bin'],"
-                         "'cwd':'/w', 'attachStdin':false, 'user':'u', 'uid':1000, 'gid':1001,"
-                         "'timeout':0,"
-                         "'terminalSize':0, 'tool':false}");
+    assert_json(request,
+                "{'argv':['sh'], 'env':['HOME=/h','USER=u','LOGNAME=u'," ALL_TRUST "'PATH=/bin'],"
+                "'cwd':'/w', 'attachStdin':false, 'user':'u', 'uid':1000, 'gid':1001,"
+                "'timeout':0,"
+                "'terminalSize':0, 'tool':false}");
 }
 
 static void sudo_is_root_and_names_the_user(void **state)
@@ -31,7 +40,8 @@ static void sudo_is_root_and_names_the_user(void **state)
     struct process_wish wish = {.args = args, .sudo = true, .attach_stdin = true, .timeout_ms = 5};
     auto_json *request = request_for("/w", NULL, wish);
     assert_json(request, "{'argv':['sh','-c',''], 'env':['HOME=/root','USER=root','LOGNAME=root',"
-                         "'SUDO_USER=u','SUDO_UID=1000','SUDO_GID=1001','PATH=/bin'], 'cwd':'/w',"
+                         "'SUDO_USER=u','SUDO_UID=1000','SUDO_GID=1001'," ALL_TRUST
+                         "'PATH=/bin'], 'cwd':'/w',"
                          "'attachStdin':true, 'user':'root', 'uid':0, 'gid':0, 'timeout':5,"
                          "'terminalSize':0, 'tool':false}");
 }
@@ -39,10 +49,11 @@ static void sudo_is_root_and_names_the_user(void **state)
 static void later_environments_win(void **state)
 {
     auto_json *sandbox = parse_json("{'PATH':'/sandbox', 'A':'sandbox'}");
-    auto_json *caller = parse_json("{'A':'', 'HOME':'=%s é'}");
+    auto_json *caller = parse_json("{'A':'', 'PIP_CERT':'/own', 'HOME':'=%s é'}");
     auto_json *request = request_for("/w", sandbox, (struct process_wish){.env = caller});
     assert_json(json_object_get(request, "env"),
-                "['HOME==%s é','USER=u','LOGNAME=u','PATH=/sandbox','A=']");
+                "['HOME==%s é','USER=u','LOGNAME=u'," TRUST_BUT_PIP
+                "'PIP_CERT=/own','NODE_USE_SYSTEM_CA=1','PATH=/sandbox','A=']");
     assert_json(sandbox, "{'PATH':'/sandbox', 'A':'sandbox'}");
 }
 

@@ -25,8 +25,9 @@ static int find_project(struct store *store, const char *id)
 static void the_schema_has_every_column(void **state)
 {
     const struct db_table *tables[] = {
-        &team_table,  &delivery_table, &usage_table,   &project_table, &token_table,
-        &image_table, &sandbox_table,  &session_table, &layer_table,   &snapshot_table};
+        &team_table,   &delivery_table, &usage_table,      &project_table, &token_table,
+        &image_table,  &sandbox_table,  &session_table,    &layer_table,   &snapshot_table,
+        &secret_table, &network_table,  &signing_key_table};
     auto_store store = open_store();
     auto_db db = store_begin(store, &err);
     for (EACH(table, tables)) {
