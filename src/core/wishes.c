@@ -73,6 +73,8 @@ static int apply_defaults(struct core *core, const struct project *project, stru
     TEXT_COPY(sandbox->region, *project->default_region ? project->default_region : DEFAULT_REGION);
     row_set(&sandbox->cwd, json_text_at(image, "cwd"));
     row_set(&sandbox->sealed_authority, "");
+    row_set(&sandbox->secrets, "");
+    row_set(&sandbox->ports, "");
     row_set(&sandbox->tags, "");
     return 0;
 }
