@@ -6,7 +6,9 @@
 
 #include "base/file.h"
 #include "base/io.h"
+#include "trust.h"
 #include "wire/agent.h"
+#include "wire/network.h"
 
 static int random_fd = -1, hostname_fd = -1, hosts_fd = -1, machine_id_fd = -1;
 
@@ -15,9 +17,15 @@ static int create(const char *layer, const char *name)
     return open(PATH("%s/etc/%s", layer, name), O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 }
 
+static int name_resolver(const char *layer)
+{
+    auto_fd fd = create(layer, "resolv.conf");
+    return io_write_at(fd, bytes_of_text("nameserver " NETWORK_GATEWAY_TEXT "\n"), 0);
+}
+
 int identity_setup(const char *layer, struct error *err)
 {
-    if (dir_create(PATH("%s/etc", layer), 0755) < 0 ||
+    if (dir_create(PATH("%s/etc", layer), 0755) < 0 || name_resolver(layer) < 0 ||
         (hostname_fd = create(layer, "hostname")) < 0 || (hosts_fd = create(layer, "hosts")) < 0 ||
         (machine_id_fd = create(layer, "machine-id")) < 0 ||
         (random_fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC)) < 0)
@@ -60,7 +68,10 @@ int identity_refresh(struct bytes request, struct error *err)
 {
     uint64_t ns;
     struct bytes entropy;
-    if (!bytes_take_uint(&request, 8, &ns) || !bytes_take(&request, AGENT_ENTROPY_SIZE, &entropy))
+    const char *hostname, *machine_id, *authority, *extra_certificates;
+    if (!bytes_take_uint(&request, 8, &ns) || !bytes_take(&request, AGENT_ENTROPY_SIZE, &entropy) ||
+        !bytes_take_text(&request, &hostname) || !bytes_take_text(&request, &machine_id) ||
+        !bytes_take_text(&request, &authority) || !bytes_take_text(&request, &extra_certificates))
         return fail_internal(err, "malformed refresh request");
     struct timespec now = {(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
@@ -68,9 +79,7 @@ int identity_refresh(struct bytes request, struct error *err)
     if (reseed(entropy) < 0)
         return fail_internal(err, "reseed: %m");
 
-    const char *hostname, *machine_id;
-    if (bytes_take_text(&request, &hostname) && bytes_take_text(&request, &machine_id) &&
-        set_names(hostname, machine_id) < 0)
+    if (set_names(hostname, machine_id) < 0)
         return fail_internal(err, "set the host name: %m");
-    return 0;
+    return trust_install(authority, extra_certificates, err);
 }

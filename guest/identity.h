@@ -1,5 +1,5 @@
 /*
- * What tells one clone of a template from the next: clock, entropy, host name and machine id.
+ * What tells one clone of a template from the next: clock, entropy, host name, machine id and CA.
  *
  * The files that hold them lie in a layer between the image and the workspace. So they never
  * reach a snapshot, and unlike bind mounts they can be edited and replaced as any file can.

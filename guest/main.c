@@ -14,6 +14,7 @@
 #include "commands.h"
 #include "group.h"
 #include "identity.h"
+#include "interfaces.h"
 #include "link.h"
 #include "ports.h"
 #include "root.h"
@@ -91,14 +92,21 @@ static int carry_out(const struct frame *request, struct error *err)
 {
     switch (request->type) {
     case AGENT_SETUP:
-        return system_setup(err) < 0 || groups_setup(err) < 0 ? -1 : root_setup(err);
+        if (system_setup(err) < 0 || groups_setup(err) < 0 ||
+            interfaces_setup(request->payload.len > 0 && *request->payload.at, err) < 0)
+            return -1;
+        return root_setup(err);
     case AGENT_PRELOAD:
         return root_preload(request->payload, err);
     case AGENT_REFRESH:
-        return identity_refresh(request->payload, err);
+        if (identity_refresh(request->payload, err) < 0)
+            return -1;
+        root_amend_trust();
+        return 0;
     case AGENT_MOUNT:
         if (root_mount(request->payload, err) < 0)
             return -1;
+        root_amend_trust();
         stage = SERVING;
         return 0;
     case AGENT_PARK:

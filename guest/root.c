@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "identity.h"
 #include "system.h"
+#include "trust.h"
 #include "warmup.h"
 #include "wire/agent.h"
 
@@ -43,7 +44,7 @@ int root_setup(struct error *err)
     if (system_mount(AGENT_IMAGE_DEVICE, IMAGE, "squashfs", MS_RDONLY, NULL, err) < 0 ||
         mount_modules(err) < 0 ||
         system_mount("tmpfs", IDENTITY, "tmpfs", 0, "mode=755", err) < 0 ||
-        identity_setup(IDENTITY, err) < 0)
+        identity_setup(IDENTITY, err) < 0 || trust_setup(IDENTITY, IMAGE, err) < 0)
         return -1;
     for (size_t i = 0; i < ARRAY_LEN(staged); i++)
         if (dir_create(PATH(IDENTITY "%s", staged[i]), 0755) < 0)
@@ -112,6 +113,12 @@ int root_mount(struct bytes request, struct error *err)
         return fail_internal(err, "switch the root: %m");
 
     return 0;
+}
+
+void root_amend_trust(void)
+{
+    if (workspace_fd >= 0)
+        trust_amend_workspace(workspace_fd);
 }
 
 int root_freeze(struct error *err)

@@ -17,5 +17,8 @@ void root_park(void);
 
 int root_mount(struct bytes request, struct error *err);
 
+/* After a mount, and after the certificates have changed. */
+void root_amend_trust(void);
+
 /* Leaves the workspace complete on its disk, with nothing for the journal to replay. */
 int root_freeze(struct error *err);

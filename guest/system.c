@@ -1,17 +1,12 @@
 #include "system.h"
 
 #include <fcntl.h>
-#include <net/if.h>
-#include <netinet/in.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
-#include "base/text.h"
 
 #define PLAIN (MS_NOSUID | MS_NODEV)
 #define KERNEL (PLAIN | MS_NOEXEC)
@@ -72,31 +67,6 @@ static int mount_kernel_file_systems(struct error *err)
     return 0;
 }
 
-static int bring_up(const char *interface, struct error *err)
-{
-    struct ifreq request = {0};
-    TEXT_COPY(request.ifr_name, interface);
-    auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || ioctl(fd, SIOCGIFFLAGS, &request) < 0)
-        return fail_internal(err, "find %s: %m", interface);
-    request.ifr_flags |= IFF_UP;
-    if (ioctl(fd, SIOCSIFFLAGS, &request) < 0)
-        return fail_internal(err, "bring up %s: %m", interface);
-    return 0;
-}
-
-/* glibc resolves IPv4 names, even localhost, only on a host with an address besides 127.0.0.1. */
-static int add_host_address(struct error *err)
-{
-    struct ifreq request = {.ifr_name = "lo:1"};
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(0x7f000101)}};
-    memcpy(&request.ifr_addr, &address, sizeof address);
-    auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || ioctl(fd, SIOCSIFADDR, &request) < 0)
-        return fail_internal(err, "add 127.0.1.1: %m");
-    return 0;
-}
-
 static int configure_kernel(struct error *err)
 {
     static const char *const settings[][2] = {
@@ -126,8 +96,5 @@ static int configure_kernel(struct error *err)
 
 int system_setup(struct error *err)
 {
-    if (mount_kernel_file_systems(err) < 0 || configure_kernel(err) < 0 ||
-        bring_up("lo", err) < 0 || add_host_address(err) < 0)
-        return -1;
-    return bring_up("eth0", err);
+    return mount_kernel_file_systems(err) < 0 ? -1 : configure_kernel(err);
 }

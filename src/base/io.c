@@ -63,12 +63,14 @@ int io_write_at(int fd, struct bytes data, off_t offset)
     return 0;
 }
 
+union fd_control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
 int io_send_fd(int socket_fd, struct bytes data, int passed, int64_t deadline)
 {
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control;
+    union fd_control control;
     memset(&control, 0, sizeof control);
     control.header.cmsg_len = CMSG_LEN(sizeof(int));
     control.header.cmsg_level = SOL_SOCKET;
@@ -88,6 +90,24 @@ int io_send_fd(int socket_fd, struct bytes data, int passed, int64_t deadline)
     struct bytes sent;
     bytes_take(&data, (size_t)n, &sent);
     return io_write_all(socket_fd, data, deadline);
+}
+
+ssize_t io_receive_fd(int socket_fd, void *into, size_t max, int *ret_passed)
+{
+    union fd_control control;
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){into, max},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = CMSG_LEN(sizeof(int)),
+    };
+    ssize_t n;
+    while ((n = recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC)) < 0)
+        if (!may_retry(socket_fd, POLLIN, NO_DEADLINE))
+            return -1;
+    if (CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(ret_passed, CMSG_DATA(&control.header), sizeof(int));
+    return n;
 }
 
 int io_socket_pair(int *ret_ours, int *ret_theirs)

@@ -16,6 +16,9 @@ int io_write_at(int fd, struct bytes data, off_t offset);
 /* Sends `data` with a copy of the descriptor `passed`. */
 int io_send_fd(int socket_fd, struct bytes data, int passed, int64_t deadline);
 
+/* Waits for one message. `ret_passed` gets the descriptor that came with it, if one did. */
+ssize_t io_receive_fd(int socket_fd, void *into, size_t max, int *ret_passed);
+
 int io_socket_pair(int *ret_ours, int *ret_theirs);
 
 /* A socket is named inside an open directory, since a full path may not fit an address. */

@@ -6,6 +6,7 @@
 #include "cli/help.h"
 #include "cli/signals.h"
 #include "cli/suggest.h"
+#include "gateway/main.h"
 #include "keeper/main.h"
 
 /* As env(1) and container tools have them, so that they differ from a command's own. */
@@ -89,6 +90,8 @@ int main(int argc, char **argv)
     const char *name = argc > 1 ? argv[1] : "";
     if (text_equal(name, "keeper"))
         return keeper_main();
+    if (text_equal(name, "gateway"))
+        return gateway_main();
     if (text_equal(name, "--version") || text_equal(name, "-v") || text_equal(name, "version")) {
         puts("sandlot " SANDLOT_VERSION);
         return 0;

@@ -1,5 +1,6 @@
 #include "core/host.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "core/process_request.h"
@@ -27,6 +28,9 @@ int host_open(struct host *host, struct error *err)
     host->settings.disk_size -= host->settings.disk_size % MIB;
     if (home_create(&host->home, err) < 0)
         return -1;
+    host->networked = net_probe(err) == 0;
+    if (!host->networked)
+        log_line("sandboxes have no network on this host: %s", err->message);
     return choose_engine(host, err);
 }
 
@@ -65,6 +69,7 @@ int host_blueprint(struct host *host, const struct shape *shape, const char *ima
     spec.machine.vcpus = shape->vcpus;
     spec.machine.memory_mb = shape->vcpus * MEMORY_MB_PER_VCPU;
     spec.machine.disk_bytes = shape->disk_bytes;
+    spec.machine.networked = host->networked;
     spec.machine.parent_cgroup = host->cgroup;
     ret->machine = spec.machine;
     return template_ensure(host->home.cache, &spec, ret->template, err);

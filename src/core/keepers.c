@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "broker/authority.h"
 #include "disk/workspace.h"
+#include "egress/egress.h"
 
 #define LAUNCH_MS 240000
 #define EXIT_MS 5000
@@ -138,9 +139,12 @@ void keeper_await_end(const struct core *core, struct keeper_handle *keeper, int
     if (dir >= 0)
         file_lock_by(dir, deadline_in(KEEPER_REPLY_MS));
 
-    /* The VMM of a keeper that was killed takes a moment to follow it. */
-    struct cgroup cgroup = cgroup_child(&core->host.cgroup, keeper->id);
-    for (int64_t until = deadline_in(EXIT_MS); !cgroup_remove(&cgroup) && monotonic_ms() < until;)
+    /* The children of a keeper that was killed take a moment to follow it. */
+    struct cgroup vmm = cgroup_child(&core->host.cgroup, keeper->id);
+    struct cgroup gateway =
+        cgroup_child(&core->host.cgroup, PATH("%s" EGRESS_CGROUP_SUFFIX, keeper->id));
+    for (int64_t until = deadline_in(EXIT_MS);
+         !(cgroup_remove(&vmm) && cgroup_remove(&gateway)) && monotonic_ms() < until;)
         sleep_ms(5);
 }
 

@@ -54,18 +54,17 @@ int agent_call(struct machine *machine, enum agent_message request, struct bytes
     return exchange(machine, request, 0, payload, AGENT_DONE, err);
 }
 
-int agent_refresh(struct machine *machine, const char *hostname, const char *machine_id,
-                  struct error *err)
+int agent_refresh(struct machine *machine, const struct guest_identity *identity, struct error *err)
 {
     uint8_t entropy[AGENT_ENTROPY_SIZE];
     random_fill(entropy, sizeof entropy);
     auto_buf payload = {0};
     buf_add_uint(&payload, 8, (uint64_t)clock_ns(CLOCK_REALTIME));
     buf_add(&payload, entropy, sizeof entropy);
-    if (hostname) {
-        buf_add_terminated(&payload, hostname);
-        buf_add_terminated(&payload, machine_id);
-    }
+    buf_add_terminated(&payload, identity->hostname);
+    buf_add_terminated(&payload, identity->machine_id);
+    buf_add_terminated(&payload, identity->authority);
+    buf_add_terminated(&payload, identity->extra_certificates);
     return agent_call(machine, AGENT_REFRESH, buf_bytes(&payload), err);
 }
 

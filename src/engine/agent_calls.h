@@ -12,8 +12,13 @@ int agent_await_boot(struct machine *machine, int64_t deadline, struct error *er
 int agent_call(struct machine *machine, enum agent_message request, struct bytes payload,
                struct error *err);
 
-/* Sets the clock and fresh entropy, and the names unless `hostname` is NULL. */
-int agent_refresh(struct machine *machine, const char *hostname, const char *machine_id,
+struct guest_identity {
+    const char *hostname, *machine_id;
+    const char *authority, *extra_certificates; /* PEM */
+};
+
+/* Also sets the clock and fresh entropy. */
+int agent_refresh(struct machine *machine, const struct guest_identity *identity,
                   struct error *err);
 
 int agent_mount(struct machine *machine, const char *overlay_options, struct error *err);

@@ -33,8 +33,8 @@ json_t *machine_spec_encode(const struct machine_spec *spec)
     json_t *cgroup = JSON("{sb}", "unified", spec->parent_cgroup.unified);
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         json_put_text(cgroup, cgroup_controller_names[i], spec->parent_cgroup.dirs[i]);
-    json_t *encoded = JSON("{ss sb so}", "engine", spec->engine->name, "guestAslr",
-                           spec->guest_aslr, "cgroup", cgroup);
+    json_t *encoded = JSON("{ss sb sb so}", "engine", spec->engine->name, "guestAslr",
+                           spec->guest_aslr, "networked", spec->networked, "cgroup", cgroup);
     json_put_text(encoded, "vmm", spec->vmm);
     json_put_text(encoded, "kernelDir", spec->kernel_dir);
     json_put_text(encoded, "image", spec->image);
@@ -53,6 +53,7 @@ int machine_spec_decode(const json_t *encoded, struct machine_spec *ret, struct 
         .memory_mb = json_int_at(encoded, "memoryMb"),
         .disk_bytes = json_int_at(encoded, "diskBytes"),
         .guest_aslr = json_bool_at(encoded, "guestAslr"),
+        .networked = json_bool_at(encoded, "networked"),
         .uid_base = json_int_at(encoded, "uidBase"),
     };
     TEXT_COPY(ret->vmm, json_text_at(encoded, "vmm"));
@@ -73,11 +74,17 @@ struct machine *machine_new(const struct machine_spec *spec, const char *name, s
         .cpu_percent = spec->vcpus * 100 + VMM_CPU_PERCENT,
         .tasks = VMM_TASKS,
     };
+    auto_segment segment = NULL;
+    if (spec->networked && !(segment = segment_new(-1, err))) {
+        error_prefix(err, "make the machine's network");
+        return NULL;
+    }
     if (cgroup_create(&spec->parent_cgroup, name, &limits, &cgroup, err) < 0)
         return NULL;
     struct machine *machine = NEW(struct machine);
     machine->spec = *spec;
     machine->cgroup = cgroup;
+    machine->segment = TAKE(segment);
     machine->pidfd = machine->control_fd = machine->last_words.fd = -1;
     machine->agent = (struct frame_reader){.fd = -1, .payload_max = AGENT_PAYLOAD_MAX};
     return machine;
@@ -90,6 +97,7 @@ void machine_free(struct machine **pointer)
         return;
     machine_stop(machine, 0);
     cgroup_remove(&machine->cgroup);
+    segment_free(&machine->segment);
     fd_drop(&machine->pidfd);
     fd_drop(&machine->control_fd);
     fd_drop(&machine->agent.fd);
@@ -126,7 +134,7 @@ int machine_spawn(struct machine *machine, struct jail_spec *jail, int console_f
     jail->cgroup = &machine->cgroup;
     jail->uid_base = (uid_t)machine->spec.uid_base;
     jail->file_size_max = qcow2_file_size_max(machine->spec.disk_bytes);
-    jail->kvm = !machine->spec.engine->emulated;
+    jail->role = machine->spec.engine->emulated ? JAIL_VMM : JAIL_VMM_WITH_KVM;
     pid_t pid = jail_start(jail, err);
     if (pid < 0)
         return -1;

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "engine/engine.h"
 #include "jail/jail.h"
+#include "net/segment.h"
 #include "wire/frame.h"
 
 struct machine_spec {
@@ -16,6 +17,7 @@ struct machine_spec {
     char image[PATH_MAX];
     int64_t vcpus, memory_mb, disk_bytes;
     bool guest_aslr;
+    bool networked; /* or its interface leads nowhere */
     int64_t uid_base;
     struct cgroup parent_cgroup;
 };
@@ -34,6 +36,7 @@ struct last_words {
 struct machine {
     struct machine_spec spec;
     struct cgroup cgroup;
+    struct segment *segment; /* NULL unless it is networked */
     struct strings argv;
     pid_t pid; /* 0 when there is no VMM, or it has been reaped */
     int pidfd; /* readable once the VMM has ended */

@@ -117,9 +117,12 @@ static int spawn(struct machine *machine, const char *initramfs, int memory_fd, 
         [QEMU_FD_AGENT] = agent,
         [QEMU_FD_IMAGE] = image,
         [QEMU_FD_MODULES] = modules,
+        [QEMU_FD_TAP] = spec->networked ? machine->segment->tap : -1,
     };
-    struct jail_spec jail = {
-        .fds = fds, .fd_count = QEMU_FD_COUNT, .files = files, .file_count = count};
+    struct jail_spec jail = {.fds = fds,
+                             .fd_count = spec->networked ? QEMU_FD_COUNT : QEMU_FD_TAP,
+                             .files = files,
+                             .file_count = count};
     return machine_spawn(machine, &jail, fd_take(&our_console), err);
 }
 

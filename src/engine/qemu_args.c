@@ -4,6 +4,7 @@
 #include <x86intrin.h>
 
 #include "base/clock.h"
+#include "wire/network.h"
 
 /* A slot's read-only flag is fixed at boot, so there are this many of each kind. */
 #define DRIVE_SLOTS 4
@@ -40,8 +41,11 @@ static void add_devices(const struct machine_spec *spec, struct strings *argv)
     for (int i = 0; i < 2 * DRIVE_SLOTS; i++)
         add_slot(argv, (char[]){'d', (char)('0' + i), '\0'}, 0, i < DRIVE_SLOTS);
 
-    /* The interface is there, but has nothing at its other end. */
-    OPTION(argv, "-device", "virtio-net-device,mac=02:00:00:00:00:02");
+    if (spec->networked)
+        OPTION(argv, "-netdev", "tap,id=tap,fd=%d", QEMU_FD_TAP);
+    /* A clone has not moved to another switch, so it need not announce itself. */
+    OPTION(argv, "-device", "virtio-net-device,guest_announce=off,mac=" NETWORK_GUEST_MAC "%s",
+           spec->networked ? ",netdev=tap" : "");
     OPTION(argv, "-device", "virtio-serial-device,max_ports=2");
     OPTION(argv, "-chardev", "socket,id=agent,fd=%d", QEMU_FD_AGENT);
     OPTION(argv, "-device", "virtserialport,nr=1,chardev=agent");

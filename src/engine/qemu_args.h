@@ -13,6 +13,7 @@ enum qemu_fd {
     QEMU_FD_AGENT,
     QEMU_FD_IMAGE,
     QEMU_FD_MODULES,
+    QEMU_FD_TAP, /* last, since not every machine has one */
     QEMU_FD_COUNT,
 };
 

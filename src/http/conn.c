@@ -83,6 +83,7 @@ static int on_message_end(llhttp_t *parser)
 
 static const llhttp_settings_t callbacks = {
     .on_url = on_target,
+    .on_status = on_target,
     .on_header_field = on_name,
     .on_header_field_complete = on_name_end,
     .on_header_value = on_value,

@@ -17,7 +17,7 @@ struct http_conn {
     struct buf output; /* goes out on http_flush */
 
     /* The current message. */
-    struct buf target;
+    struct buf target;  /* or a response's reason */
     struct buf headers; /* name, NUL, value, NUL, and so on */
     struct buf body;    /* read and not yet taken */
     bool in_value, head_done, message_done, continued;

@@ -33,6 +33,7 @@ int url_parse(const char *text, struct url *ret, struct error *err)
         return fail_input(err, "\"%s\" is not a host and port", url.authority);
     snprintf(url.address, sizeof url.address, "%.*s:%d", (int)(after - url.authority),
              url.authority, (int)port);
+    url.port = (uint16_t)port;
     *ret = url;
     return 0;
 }
@@ -44,7 +45,8 @@ struct http_conn *http_connect(const struct url *url, const char *ca_file, int64
     if (fd < 0)
         return NULL;
     auto_conn conn = http_conn_new(fd, HTTP_RESPONSE);
-    if (url->secure && !(conn->tls = tls_connect(fd, url->host, ca_file, deadline, err)))
+    struct tls_trust trust = {.only = ca_file, .extra = ""};
+    if (url->secure && !(conn->tls = tls_connect(fd, url->host, trust, deadline, err)))
         return NULL;
     return TAKE(conn);
 }

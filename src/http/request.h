@@ -12,6 +12,7 @@ struct url {
     char host[256];      /* without brackets */
     char authority[272]; /* as written, for the Host header */
     char address[272];   /* HOST:PORT */
+    uint16_t port;
     char path[URL_SIZE]; /* with its query; may be empty */
 };
 

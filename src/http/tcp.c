@@ -10,6 +10,7 @@
 #include "base/text.h"
 
 #define STREAM_FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
+#define KEEPALIVE_SECONDS 90
 
 static int look_up(const char *text, struct addrinfo **ret, struct error *err)
 {
@@ -122,6 +123,21 @@ int tcp_dial(const char *text, int64_t deadline, struct error *err)
     }
     freeaddrinfo(found);
     return fd;
+}
+
+int tcp_connect_failure(int fd)
+{
+    int cause = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
+    return cause == ECONNRESET || cause == EPIPE ? 0 : cause;
+}
+
+void tcp_prepare_for_relay(int fd)
+{
+    enable(fd, IPPROTO_TCP, TCP_NODELAY);
+    enable(fd, SOL_SOCKET, SO_KEEPALIVE);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    tcp_reset_on_close(fd);
 }
 
 void tcp_reset_on_close(int fd)

@@ -73,16 +73,22 @@ SSL *tls_accept(SSL_CTX *context, int fd, int64_t deadline)
     return shake_hands(tls, fd, deadline) ? TAKE(tls) : NULL;
 }
 
-SSL *tls_connect(int fd, const char *host, const char *ca_file, int64_t deadline, struct error *err)
+static int load_trust(SSL_CTX *context, const char *path, struct error *err)
+{
+    if (*path && SSL_CTX_load_verify_file(context, path) != 1)
+        return fail_input(err, "read the certificates in %s: %s", path, last_reason());
+    return 0;
+}
+
+SSL *tls_connect(int fd, const char *host, struct tls_trust trust, int64_t deadline,
+                 struct error *err)
 {
     CLEANUP(context_drop) SSL_CTX *context = context_new(TLS_client_method());
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    if ((*ca_file ? SSL_CTX_load_verify_file(context, ca_file)
-                  : SSL_CTX_set_default_verify_paths(context)) != 1) {
-        error_set(err, 400, "bad_request", "read the certificates in %s: %s", ca_file,
-                  last_reason());
+    if (!*trust.only)
+        SSL_CTX_set_default_verify_paths(context);
+    if (load_trust(context, trust.only, err) < 0 || load_trust(context, trust.extra, err) < 0)
         return NULL;
-    }
     CLEANUP(tls_close) SSL *tls = must(SSL_new(context));
     SSL_set_connect_state(tls);
     bool named = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host) == 1 ||

@@ -11,8 +11,14 @@ SSL_CTX *tls_server_context(const char *certificate, const char *key, struct err
 
 SSL *tls_accept(SSL_CTX *context, int fd, int64_t deadline);
 
-/* Verifies the peer as `host`, against `ca_file` or, if that is empty, the system's trust. */
-SSL *tls_connect(int fd, const char *host, const char *ca_file, int64_t deadline,
+/* PEM files; either may be "". */
+struct tls_trust {
+    const char *only;  /* in place of the system's trust */
+    const char *extra; /* beside it */
+};
+
+/* Verifies the peer as `host`. */
+SSL *tls_connect(int fd, const char *host, struct tls_trust trust, int64_t deadline,
                  struct error *err);
 
 /* As read and write are, with EAGAIN. `ret_events` then says what to wait for. */

@@ -1,52 +1,74 @@
 #include "jail/filter.h"
 
 #include <fcntl.h>
-#include <linux/kvm.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include <linux/if_tun.h>
+#include <linux/kvm.h>
+#include <linux/sockios.h>
+
 #include "base/io.h"
 
 #define S(name) SCMP_SYS(name)
 
-/* clang-format off */
-static const int unconditional[] = {
-    /* Starting. The root holds nothing else to run, and this filter outlives an exec. */
-    S(execve), S(arch_prctl), S(set_tid_address), S(set_robust_list), S(rseq),
-    /* Memory. */
-    S(brk), S(mmap), S(munmap), S(mremap), S(mprotect), S(msync), S(membarrier),
-    /* Descriptors that it was given. None of these takes a lock or changes a file's mode. */
-    S(read), S(readv), S(pread64), S(preadv), S(write), S(writev), S(pwrite64), S(pwritev),
-    S(lseek), S(ftruncate), S(fsync), S(fdatasync), S(fstat), S(fstatfs),
-    S(close), S(dup), S(dup2), S(dup3),
-    /* Sockets that it was given. It can make none. */
-    S(sendmsg), S(recvmsg), S(sendto), S(recvfrom), S(shutdown),
-    S(getsockname), S(getpeername), S(getsockopt),
-    /* Looking at its read-only root. */
-    S(access), S(faccessat), S(faccessat2), S(newfstatat), S(statx), S(statfs), S(readlink),
-    S(getdents64), S(getcwd),
-    /* Waiting. */
-    S(futex), S(poll), S(ppoll), S(epoll_create1), S(epoll_ctl), S(epoll_wait), S(epoll_pwait),
-    S(eventfd2), S(signalfd4), S(pipe2), S(nanosleep), S(clock_nanosleep), S(sched_yield),
-    S(restart_syscall),
-    /* Signals, inside its own PID namespace. */
-    S(rt_sigaction), S(rt_sigprocmask), S(rt_sigreturn), S(rt_sigtimedwait), S(rt_sigpending),
-    S(sigaltstack), S(tgkill), S(exit), S(exit_group),
-    /* Questions. */
-    S(getpid), S(gettid), S(getuid), S(geteuid), S(getgid), S(getegid), S(getrandom), S(uname),
-    S(sysinfo), S(clock_gettime), S(clock_getres), S(gettimeofday), S(sched_getaffinity),
-};
-/* clang-format on */
-
-/* Calls that are allowed with certain values of one argument. */
-static const struct {
+/* A call that is allowed with a certain value of one argument. */
+struct condition {
     int call;
     unsigned argument;
     uint64_t value;
-} conditional[] = {
+};
+
+/* clang-format off */
+static const int common_calls[] = {
+    /* Starting. */
+    S(arch_prctl), S(set_tid_address), S(set_robust_list), S(rseq),
+    /* Memory. */
+    S(brk), S(mmap), S(munmap), S(mremap), S(mprotect),
+    /* Descriptors that it was given. */
+    S(read), S(readv), S(pread64), S(write), S(writev), S(lseek), S(fstat), S(close),
+    /* Sockets that it was given. It can make none, and connect none. */
+    S(recvmsg), S(recvfrom), S(shutdown), S(getsockname), S(getpeername), S(getsockopt),
+    /* Looking at its read-only root. */
+    S(access), S(newfstatat), S(statx),
+    /* Waiting. */
+    S(futex), S(poll), S(ppoll), S(eventfd2), S(pipe2), S(nanosleep), S(clock_nanosleep),
+    S(sched_yield), S(restart_syscall),
+    /* Signals, inside its own PID namespace. */
+    S(rt_sigaction), S(rt_sigprocmask), S(rt_sigreturn), S(sigaltstack), S(tgkill), S(exit),
+    S(exit_group),
+    /* Questions. */
+    S(getpid), S(gettid), S(getuid), S(geteuid), S(getgid), S(getegid), S(getrandom), S(uname),
+    S(sysinfo), S(clock_gettime), S(clock_getres), S(gettimeofday), S(time), S(sched_getaffinity),
+};
+
+static const int vmm_calls[] = {
+    /* The root holds nothing else to run, and this filter outlives an exec. */
+    S(execve),
+    S(msync), S(membarrier),
+    /* None of these takes a lock or changes a file's mode. */
+    S(preadv), S(pwrite64), S(pwritev), S(ftruncate), S(fsync), S(fdatasync), S(fstatfs),
+    S(dup), S(dup2), S(dup3), S(sendmsg), S(sendto),
+    S(faccessat), S(faccessat2), S(statfs), S(readlink), S(getdents64), S(getcwd),
+    S(epoll_create1), S(epoll_ctl), S(epoll_wait), S(epoll_pwait), S(signalfd4),
+    S(rt_sigtimedwait), S(rt_sigpending),
+};
+
+static const int gateway_calls[] = {S(execveat), S(accept4), S(splice)};
+/* clang-format on */
+
+static const struct condition common_conditions[] = {
+    {S(madvise), 2, MADV_DONTNEED},
+    {S(prctl), 0, PR_SET_NAME},
+    {S(prlimit64), 0, 0},
+};
+
+static const struct condition vmm_conditions[] = {
     {S(fcntl), 1, F_GETFD},
     {S(fcntl), 1, F_SETFD},
     {S(fcntl), 1, F_GETFL},
@@ -59,30 +81,48 @@ static const struct {
     {S(fallocate), 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE},
     {S(ioctl), 1, FIONBIO},
     {S(ioctl), 1, FIONREAD},
-    {S(madvise), 2, MADV_DONTNEED},
+    /* How frames are laid out on its tap. */
+    {S(ioctl), 1, TUNGETIFF},
+    {S(ioctl), 1, TUNGETFEATURES},
+    {S(ioctl), 1, TUNGETVNETHDRSZ},
+    {S(ioctl), 1, TUNSETVNETHDRSZ},
+    {S(ioctl), 1, TUNSETOFFLOAD},
+    {S(ioctl), 1, TUNSETSNDBUF},
     {S(madvise), 2, MADV_DONTFORK},
     {S(madvise), 2, MADV_DONTDUMP},
     {S(madvise), 2, MADV_HUGEPAGE},
-    {S(prctl), 0, PR_SET_NAME},
     {S(prctl), 0, PR_SET_TIMERSLACK},
-    {S(prlimit64), 0, 0},
 };
 
-static int add_rules(scmp_filter_ctx filter, bool kvm)
+static const struct condition gateway_conditions[] = {
+    /*
+     * It holds sockets of the host's network, each connected to what its policy allows. With an
+     * address this call could aim one elsewhere, and so could sendmsg, which it does not have.
+     */
+    {S(sendto), 4, 0},
+    {S(fcntl), 1, F_GETFD},
+    {S(fcntl), 1, F_SETPIPE_SZ},
+    {S(ioctl), 1, SIOCOUTQNSD},
+};
+
+static int allow(scmp_filter_ctx filter, const int *calls, size_t call_count,
+                 const struct condition *conditions, size_t condition_count)
 {
     int failed = 0;
-    for (size_t i = 0; i < ARRAY_LEN(unconditional); i++)
-        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, unconditional[i], 0);
-    for (size_t i = 0; i < ARRAY_LEN(conditional); i++)
-        failed |= seccomp_rule_add(
-            filter, SCMP_ACT_ALLOW, conditional[i].call, 1,
-            SCMP_CMP(conditional[i].argument, SCMP_CMP_EQ, conditional[i].value, 0));
+    for (size_t i = 0; i < call_count; i++)
+        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, calls[i], 0);
+    for (const struct condition *it = conditions; it < conditions + condition_count; it++)
+        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, it->call, 1,
+                                   SCMP_CMP(it->argument, SCMP_CMP_EQ, it->value, 0));
+    return failed;
+}
 
-    /* Threads only. clone3 hides its flags from a filter; ENOSYS makes libc use clone. */
-    const uint64_t telling = CLONE_THREAD | CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID |
-                             CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
-    failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(clone), 1,
-                               SCMP_A0(SCMP_CMP_MASKED_EQ, telling, CLONE_THREAD));
+#define ALLOW(filter, calls, conditions)                                                           \
+    allow(filter, calls, ARRAY_LEN(calls), conditions, ARRAY_LEN(conditions))
+
+static int add_vmm_rules(scmp_filter_ctx filter, bool kvm)
+{
+    int failed = ALLOW(filter, vmm_calls, vmm_conditions);
     if (kvm)
         failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(ioctl), 1,
                                    SCMP_A1(SCMP_CMP_MASKED_EQ, 0xff00, KVMIO << 8));
@@ -95,18 +135,45 @@ static int add_rules(scmp_filter_ctx filter, bool kvm)
      */
     failed |=
         seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), S(openat), 1, SCMP_A2(SCMP_CMP_EQ, O_RDWR, 0));
-    failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
-                               SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE, O_RDONLY));
-    failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
-                               SCMP_A2(SCMP_CMP_MASKED_EQ, O_CLOEXEC, O_CLOEXEC));
+    return failed | seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
+                                     SCMP_A2(SCMP_CMP_MASKED_EQ, O_CLOEXEC, O_CLOEXEC));
+}
+
+static int add_gateway_rules(scmp_filter_ctx filter)
+{
+    static const uint64_t options[][2] = {
+        {SOL_SOCKET, SO_LINGER},
+        {SOL_SOCKET, SO_RCVBUF},
+        {SOL_SOCKET, SO_SNDBUF},
+        {IPPROTO_TCP, TCP_NODELAY},
+    };
+    int failed = ALLOW(filter, gateway_calls, gateway_conditions);
+    for (size_t i = 0; i < ARRAY_LEN(options); i++)
+        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(setsockopt), 2,
+                                   SCMP_A1(SCMP_CMP_EQ, options[i][0], 0),
+                                   SCMP_A2(SCMP_CMP_EQ, options[i][1], 0));
     return failed;
 }
 
-int filter_compile(bool kvm, struct buf *program, struct error *err)
+static int add_rules(scmp_filter_ctx filter, enum jail_role role)
+{
+    int failed = ALLOW(filter, common_calls, common_conditions);
+    /* Threads only. clone3 hides its flags from a filter; ENOSYS makes libc use clone. */
+    const uint64_t telling = CLONE_THREAD | CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID |
+                             CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+    failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(clone), 1,
+                               SCMP_A0(SCMP_CMP_MASKED_EQ, telling, CLONE_THREAD));
+    failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
+                               SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE, O_RDONLY));
+    return failed | (role == JAIL_GATEWAY ? add_gateway_rules(filter)
+                                          : add_vmm_rules(filter, role == JAIL_VMM_WITH_KVM));
+}
+
+int filter_compile(enum jail_role role, struct buf *program, struct error *err)
 {
     auto_fd file = memfd_create("filter", MFD_CLOEXEC);
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)));
-    bool compiled = file >= 0 && add_rules(filter, kvm) == 0 &&
+    bool compiled = file >= 0 && add_rules(filter, role) == 0 &&
                     seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
                     seccomp_export_bpf(filter, file) == 0;
     seccomp_release(filter);

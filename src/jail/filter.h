@@ -1,8 +1,14 @@
-/* The system calls that a jailed VMM may make. All others fail with ENOSYS. */
+/* The system calls that a jailed program may make. All others fail with ENOSYS. */
 #pragma once
 
 #include "base/buf.h"
 #include "base/error.h"
 
+enum jail_role {
+    JAIL_VMM,
+    JAIL_VMM_WITH_KVM,
+    JAIL_GATEWAY
+};
+
 /* Compiles the filter to classic BPF. */
-int filter_compile(bool kvm, struct buf *program, struct error *err);
+int filter_compile(enum jail_role role, struct buf *program, struct error *err);

@@ -22,7 +22,6 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "jail/filter.h"
 
 /* What the dynamic loader needs, on any of the usual layouts. */
 static const char *const library_paths[] = {
@@ -36,7 +35,7 @@ struct plan {
     uid_t uid;
     char uid_map[32], gid_map[32];
     struct sock_fprog filter;
-    int report_fd;
+    int report_fd, program_fd;
 };
 
 struct report {
@@ -114,11 +113,12 @@ static void enter_root(const struct plan *plan)
     for (size_t i = 0; i < ARRAY_LEN(library_paths); i++)
         if (file_exists(library_paths[i]))
             show(plan, library_paths[i], library_paths[i], MOUNT_ATTR_NODEV);
-    show(plan, spec->argv[0], spec->argv[0], MOUNT_ATTR_NODEV);
+    if (!spec->program)
+        show(plan, spec->argv[0], spec->argv[0], MOUNT_ATTR_NODEV);
     for (size_t i = 0; i < spec->file_count; i++)
         show(plan, spec->files[i].outside, spec->files[i].inside,
              MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
-    if (spec->kvm)
+    if (spec->role == JAIL_VMM_WITH_KVM)
         show_kvm(plan);
 
     check(plan, syscall(SYS_pivot_root, ".", "."), "switch the root");
@@ -128,16 +128,22 @@ static void enter_root(const struct plan *plan)
     check(plan, sethostname("jail", strlen("jail")), "hide the host name");
 }
 
+/* Returns a copy that is out of the way of those which the program gets. */
+static int set_aside(const struct plan *plan, int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, (int)plan->spec->fd_count);
+    check(plan, copy, "pass descriptors");
+    return copy;
+}
+
 static void arrange_fds(struct plan *plan)
 {
     int count = (int)plan->spec->fd_count, moved[JAIL_FDS_MAX];
-    int report_fd = fcntl(plan->report_fd, F_DUPFD_CLOEXEC, count);
-    check(plan, report_fd, "pass descriptors");
-    plan->report_fd = report_fd;
-    for (int i = 0; i < count; i++) {
-        moved[i] = fcntl(plan->spec->fds[i], F_DUPFD_CLOEXEC, count);
-        check(plan, moved[i], "pass descriptors");
-    }
+    plan->report_fd = set_aside(plan, plan->report_fd);
+    if (plan->spec->program)
+        plan->program_fd = set_aside(plan, plan->program_fd);
+    for (int i = 0; i < count; i++)
+        moved[i] = set_aside(plan, plan->spec->fds[i]);
     for (int i = 0; i < count; i++)
         check(plan, dup2(moved[i], i), "pass descriptors");
     check(plan, close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC), "close other descriptors");
@@ -152,13 +158,17 @@ static void drop_privileges(const struct plan *plan)
         check(plan, prctl(PR_CAPBSET_DROP, capability), "drop capabilities");
     if (plan->privileged) {
         const char *step = "take a user id from jail-uid-base";
+        check(plan, prctl(PR_SET_KEEPCAPS, 1L), step);
         check(plan, syscall(SYS_setgroups, 0, NULL), step);
         check(plan, syscall(SYS_setresgid, plan->uid, plan->uid, plan->uid), step);
         check(plan, syscall(SYS_setresuid, plan->uid, plan->uid, plan->uid), step);
     }
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    check(plan, syscall(SYS_capset, &header, none), "drop capabilities");
+    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {0};
+    /* Root may have built the program for itself alone. The exec takes this one away too. */
+    if (plan->privileged && plan->spec->program)
+        kept->effective = kept->permitted = CAP_TO_MASK(CAP_DAC_OVERRIDE);
+    check(plan, syscall(SYS_capset, &header, kept), "drop capabilities");
     check(plan, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "forbid new privileges");
 }
 
@@ -184,8 +194,11 @@ static _Noreturn void become_prisoner(struct plan *plan)
     drop_privileges(plan);
     follow_parent(plan);
     check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter), "install the filter");
-    check(plan, execve(plan->spec->argv[0], plan->spec->argv, (char *[]){NULL}),
-          plan->spec->argv[0]);
+    char *const *argv = plan->spec->argv, *env[] = {NULL};
+    check(plan,
+          plan->spec->program ? execveat(plan->program_fd, "", argv, env, AT_EMPTY_PATH)
+                              : execve(argv[0], argv, env),
+          argv[0]);
     _exit(127);
 }
 
@@ -212,8 +225,11 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err)
     auto_fd theirs = -1;
     if (spec->fd_count > JAIL_FDS_MAX)
         return fail_internal(err, "jail: too many descriptors");
-    if (filter_compile(spec->kvm, &filter, err) < 0)
+    if (filter_compile(spec->role, &filter, err) < 0)
         return -1;
+    auto_fd program = spec->program ? open(spec->program, O_PATH | O_CLOEXEC) : -1;
+    if (spec->program && program < 0)
+        return fail_internal(err, "jail: open %s: %m", spec->program);
     if (io_socket_pair(&ours, &theirs) < 0)
         return fail_internal(err, "jail: create a socket: %m");
 
@@ -224,6 +240,7 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err)
         .uid = spec->uid_base + (uid_t)gettid(),
         .filter = {(unsigned short)(filter.len / sizeof(struct sock_filter)), (void *)filter.data},
         .report_fd = theirs,
+        .program_fd = program,
     };
     snprintf(plan.uid_map, sizeof plan.uid_map, "65534 %u 1", geteuid());
     snprintf(plan.gid_map, sizeof plan.gid_map, "65534 %u 1", getegid());

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "jail/cgroup.h"
+#include "jail/filter.h"
 
 #define JAIL_FDS_MAX 16
 
@@ -21,15 +22,16 @@ struct jail_file {
 };
 
 struct jail_spec {
-    char *const *argv; /* argv[0] is the program's absolute path */
-    const int *fds;    /* fds[i] becomes descriptor i */
+    enum jail_role role;
+    const char *program; /* if it is not argv[0]; it is then run by descriptor, and not shown */
+    char *const *argv;   /* argv[0] is the program's absolute path */
+    const int *fds;      /* fds[i] becomes descriptor i */
     size_t fd_count;
     const struct jail_file *files; /* shown read-only */
     size_t file_count;
     const struct cgroup *cgroup;
     uid_t uid_base;
     int64_t file_size_max;
-    bool kvm;
 };
 
 /* Returns the child once its program runs. If any step fails, nothing runs. */

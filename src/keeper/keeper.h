@@ -10,12 +10,14 @@
 
 #include "base/crypto.h"
 #include "base/thread.h"
+#include "egress/egress.h"
 #include "engine/machine.h"
 #include "keeper/link.h"
 #include "wire/agent.h"
 
 struct keeper {
     struct machine *machine;
+    struct egress *egress; /* NULL if the machine is not networked */
     char layer_path[PATH_MAX];
     int layer_fd;
     bool paused;
@@ -23,7 +25,7 @@ struct keeper {
     int wake_fd; /* rouses the main thread */
     int64_t cpu_ms_at_claim;
     int64_t output_limit, disk_reserve;
-    _Atomic int open_pipes;
+
     _Atomic int64_t port_ingress, port_egress; /* bytes through published ports */
 
     pthread_mutex_t lock; /* guards all below */
@@ -34,6 +36,7 @@ struct keeper {
     struct channel *channels;
     uint32_t last_channel;
     int64_t output_kept;
+    int open_pipes;
 
     const char *stop_reason; /* NULL while the session runs */
     int64_t stop_requested_at;

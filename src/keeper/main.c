@@ -49,6 +49,7 @@ int keeper_main(void)
     }
 
     /* Nobody has used this machine, so nothing of it is worth keeping. */
+    egress_stop(keeper.egress);
     machine_free(&keeper.machine);
     if (*keeper.layer_path) {
         auto_free char *dir = getcwd(NULL, 0);

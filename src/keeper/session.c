@@ -26,6 +26,8 @@
 #define TICK_MS 500
 #define REQUEST_MS 30000
 #define QUEUE_MAX (64 * MIB)
+/* A gateway could write any number, and sums of them must not overflow. */
+#define METERED_MAX (INT64_C(1) << 48)
 
 static void flush_to_agent(struct keeper *keeper)
 {
@@ -79,16 +81,36 @@ static int operation_stop(struct keeper *keeper, struct frame_reader *link, cons
     return link_send(link, json_object(), err);
 }
 
+static void put_usage(const struct keeper *keeper, json_t *into)
+{
+    const struct meter *meter = egress_meter(keeper->egress);
+    json_put_int(into, "cpuMs", machine_cpu_ms(keeper->machine) - keeper->cpu_ms_at_claim);
+    json_put_int(into, "outputBytes", keeper->output_kept);
+    json_put_int(into, "ingressBytes",
+                 MIN(MAX(meter->ingress, 0), METERED_MAX) + keeper->port_ingress);
+    json_put_int(into, "egressBytes",
+                 MIN(MAX(meter->egress, 0), METERED_MAX) + keeper->port_egress);
+}
+
 static int operation_status(struct keeper *keeper, struct frame_reader *link, const json_t *request,
                             struct error *err)
 {
     HOLD(&keeper->lock);
     if (keeper_check_running(keeper, err) < 0)
         return -1;
-    json_int_t cpu_ms = machine_cpu_ms(keeper->machine) - keeper->cpu_ms_at_claim;
-    return link_send(
-        link, JSON("{sI sI}", "cpuMs", cpu_ms, "outputBytes", (json_int_t)keeper->output_kept),
-        err);
+    json_t *status = json_object();
+    put_usage(keeper, status);
+    return link_send(link, status, err);
+}
+
+/* Also while it stops, since its processes may still have some seconds to run. */
+static int operation_network(struct keeper *keeper, struct frame_reader *link,
+                             const json_t *request, struct error *err)
+{
+    if (keeper->egress &&
+        egress_configure(keeper->egress, json_object_get(request, "network"), err) < 0)
+        return -1;
+    return link_send(link, json_object(), err);
 }
 
 static int operation_expire(struct keeper *keeper, struct frame_reader *link, const json_t *request,
@@ -107,9 +129,10 @@ static int dispatch(struct keeper *keeper, struct frame_reader *link, struct err
         const char *name;
         keeper_operation *run;
     } operations[] = {
-        {"run", commands_run},        {"follow", commands_follow}, {"signal", commands_signal},
-        {"stdin", commands_stdin},    {"stop", operation_stop},    {"status", operation_status},
-        {"expire", operation_expire}, {"pipe", pipes_open},        {"connect", ports_connect},
+        {"run", commands_run},          {"follow", commands_follow}, {"signal", commands_signal},
+        {"stdin", commands_stdin},      {"stop", operation_stop},    {"status", operation_status},
+        {"expire", operation_expire},   {"pipe", pipes_open},        {"connect", ports_connect},
+        {"network", operation_network},
     };
     auto_json *request = link_receive(link, deadline_in(REQUEST_MS), err);
     if (!request)
@@ -277,20 +300,19 @@ static enum outcome run_session(struct keeper *keeper)
 void keeper_supervise(struct keeper *keeper)
 {
     enum outcome outcome = run_session(keeper);
-    pthread_mutex_lock(&keeper->lock);
-    bool discards = keeper->discard;
-    pthread_mutex_unlock(&keeper->lock);
-    /* Pipes' threads end with us, and may not yet have passed on an exit code. */
-    for (int64_t until = deadline_in(LAST_OUTPUT_MS);
-         outcome == FLUSHED && !discards && keeper->open_pipes > 0 && monotonic_ms() < until;)
-        sleep_ms(1);
     struct machine *machine = keeper->machine;
     HOLD(&keeper->lock);
+    /* Pipes' threads end with us, and may not yet have passed on an exit code. */
+    for (int64_t until = deadline_in(LAST_OUTPUT_MS);
+         outcome == FLUSHED && !keeper->discard && keeper->open_pipes > 0 &&
+         cond_wait_until(&keeper->changed, &keeper->lock, until);)
+        continue;
     fd_drop(&keeper->listen_fd);
     if (outcome == VANISHED) {
         error_set(&keeper->fault, 500, "internal", "the guest was lost");
         machine_blame(machine, &keeper->fault);
     }
+    egress_stop(keeper->egress);
     machine_stop(machine, outcome == BROKEN ? VMM_EXIT_MS : 0);
 
     /* A VMM exits cleanly when its guest powers off, reboots or panics. */
@@ -301,9 +323,9 @@ void keeper_supervise(struct keeper *keeper)
     auto_json *result = JSON("{ss ss sb}", "reason", keeper->stop_reason, "fault",
                              keeper->fault.message, "discard", keeper->discard);
     json_put_int(result, "requestedStopAt", keeper->stop_requested_at);
-    json_put_int(result, "outputBytes", keeper->output_kept);
+
     json_put_int(result, "stoppedAt", epoch_ms());
-    json_put_int(result, "cpuMs", machine_cpu_ms(machine) - keeper->cpu_ms_at_claim);
+    put_usage(keeper, result);
     json_replace_file(KEEPER_RESULT, result);
     cgroup_remove(&machine->cgroup);
 }

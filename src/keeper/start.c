@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
@@ -55,7 +56,8 @@ static int rehearse(struct keeper *keeper, const json_t *command, struct error *
     const struct engine *engine = machine->spec.engine;
     for (int i = 0; i < REHEARSALS; i++) {
         /* Fresh entropy comes first, since what runs could fix the boot id for good. */
-        if (agent_refresh(machine, "sandbox", "", err) < 0)
+        if (agent_refresh(machine, &(struct guest_identity){"sandbox", "", "certificate", ""},
+                          err) < 0)
             return -1;
         int result = keeper->layer_fd >= 0
                          ? agent_rehearse(machine, command, err)
@@ -69,6 +71,22 @@ static int rehearse(struct keeper *keeper, const json_t *command, struct error *
     return engine->pause(machine, err);
 }
 
+static int start_egress(struct keeper *keeper, const char *id, struct error *err)
+{
+    const struct machine *machine = keeper->machine;
+    struct egress_spec spec = {
+        .program = SELF_EXECUTABLE,
+        .segment = machine->segment,
+        .parent_cgroup = &machine->spec.parent_cgroup,
+        .name = id,
+        .cpu_percent = machine->spec.vcpus * 100,
+        .uid_base = (uid_t)machine->spec.uid_base,
+        .log_path = KEEPER_NETWORK_LOG,
+        .used_path = KEEPER_NETWORK_USED,
+    };
+    return !machine->segment || (keeper->egress = egress_start(&spec, err)) ? 0 : -1;
+}
+
 static int bring_up(struct keeper *keeper, const json_t *request, struct error *err)
 {
     struct machine *machine = keeper->machine;
@@ -79,6 +97,7 @@ static int bring_up(struct keeper *keeper, const json_t *request, struct error *
     enum template_stage stage = blank ? TEMPLATE_BLANK : TEMPLATE_BARE;
     const char *source = blank ? PATH("%s/" TEMPLATE_WORKSPACE, template) : NULL;
     if (template_spawn_clone(template, stage, machine, err) < 0 ||
+        start_egress(keeper, json_text_at(request, "id"), err) < 0 ||
         (workspace && create_layer(keeper, source, err) < 0) ||
         template_restore(template, stage, machine, err) < 0 ||
         (blank && attach(keeper, NULL, err) < 0) ||
@@ -107,12 +126,20 @@ int keeper_claim(struct keeper *keeper, const json_t *request, struct error *err
 {
     struct machine *machine = keeper->machine;
     const json_t *workspace = json_object_get(request, "workspace");
+    const json_t *network = json_object_get(request, "network");
+    struct guest_identity identity = {
+        .hostname = json_text_at(request, "hostname"),
+        .machine_id = json_text_at(request, "machineId"),
+        .authority = json_text_at(json_object_get(network, "authority"), "certificate"),
+        .extra_certificates = json_text_at(network, "guestCertificates"),
+    };
+    if (keeper->egress && egress_configure(keeper->egress, network, err) < 0)
+        return -1;
     keeper->cpu_ms_at_claim = machine_cpu_ms(machine);
     keeper->output_limit = json_int_at(request, "outputLimit");
     keeper->disk_reserve = json_int_at(request, "diskReserve");
     if ((keeper->paused && machine->spec.engine->resume(machine, err) < 0) ||
-        agent_refresh(machine, json_text_at(request, "hostname"),
-                      json_text_at(request, "machineId"), err) < 0 ||
+        agent_refresh(machine, &identity, err) < 0 ||
         (workspace &&
          (create_layer(keeper, NULL, err) < 0 || mount_sealed(keeper, workspace, err) < 0)))
         return machine_blame(machine, err);

@@ -61,7 +61,7 @@ static int save(struct machine *machine, const char *dir, enum template_stage st
 
 static int save_bare(struct machine *machine, const char *dir, int memory, struct error *err)
 {
-    if (agent_call(machine, AGENT_SETUP, bytes_of(NULL, 0), err) < 0 ||
+    if (agent_call(machine, AGENT_SETUP, bytes_of(&machine->spec.networked, 1), err) < 0 ||
         agent_call(machine, AGENT_PRELOAD, bytes_of(preload, sizeof preload), err) < 0 ||
         save(machine, dir, TEMPLATE_BARE, err) < 0)
         return -1;

@@ -14,9 +14,9 @@
 
 enum agent_message {
     /* To the agent, on channel 0. */
-    AGENT_SETUP = 1, /* mount the image, and stage all that needs no workspace */
+    AGENT_SETUP = 1, /* networked (1): mount the image, and stage all that needs no workspace */
     AGENT_PRELOAD,   /* shell lines: run each in the bare image, to warm caches */
-    AGENT_REFRESH,   /* time in ns (8), entropy (32); on a claim also host name and machine id */
+    AGENT_REFRESH,   /* time in ns (8), entropy (32), host name, machine id, CA, more CAs */
     AGENT_MOUNT,     /* overlay options: mount the workspace and make it the root */
     AGENT_PARK,      /* get ready to be saved; the next request wakes a clone */
     AGENT_SHUTDOWN,  /* grace in ms (4): end all processes, then flush and freeze the workspace */

@@ -16,7 +16,7 @@
 struct call {
     const char *name;
     long number;
-    long args[4];
+    long args[5];
 };
 
 /* clang-format off */
@@ -24,11 +24,11 @@ struct call {
 /* clang-format on */
 
 /* Makes the call in a filtered child. Returns its result, or minus its errno. */
-static long filtered(bool kvm, const struct call *call)
+static long filtered(enum jail_role role, const struct call *call)
 {
     struct error err;
     auto_buf code = {0};
-    assert_ok(filter_compile(kvm, &code, &err));
+    assert_ok(filter_compile(role, &code, &err));
     struct sock_fprog program = {(unsigned short)(code.len / sizeof(struct sock_filter)),
                                  (void *)code.data};
     long *shared =
@@ -41,7 +41,7 @@ static long filtered(bool kvm, const struct call *call)
             prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) < 0)
             _exit(1);
         const long *args = call->args;
-        long result = syscall(call->number, args[0], args[1], args[2], args[3], 0L, 0L);
+        long result = syscall(call->number, args[0], args[1], args[2], args[3], args[4], 0L);
         *shared = result < 0 ? -errno : result;
         /* Not _exit, before which the sanitizers make calls of their own. */
         syscall(SYS_exit_group, 0L);
@@ -82,9 +82,9 @@ static void ways_out_are_closed(void **state)
         CALL(openat, -1, 0, O_WRONLY),
         CALL(unlinkat, -1),
     };
-    for (int kvm = 0; kvm <= 1; kvm++) {
+    for (enum jail_role role = JAIL_VMM; role <= JAIL_GATEWAY; role++) {
         for (EACH(call, calls)) {
-            long result = filtered(kvm, call);
+            long result = filtered(role, call);
             check(result == -ENOSYS, "%s gave %ld", call->name, result);
         }
     }
@@ -99,16 +99,37 @@ static void what_a_vmm_needs_reaches_the_kernel(void **state)
         CALL(ioctl, -1, FIONBIO),
     };
     for (EACH(call, calls))
-        check(filtered(false, call) == -EBADF, "%s was filtered", call->name);
+        check(filtered(JAIL_VMM, call) == -EBADF, "%s was filtered", call->name);
     /* The kernel refuses a thread that shares no signal handlers. */
-    assert_int_equal(filtered(false, &(struct call)CALL(clone, CLONE_THREAD)), -EINVAL);
+    assert_int_equal(filtered(JAIL_VMM, &(struct call)CALL(clone, CLONE_THREAD)), -EINVAL);
 }
 
 static void kvm_is_open_only_when_asked_for(void **state)
 {
     static const struct call run = CALL(ioctl, -1, KVM_RUN);
-    assert_int_equal(filtered(false, &run), -ENOSYS);
-    assert_int_equal(filtered(true, &run), -EBADF);
+    assert_int_equal(filtered(JAIL_VMM, &run), -ENOSYS);
+    assert_int_equal(filtered(JAIL_VMM_WITH_KVM, &run), -EBADF);
+}
+
+static void a_gateway_cannot_aim_a_socket_elsewhere(void **state)
+{
+    static const struct call closed[] = {
+        CALL(sendto, -1, 0, 0, MSG_FASTOPEN, 1),
+        CALL(sendmsg, -1),
+        CALL(sendmmsg, -1),
+        CALL(bind, -1),
+        CALL(listen, -1),
+        CALL(setsockopt, -1, SOL_SOCKET, SO_BINDTODEVICE),
+        CALL(setsockopt, -1, SOL_PACKET, SO_LINGER),
+        CALL(ioctl, -1, SIOCGIFCONF),
+        CALL(ftruncate, -1),
+    };
+    static const struct call open[] = {CALL(sendto, -1),
+                                       CALL(setsockopt, -1, SOL_SOCKET, SO_LINGER)};
+    for (EACH(call, closed))
+        check(filtered(JAIL_GATEWAY, call) == -ENOSYS, "%s got through", call->name);
+    for (EACH(call, open))
+        check(filtered(JAIL_GATEWAY, call) == -EBADF, "%s was filtered", call->name);
 }
 
 /* RLIMIT_FSIZE does not bound blocks that lie past a file's end. */
@@ -118,14 +139,14 @@ static void room_cannot_be_taken_past_the_file_size_limit(void **state)
     static const struct call zero = CALL(fallocate, -1, FALLOC_FL_KEEP_SIZE | FALLOC_FL_ZERO_RANGE);
     static const struct call punch =
         CALL(fallocate, -1, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE);
-    assert_int_equal(filtered(false, &take), -ENOSYS);
-    assert_int_equal(filtered(false, &zero), -ENOSYS);
-    assert_int_equal(filtered(false, &punch), -EBADF);
+    assert_int_equal(filtered(JAIL_VMM, &take), -ENOSYS);
+    assert_int_equal(filtered(JAIL_VMM, &zero), -ENOSYS);
+    assert_int_equal(filtered(JAIL_VMM, &punch), -EBADF);
 }
 
 static long filtered_open(const char *path, int flags)
 {
-    return filtered(false, &(struct call)CALL(openat, AT_FDCWD, (long)path, flags));
+    return filtered(JAIL_VMM, &(struct call)CALL(openat, AT_FDCWD, (long)path, flags));
 }
 
 static void a_plain_read_write_open_yields_descriptor_0(void **state)
@@ -138,6 +159,6 @@ static void a_plain_read_write_open_yields_descriptor_0(void **state)
 }
 
 RUN_TESTS(TEST(ways_out_are_closed), TEST(what_a_vmm_needs_reaches_the_kernel),
-          TEST(kvm_is_open_only_when_asked_for),
+          TEST(kvm_is_open_only_when_asked_for), TEST(a_gateway_cannot_aim_a_socket_elsewhere),
           TEST(room_cannot_be_taken_past_the_file_size_limit),
           TEST_IN_SCRATCH(a_plain_read_write_open_yields_descriptor_0))

@@ -1,0 +1,15 @@
+/*
+ * The only code that opens a socket for a guest. Each function returns one, or -1 with the reason
+ * in `reply`. Every address goes through network_reaches first.
+ */
+#pragma once
+
+#include "egress/network.h"
+
+/* `type` is SOCK_STREAM or SOCK_DGRAM. Waits only for a proxy: the socket may be connecting. */
+int dial_address(const struct network *network, int type, struct address address, uint16_t port,
+                 struct reply *reply);
+
+/* Resolves the normalised name, and tries its addresses in turn. */
+int dial_name(const struct network *network, int type, const char *name, uint16_t port,
+              struct reply *reply);
