@@ -16,6 +16,7 @@ sanitized = static_library(
 )
 
 subjects = [
+  'address',
   'args',
   'buf',
   'cache',
@@ -30,11 +31,15 @@ subjects = [
   'http',
   'injection',
   'keeper_commands',
+  'name',
   'output',
+  'policy',
   'process_request',
   'qcow2',
   'record',
   'redact',
+  'regex',
+  'rules',
   'store',
   'tar',
   'text',
