@@ -30,16 +30,56 @@ struct job {
     const struct settings *settings;
 };
 
+/* apt knows an exception only as the end of a host's name, or as one address. */
+static void add_exceptions(struct strings *env, const char *list)
+{
+    auto_free char *copy = must(strdup(list));
+    auto_buf endings = {0};
+    char *rest = copy;
+    for (char *item; (item = strsep(&rest, ", \t"));) {
+        char *length = strchr(item, '/');
+        if (length && text_equal(length, strchr(item, ':') ? "/128" : "/32"))
+            *length = '\0';
+        const char *ending = text_after(item, "*.") ? item + 1 : item;
+        if (*ending && !strpbrk(ending, "*/"))
+            buf_printf(&endings, "%s%s", endings.len ? "," : "", ending);
+    }
+    strings_printf(env, "no_proxy=%s", buf_text(&endings));
+}
+
+static bool is_set_in(const struct strings *env, const char *variable)
+{
+    size_t len = strcspn(variable, "=") + 1;
+    for (size_t i = 0; i < env->count; i++)
+        if (strncmp(env->items[i], variable, len) == 0)
+            return true;
+    return false;
+}
+
+/* Ours, with the settings over it. The proxy's password must stay out of every argv. */
+static void make_environment(const struct settings *settings, struct strings *env)
+{
+    const char *proxy = settings->upstream_proxy;
+    strings_printf(env, "SANDLOT_DEBIAN_MIRROR=%s", settings->debian_mirror);
+    strings_printf(env, "SANDLOT_EXTRA_CA=%s", settings->extra_ca);
+    strings_printf(env, "SANDLOT_PROXIED=%s", *proxy ? "yes" : "");
+    if (*proxy) {
+        strings_printf(env, "http_proxy=%s", proxy);
+        strings_printf(env, "https_proxy=%s", proxy);
+        add_exceptions(env, settings->upstream_proxy_exceptions);
+    }
+    for (char **variable = environ; *variable; variable++)
+        if (!is_set_in(env, *variable))
+            strings_add(env, *variable);
+}
+
 static int run_script(const char *script, const char *out, const struct job *job, struct error *err)
 {
     char bash[PATH_MAX];
     if (!process_find("bash", bash))
         return fail_internal(err, "bash is not installed");
     auto_strings env = {0};
-    strings_printf(&env, "SANDLOT_DEBIAN_MIRROR=%s", job->settings->debian_mirror);
-    for (char **variable = environ; *variable; variable++)
-        if (!text_after(*variable, "SANDLOT_DEBIAN_MIRROR="))
-            strings_add(&env, *variable);
+    make_environment(job->settings, &env);
 
     struct process_spec spec = {
         .path = bash,

@@ -193,14 +193,16 @@ narrate() {
     done
 }
 
-# Package scripts see only this environment, so none of the host's can end up in the image.
+# Package scripts see only this environment, so none of the host's can end up in the image. The
+# proxy's variables are kept rather than set, since any user can read a command's arguments.
 bootstrap() {
-    local name environment=(PATH="$PATH" TMPDIR="$scratch")
-    for name in http_proxy https_proxy no_proxy; do
-        [[ -z ${!name:-} ]] || environment+=("$name=${!name}")
-    done
+    local entry environment=()
+    while IFS= read -rd '' entry; do
+        [[ $entry =~ ^(https?|no)_proxy= ]] || environment+=("--unset=${entry%%=*}")
+    done < <(env --null)
+    environment+=(PATH="$PATH" TMPDIR="$scratch")
     # shellcheck disable=SC2016 # mmdebstrap passes the tree as $1
-    env -i "${environment[@]}" "${launcher[@]}" --verbose --variant=apt --architectures=amd64 \
+    env "${environment[@]}" "${launcher[@]}" --verbose --variant=apt --architectures=amd64 \
         --format=tar --include="${PACKAGES[*]}" \
         --aptopt="$scratch/apt.conf" --dpkgopt=force-unsafe-io \
         --essential-hook='cp "$1/../exclusions" "$1/etc/dpkg/dpkg.cfg.d/sandlot"' \
@@ -239,7 +241,7 @@ make_scratch
 find_stable
 
 stable_sources >"$work/sources.list"
-apt_network_settings >"$scratch/apt.conf"
+apt_network_settings "$scratch" >"$scratch/apt.conf"
 dpkg_exclusions >"$scratch/exclusions"
 guest_script >"$scratch/guest.sh"
 exec 3>&2

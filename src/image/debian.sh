@@ -127,7 +127,17 @@ begin() {
     cd "$work"
 }
 
-# How the host's apt reaches the network. Nothing here relaxes the check of signatures.
+# apt takes one file of authorities, so SANDLOT_EXTRA_CA joins a copy of those that it trusts.
+all_authorities() {
+    local trusted=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
+    eval "$(apt-config shell trusted Acquire::https::CaInfo)"
+    [[ ! -r $trusted ]] || cat -- "$trusted"
+    echo
+    sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' <"$SANDLOT_EXTRA_CA"
+}
+
+# apt_network_settings DIR: how the host's apt reaches the network, but for Sandlot's own settings.
+# DIR gets the files that they name. Nothing here relaxes the check of signatures.
 apt_network_settings() {
     echo 'Acquire::Retries "3";'
     echo 'Acquire::Languages "none";'
@@ -136,6 +146,15 @@ apt_network_settings() {
     echo 'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";'
     apt-config dump Acquire |
         grep -iE '^Acquire::(https?::|ftp::|ForceIPv[46] |Check-Date |Check-Valid-Until )' || true
+    # The proxy stays in http_proxy and https_proxy, so that its password is in no file.
+    if [[ ${SANDLOT_PROXIED:-} ]]; then
+        printf '#clear Acquire::%s;\n' http{,s}::{Proxy,Proxy-Auto-Detect,ProxyAutoDetect}
+    fi
+    if [[ ${SANDLOT_EXTRA_CA:-} ]]; then
+        [[ -r $SANDLOT_EXTRA_CA ]] || die "cannot read extra-ca, $SANDLOT_EXTRA_CA"
+        all_authorities >"$1/authorities.pem"
+        echo "Acquire::https::CaInfo \"$1/authorities.pem\";"
+    fi
 }
 
 make_private_apt() {
@@ -143,7 +162,7 @@ make_private_apt() {
         "$work/apt/var/cache/apt/archives/partial"
     : >"$work/apt/status"
     {
-        apt_network_settings
+        apt_network_settings "$work"
         cat <<END
 Dir "$work/apt";
 Dir::State::status "$work/apt/status";
