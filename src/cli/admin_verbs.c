@@ -1,21 +1,8 @@
 /* Verbs that manage tokens, projects and teams. */
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/connection.h"
-#include "cli/output.h"
+#include "cli/collection.h"
 #include "cli/values.h"
-
-struct collection {
-    const char *one, *many; /* as the API's paths and answers call them */
-    const struct column *columns;
-    const struct column *details; /* for one alone */
-};
-
-/* A verb's context. */
-struct operation {
-    const struct collection *collection;
-    const char *method;
-};
 
 static const struct column token_columns[] = {
     {"ID", "id"},
@@ -58,9 +45,24 @@ static const struct column project_details[] = {
     {0},
 };
 
-static const struct collection tokens = {"token", "tokens", token_columns, token_columns};
+static void add_token_status(json_t *token, const json_t *reply)
+{
+    int64_t expires_at = json_int_at(token, "expiresAt");
+    const char *unless_revoked = expires_at && expires_at <= epoch_ms() ? "expired" : "active";
+    json_put_text(token, "status", json_int_at(token, "revokedAt") ? "revoked" : unless_revoked);
+}
+
+static void add_webhook_secret(json_t *project, const json_t *reply)
+{
+    if (json_object_get(reply, "webhookSecret"))
+        json_put_text(project, "webhookSecret", json_text_at(reply, "webhookSecret"));
+}
+
+static const struct collection tokens = {"token", "tokens", token_columns, token_columns,
+                                         add_token_status};
 static const struct collection teams = {"team", "teams", team_columns, team_columns};
-static const struct collection projects = {"project", "projects", project_columns, project_details};
+static const struct collection projects = {"project", "projects", project_columns, project_details,
+                                           add_webhook_secret};
 
 static const struct flag project_flags[] = {
     {"default-image", 0, "IMAGE", "for a sandbox that names none", "defaultImage", VALUE_TEXT,
@@ -69,6 +71,8 @@ static const struct flag project_flags[] = {
      "null"},
     {"default-network-policy", 0, "MODE", "allow-all or deny-all", "defaultNetworkPolicy.mode",
      VALUE_TEXT, "null"},
+    {"default-network-policy-file", 0, "FILE", "or the policy in this JSON file",
+     "defaultNetworkPolicy", VALUE_POLICY_FILE},
     {"max-sandboxes", 0, "N", "how many may run at once", "maxSandboxes", VALUE_NUMBER, "null"},
     {"max-vcpus", 0, "N", "how many vCPUs those may have", "maxVcpus", VALUE_NUMBER, "null"},
     {"max-storage", 0, "SIZE", "for disks and snapshots, such as 20G", "maxStorageBytes",
@@ -89,61 +93,14 @@ static const struct flag new_token_flags[] = {
     {0},
 };
 
-static json_t *request_from_flags(const struct args *args, struct error *err)
+static int settle_default_policy(const struct args *args, json_t *request, struct error *err)
 {
-    auto_json *request = json_object();
-    for (const struct flag *const *table = args->verb->flags; *table; table++)
-        if (values_put(request, args, *table, err) < 0)
-            return NULL;
-    if (json_is_null(value_at(request, "defaultNetworkPolicy.mode")))
+    if (args_value(args, "default-network-policy") &&
+        args_value(args, "default-network-policy-file"))
+        return fail_usage(err, "--default-network-policy and its file exclude each other");
+    if (args_value(args, "default-network-policy") &&
+        json_is_null(value_at(request, "defaultNetworkPolicy.mode")))
         json_object_set_new(request, "defaultNetworkPolicy", json_null());
-    return TAKE(request);
-}
-
-/* The verb's word names the object: in the body of a POST, and otherwise in the path. */
-static json_t *call(const struct home *home, const struct args *args, struct error *err)
-{
-    const struct operation *operation = args->verb->context;
-    const char *method = operation->method, *name = args->words[0];
-    bool creates = strcmp(method, "POST") == 0, changes = strcmp(method, "PATCH") == 0;
-    auto_json *request = request_from_flags(args, err);
-    if (!request)
-        return NULL;
-    if (changes && json_object_size(request) == 0) {
-        error_set(err, 400, USAGE_ERROR, "there is nothing to set");
-        return NULL;
-    }
-    static const struct flag name_value = {.value = "NAME", .field = "name"};
-    auto_client client = {0};
-    if ((creates && name && value_put(request, &name_value, "the name", name, err) < 0) ||
-        connect_server(home, args, &client, err) < 0)
-        return NULL;
-    const char *all = PATH("/sandlot/v1/%s", operation->collection->many);
-    const char *path = name && !creates ? API_PATH(PATH("%s/", all), name, "") : all;
-    return client_call(&client, method, path, creates || changes ? TAKE(request) : NULL, err);
-}
-
-static void add_token_status(json_t *token)
-{
-    int64_t expires_at = json_int_at(token, "expiresAt");
-    const char *unless_revoked = expires_at && expires_at <= epoch_ms() ? "expired" : "active";
-    json_put_text(token, "status", json_int_at(token, "revokedAt") ? "revoked" : unless_revoked);
-}
-
-static int call_and_report(const struct home *home, const struct args *args, struct error *err)
-{
-    const struct operation *operation = args->verb->context;
-    const struct collection *collection = operation->collection;
-    auto_json *reply = call(home, args, err);
-    if (!reply)
-        return -1;
-    json_t *result = json_object_get(reply, args->word_count ? collection->one : collection->many);
-    if (json_object_get(reply, "webhookSecret"))
-        json_put_text(result, "webhookSecret", json_text_at(reply, "webhookSecret"));
-    for (size_t i = 0; collection == &tokens && i < json_array_size(result); i++)
-        add_token_status(json_array_get(result, i));
-    if (args_value(args, "json") || strcmp(operation->method, "DELETE") != 0)
-        print_report(args, result, args->word_count ? collection->details : collection->columns);
     return 0;
 }
 
@@ -154,7 +111,7 @@ static int create_token(const struct home *home, const struct args *args, struct
     /* Elsewhere it is harmless, but here it would seem to limit the token. */
     if (args_value(args, "scope"))
         return fail_usage(err, "a token is limited by --project or --team, not --scope");
-    auto_json *reply = call(home, args, err);
+    auto_json *reply = collection_call(home, args, err);
     if (!reply)
         return -1;
     json_t *token = json_object_get(reply, "token");
@@ -169,16 +126,6 @@ static int create_token(const struct home *home, const struct args *args, struct
     return 0;
 }
 
-/* clang-format off */
-#define CALLS(collection, method) .context = &(const struct operation){&(collection), (method)}
-#define LISTER(collection, text)                                                                   \
-    &(const struct verb){.name = "ls", .aliases = {"list"}, .summary = (text),                     \
-                         .flags = {json_flags}, .run = call_and_report, CALLS(collection, "GET")}
-#define ON_ONE(collection, method, word, ...)                                                      \
-    &(const struct verb){.words = (word), .min_words = 1, .max_words = 1, .run = call_and_report,  \
-                         CALLS(collection, method), __VA_ARGS__}
-/* clang-format on */
-
 static const struct verb token_create = {
     .name = "create",
     .summary = "Make a token, and print it this once",
@@ -190,7 +137,7 @@ static const struct verb token_create = {
 static const struct verb *const token_verbs[] = {
     &token_create,
     LISTER(tokens, "List the tokens, without their secrets"),
-    ON_ONE(tokens, "DELETE", "ID", .name = "revoke", .aliases = {"rm"},
+    ON_ONE("ID", CALLS(tokens, "DELETE"), .name = "revoke", .aliases = {"rm"},
            .summary = "Refuse a token from now on", .flags = {json_flags}),
     NULL,
 };
@@ -208,15 +155,15 @@ static const struct flag owner_flags[] = {
 };
 
 static const struct verb *const project_verbs[] = {
-    ON_ONE(projects, "POST", "PROJECT", .name = "create", .summary = "Make a project",
-           .flags = {owner_flags, project_flags, json_flags}),
+    ON_ONE("PROJECT", CALLS(projects, "POST", settle_default_policy), .name = "create",
+           .summary = "Make a project", .flags = {owner_flags, project_flags, json_flags}),
     LISTER(projects, "List the projects that the token reaches"),
-    ON_ONE(projects, "GET", "PROJECT", .name = "show", .summary = "Show a project's settings",
-           .flags = {json_flags}),
-    ON_ONE(projects, "PATCH", "PROJECT", .name = "set",
+    ON_ONE("PROJECT", CALLS(projects, "GET"), .name = "show",
+           .summary = "Show a project's settings", .flags = {json_flags}),
+    ON_ONE("PROJECT", CALLS(projects, "PATCH", settle_default_policy), .name = "set",
            .summary = "Change a project's settings; the value none clears one",
            .flags = {project_flags, json_flags}),
-    ON_ONE(projects, "DELETE", "PROJECT", .name = "rm", .aliases = {"remove"},
+    ON_ONE("PROJECT", CALLS(projects, "DELETE"), .name = "rm", .aliases = {"remove"},
            .summary = "Delete a project that has no sandboxes", .flags = {json_flags}),
     NULL,
 };
@@ -229,10 +176,10 @@ const struct verb verb_project = {
 };
 
 static const struct verb *const team_verbs[] = {
-    ON_ONE(teams, "POST", "TEAM", .name = "create", .summary = "Make a team",
+    ON_ONE("TEAM", CALLS(teams, "POST"), .name = "create", .summary = "Make a team",
            .flags = {json_flags}),
     LISTER(teams, "List the teams"),
-    ON_ONE(teams, "DELETE", "TEAM", .name = "rm", .aliases = {"remove"},
+    ON_ONE("TEAM", CALLS(teams, "DELETE"), .name = "rm", .aliases = {"remove"},
            .summary = "Delete a team that has no projects", .flags = {json_flags}),
     NULL,
 };

@@ -12,6 +12,8 @@ enum value_kind {
     VALUE_SIZE,
     VALUE_TIME, /* a date, or how long ago */
     VALUE_BOOL,
+    VALUE_POLICY_FILE,
+    VALUE_SECRET_FILE,
     VALUE_TEXTS,
     VALUE_WORDS, /* with commas between them */
     VALUE_NUMBERS,

@@ -14,6 +14,11 @@ static const struct column columns[] = {
     {"persistent", "persistent"},
     {"region", "region"},
     {"network-policy", "networkPolicy.mode"},
+    {"allowed-domains", "networkPolicy.allowedDomains", CELL_TEXT, true},
+    {"allowed-cidrs", "networkPolicy.allowedCIDRs", CELL_TEXT, true},
+    {"denied-cidrs", "networkPolicy.deniedCIDRs", CELL_TEXT, true},
+    {"secrets", "secrets", CELL_TEXT, true},
+    {"ports", "ports", CELL_TEXT, true},
     {"tags", "tags"},
     {"image", "image"},
     {"current-snapshot", "currentSnapshotId"},
@@ -37,13 +42,28 @@ static const struct flag mode_flags[] = {
     {0},
 };
 
+static void print_config(const struct args *args, const json_t *view)
+{
+    auto_json *sandbox = view_sandbox_with_routes(view);
+    if (!args_value(args, "json")) {
+        json_t *ports = json_array();
+        size_t i;
+        json_t *route;
+        json_array_foreach (json_object_get(sandbox, "routes"), i, route)
+            json_array_append_new(ports, json_sprintf("%d=%s", (int)json_int_at(route, "port"),
+                                                      json_text_at(route, "url")));
+        json_object_set_new(sandbox, "ports", ports);
+    }
+    print_report(args, sandbox, columns);
+}
+
 static int show(const struct home *home, const struct args *args, struct error *err)
 {
     auto_client client = {0};
     auto_json *view = open_sandbox(home, args, &client, err);
     if (!view)
         return -1;
-    print_report(args, json_object_get(view, "sandbox"), columns);
+    print_config(args, view);
     return 0;
 }
 
@@ -69,6 +89,7 @@ static int apply(const struct home *home, const struct args *args, json_t *chang
     const char *name = args->words[0];
     auto_client client = {0};
     if (connect_server(home, args, &client, err) < 0 ||
+        allow_secret_domains(&client, args, change, err) < 0 ||
         complete_retention(&client, name, change, err) < 0)
         return -1;
     auto_json *reply =
@@ -85,7 +106,7 @@ static int apply(const struct home *home, const struct args *args, json_t *chang
         if (!applied && err->status != 410)
             return fail_context(err, "the running session keeps its policy");
     }
-    print_report(args, sandbox, columns);
+    print_config(args, reply);
     return 0;
 }
 
@@ -108,9 +129,9 @@ static int set_from_flags(const struct home *home, const struct args *args, stru
     for (const struct flag *const *table = args->verb->flags; *table; table++)
         if (values_put(change, args, *table, err) < 0)
             return -1;
-    if (json_object_size(change) == 0)
+    if (text_equal(args->verb->name, "network-policy") && !json_object_get(change, "networkPolicy"))
         return fail_usage(err, "%s needs a mode or a rule", args->verb->name);
-    return check_policy(change, err) < 0 ? -1 : apply(home, args, change, err);
+    return check_policy(args, err) < 0 ? -1 : apply(home, args, change, err);
 }
 
 /* clang-format off */
@@ -142,7 +163,9 @@ static const struct verb *const config_verbs[] = {
     WORD_SETTER("persistent", "true|false", "Set whether a stop keeps the files"),
     WORD_SETTER("region", "REGION", "Set the region of later sessions"),
     FLAG_SETTER("tags", "{\"tags\":{}}", "Replace the tags", tag_flags),
-    FLAG_SETTER("network-policy", "{}", "Replace the network policy", policy_flags, mode_flags),
+    FLAG_SETTER("network-policy", "{}", "Replace the network policy", policy_flags, mode_flags,
+                secret_flags),
+    FLAG_SETTER("secrets", "{\"secrets\":[]}", "Replace the secrets that it uses", secret_flags),
     FLAG_SETTER("ports", "{\"ports\":[]}", "Replace the published ports", port_flags),
     FLAG_SETTER("mounts", "{\"mounts\":{}}", "Replace the mounted drives", mount_flags),
     WORD_SETTER("failover-regions", "A,B|none", "Set the regions to fall back on"),

@@ -1,41 +1,19 @@
 /* Verbs that choose the server which the others talk to. */
-#include <signal.h>
 #include <stdio.h>
-#include <termios.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/connection.h"
 #include "cli/output.h"
+#include "cli/prompt.h"
 #include "http/tcp.h"
-
-static struct termios echoing;
-
-static void restore_echo_and_end(int signal)
-{
-    tcsetattr(STDIN_FILENO, TCSANOW, &echoing);
-    raise(signal);
-}
 
 static int ask_for_token(struct client *client, struct error *err)
 {
-    static const int fatal[] = {SIGINT, SIGTERM, SIGQUIT};
-    bool prompts = tcgetattr(STDIN_FILENO, &echoing) == 0;
-    if (prompts) {
-        struct sigaction action = {.sa_handler = restore_echo_and_end, .sa_flags = SA_RESETHAND};
-        for (size_t i = 0; i < ARRAY_LEN(fatal); i++)
-            sigaction(fatal[i], &action, NULL);
-        struct termios silent = echoing;
-        silent.c_lflag = (silent.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
-        tcsetattr(STDIN_FILENO, TCSANOW, &silent);
-        fprintf(stderr, "Token for %s: ", client->url);
-    }
     char line[CLIENT_TOKEN_SIZE + 2];
-    bool answered = fgets(line, sizeof line, stdin);
-    if (prompts)
-        tcsetattr(STDIN_FILENO, TCSANOW, &echoing);
-    return answered ? client_set_token(client, line, err)
-                    : fail_usage(err, "login needs a token, on stdin or in --token");
+    if (!prompt_hidden(PATH("Token for %s", client->url), line, sizeof line))
+        return fail_usage(err, "login needs a token, on stdin or in --token");
+    return client_set_token(client, line, err);
 }
 
 static int check_transport(const struct client *client, const struct args *args, struct error *err)

@@ -31,6 +31,8 @@ static int show_usage(const struct home *home, const struct args *args, struct e
         {"ACTIVE CPU", "activeCpuDurationMs", CELL_DURATION},
         {"GB-HOURS", "memoryMbMs", CELL_GB_HOURS},
         {"STORED", "storedBytes", CELL_BYTES},
+        {"INGRESS", "ingressBytes", CELL_BYTES},
+        {"EGRESS", "egressBytes", CELL_BYTES},
         {0},
     };
     auto_buf path = {0};
@@ -49,7 +51,7 @@ static int show_usage(const struct home *home, const struct args *args, struct e
 
 const struct verb verb_usage = {
     .name = "usage",
-    .summary = "Sum up CPU, memory, time and storage by project, sandbox or tag",
+    .summary = "Sum up CPU, memory, time, storage and traffic by project, sandbox or tag",
     .details = "It covers every project that the token reaches, unless --project names one.\n",
     .flags = {since_flags, usage_flags, json_flags},
     .run = show_usage,

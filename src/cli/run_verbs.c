@@ -174,6 +174,17 @@ static json_t *find_or_create(struct client *client, const char *name, json_t *c
                : view;
 }
 
+/* On stderr, since stdout is the name's or the command's. */
+static void announce_ports(const struct args *args, const json_t *view)
+{
+    if (args_value(args, "silent") || args_value(args, "json"))
+        return;
+    size_t i;
+    json_t *route;
+    json_array_foreach (json_object_get(view, "routes"), i, route)
+        log_line("port %d is at %s", (int)json_int_at(route, "port"), json_text_at(route, "url"));
+}
+
 static int copy_project(struct client *client, const struct args *args, const json_t *view,
                         struct error *err)
 {
@@ -205,7 +216,8 @@ static int create(const struct home *home, const struct args *args, struct error
     auto_json *config = plan_sandbox(args, true, err);
     auto_json *shell = config ? verb_command(args, err) : NULL;
     auto_client client = {0};
-    if (!shell || connect_server(home, args, &client, err) < 0)
+    if (!shell || connect_server(home, args, &client, err) < 0 ||
+        allow_secret_domains(&client, args, config, err) < 0)
         return -1;
     if (args_value(args, "copy"))
         signals_hold();
@@ -214,11 +226,13 @@ static int create(const struct home *home, const struct args *args, struct error
         return -1;
     if (copy_project(&client, args, view, err) < 0)
         return end_sandbox(&client, view, true, -1, err);
+    auto_json *sandbox = view_sandbox_with_routes(view);
     if (args_value(args, "json"))
-        print_json(json_object_get(view, "sandbox"));
+        print_json(sandbox);
     else if (!args_value(args, "silent"))
         print_line(view_name(view));
     fflush(stdout);
+    announce_ports(args, view);
     return connects ? run_in(&client, args, view, shell, err) : 0;
 }
 
@@ -251,7 +265,8 @@ static int run(const struct home *home, const struct args *args, struct error *e
     auto_json *config = plan_sandbox(args, is_shell, err);
     auto_json *command = config ? verb_command(args, err) : NULL;
     auto_client client = {0};
-    if (!command || connect_server(home, args, &client, err) < 0)
+    if (!command || connect_server(home, args, &client, err) < 0 ||
+        allow_secret_domains(&client, args, config, err) < 0)
         return -1;
     if (removes)
         json_object_set_new(config, "persistent", json_false());
@@ -264,6 +279,7 @@ static int run(const struct home *home, const struct args *args, struct error *e
         return -1;
     if (!removes && !name && !args_value(args, "silent"))
         log_line("the sandbox is %s", view_name(view));
+    announce_ports(args, view);
     int code = signals_check(err) < 0 ? -1 : copy_project(&client, args, view, err);
     if (code == 0 && args_value(args, "connect"))
         code = MIN(shell_first(&client, args, view, err), 0);

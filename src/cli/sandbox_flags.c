@@ -12,10 +12,21 @@ const struct flag create_flags[] = {
     {"name", 0, "NAME", "letters, digits, - and _", "name"},
     {"copy", 0, "DIR", "copy what git would not ignore there to the working directory"},
     {"non-persistent", 0, NULL, "discard its files when it stops", "persistent", .none = "false"},
-    {"silent", 0, NULL, "do not print its name, or progress"},
+    {"silent", 0, NULL, "do not print its name, its URLs, or progress"},
     {"image", 0, "IMAGE", "start from this image", "image"},
     {"runtime", 0, "RUNTIME", "start from this runtime", "runtime"},
+    {0},
+};
+
+const struct flag source_flags[] = {
     {"snapshot", 's', "ID", "start from this snapshot", "source.snapshotId"},
+    {"tarball", 0, "URL", "unpack this .tar.gz in the working directory", "source.url"},
+    {"git", 0, "URL", "clone this repository into a folder there", "source.url"},
+    {"git-revision", 0, "REVISION", "its branch, tag or commit", "source.revision"},
+    {"git-depth", 0, "N", "fetch only so many commits", "source.depth", VALUE_NUMBER},
+    {"git-username", 0, "USER", "clone as this user", "source.username"},
+    {"git-password-file", 0, "FILE", "with the password or token in this file", "source.password",
+     VALUE_SECRET_FILE},
     {0},
 };
 
@@ -52,6 +63,14 @@ const struct flag policy_flags[] = {
      "networkPolicy.subnets.allow", VALUE_TEXTS},
     {"denied-cidr", 0, "CIDR", "deny these addresses; may be repeated",
      "networkPolicy.subnets.deny", VALUE_TEXTS},
+    {"network-policy-file", 0, "FILE", "the whole policy, as JSON", "networkPolicy",
+     VALUE_POLICY_FILE},
+    {0},
+};
+
+const struct flag secret_flags[] = {
+    {"secret", 0, "SECRET", "add it to requests for its domains; may be repeated", "secrets",
+     VALUE_TEXTS},
     {0},
 };
 
@@ -131,11 +150,62 @@ json_t *env_from_flags(const struct args *args, struct error *err)
     return TAKE(env);
 }
 
-int check_policy(const json_t *request, struct error *err)
+int check_policy(const struct args *args, struct error *err)
 {
-    json_t *policy = json_object_get(request, "networkPolicy");
-    if (json_object_get(policy, "mode") && json_object_size(policy) > 1)
+    bool has_mode = args_value(args, "network-policy") || args_value(args, "mode");
+    bool has_lists = args_value(args, "allowed-domain") || args_value(args, "allowed-cidr") ||
+                     args_value(args, "denied-cidr");
+    if (has_mode && has_lists)
         return fail_usage(err, "--network-policy excludes --allowed-domain and the CIDR flags");
+    if (args_value(args, "network-policy-file") && (has_mode || has_lists))
+        return fail_usage(err, "--network-policy-file excludes the other flags of a policy");
+    return 0;
+}
+
+static bool has_item(const json_t *array, const json_t *item)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(json_array_get(array, i), item))
+            return true;
+    return false;
+}
+
+int allow_secret_domains(struct client *client, const struct args *args, json_t *request,
+                         struct error *err)
+{
+    if (!args_value(args, "allowed-domain") || !args_value(args, "secret"))
+        return 0;
+    auto_json *reply = client_call(client, "GET", "/sandlot/v1/secrets", NULL, err);
+    if (!reply)
+        return -1;
+    json_t *allowed = value_at(request, "networkPolicy.allow");
+    size_t i, k;
+    json_t *secret, *domain;
+    json_array_foreach (json_object_get(reply, "secrets"), i, secret) {
+        if (!has_item(json_object_get(request, "secrets"), json_object_get(secret, "name")))
+            continue;
+        json_array_foreach (json_object_get(secret, "domains"), k, domain)
+            if (!has_item(allowed, domain))
+                json_array_append(allowed, domain);
+    }
+    return 0;
+}
+
+/* Each type of source has a flag of its name. */
+static int put_source_type(const struct args *args, json_t *source, struct error *err)
+{
+    static const char *const types[] = {"snapshot", "tarball", "git"};
+    for (const struct flag *flag = source_flags; flag->name; flag++)
+        if (text_after(flag->name, "git-") && args_value(args, flag->name) &&
+            !args_value(args, "git"))
+            return fail_usage(err, "--%s needs --git", flag->name);
+    for (size_t i = 0; i < ARRAY_LEN(types); i++) {
+        if (!args_value(args, types[i]))
+            continue;
+        if (json_object_get(source, "type"))
+            return fail_usage(err, "--snapshot, --tarball and --git exclude each other");
+        json_put_text(source, "type", types[i]);
+    }
     return 0;
 }
 
@@ -146,10 +216,10 @@ json_t *create_request(const struct args *args, struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
         if (values_put(request, args, tables[i], err) < 0)
             return NULL;
-    json_t *source = json_object_get(request, "source");
-    if (source)
-        json_put_text(source, "type", "snapshot");
-    return check_policy(request, err) < 0 ? NULL : TAKE(request);
+    if (check_policy(args, err) < 0 ||
+        put_source_type(args, json_object_get(request, "source"), err) < 0)
+        return NULL;
+    return TAKE(request);
 }
 
 json_t *command_request(const struct args *args, const char *const *argv, struct error *err)

@@ -47,6 +47,15 @@ const char *view_cwd(const json_t *view)
     return json_text_at(json_object_get(view, "session"), "cwd");
 }
 
+json_t *view_sandbox_with_routes(const json_t *view)
+{
+    json_t *sandbox = json_copy(json_object_get(view, "sandbox"));
+    json_t *routes = json_object_get(view, "routes");
+    if (json_array_size(routes) > 0)
+        json_object_set(sandbox, "routes", routes);
+    return sandbox;
+}
+
 int64_t session_deadline(const json_t *session)
 {
     return json_int_at(session, "startedAt") + json_int_at(session, "timeout");

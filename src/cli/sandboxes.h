@@ -20,5 +20,8 @@ const char *view_name(const json_t *view);
 const char *view_session_id(const json_t *view);
 const char *view_cwd(const json_t *view);
 
+/* A copy of the sandbox, with `routes` if it publishes ports. */
+json_t *view_sandbox_with_routes(const json_t *view);
+
 /* When the session will time out, in epoch milliseconds. */
 int64_t session_deadline(const json_t *session);

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cli/policy_file.h"
+#include "cli/prompt.h"
 #include "client/client.h"
 
 static const char *const expectations[] = {
@@ -100,8 +102,22 @@ static json_t *parse(enum value_kind kind, const char *text)
         return parse_pair(text);
     case VALUE_MOUNTS:
         return parse_mount(text);
+    case VALUE_POLICY_FILE:
+    case VALUE_SECRET_FILE:
+        break;
     }
     return NULL;
+}
+
+static json_t *read_secret_file(const char *path, struct error *err)
+{
+    auto_buf secret = {0};
+    if (read_secret(path, NULL, &secret, err) < 0)
+        return NULL;
+    json_t *value = json_string(secret.data);
+    if (!value)
+        error_set(err, 400, USAGE_ERROR, "%s is not UTF-8", path);
+    return value;
 }
 
 static json_t *parse_value(const struct flag *flag, const char *label, const char *text,
@@ -109,6 +125,10 @@ static json_t *parse_value(const struct flag *flag, const char *label, const cha
 {
     if (flag->none && (!flag->value || text_equal(text, "none")))
         return must(json_loads(flag->none, JSON_DECODE_ANY, NULL));
+    if (flag->kind == VALUE_POLICY_FILE)
+        return policy_file_read(text, err);
+    if (flag->kind == VALUE_SECRET_FILE)
+        return read_secret_file(text, err);
     json_t *value = parse(flag->kind, text);
     if (!value)
         error_set(err, 400, USAGE_ERROR, "%s needs %s, not \"%.100s\"", label,
@@ -131,7 +151,8 @@ int value_put(json_t *request, const struct flag *flag, const char *label, const
         request = json_object_get(request, key);
     }
     json_t *present = json_object_get(request, key);
-    if (json_array_extend(present, value) < 0 && json_object_update(present, value) < 0)
+    if (flag->kind < VALUE_TEXTS ||
+        (json_array_extend(present, value) < 0 && json_object_update(present, value) < 0))
         json_object_set(request, key, value);
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "cli/args.h"
 #include "client/client.h"
 
-#define VERB_TABLES_MAX 12
+#define VERB_TABLES_MAX 16
 #define VERB_ALIASES_MAX 2
 #define ANY_NUMBER SIZE_MAX
 
@@ -28,9 +28,10 @@ struct verb {
 };
 
 extern const struct verb verb_root, verb_run, verb_create, verb_sh, verb_exec, verb_connect,
-    verb_logs, verb_cp, verb_ls, verb_sessions, verb_config, verb_stop, verb_rm, verb_env,
-    verb_login, verb_logout, verb_token, verb_project, verb_team, verb_usage, verb_audit,
-    verb_serve, verb_shutdown, verb_prepare, verb_doctor, verb_time_boot, verb_completion, verb_man;
+    verb_logs, verb_cp, verb_ls, verb_sessions, verb_config, verb_stop, verb_rm, verb_env, verb_net,
+    verb_secret, verb_network, verb_login, verb_logout, verb_token, verb_project, verb_team,
+    verb_usage, verb_audit, verb_serve, verb_shutdown, verb_prepare, verb_doctor, verb_time_boot,
+    verb_completion, verb_man;
 
 /* Follows `*argv` down from the root for as long as it names verbs, and moves it past them. */
 const struct verb *verb_descend(char ***argv, struct buf *ret_title);
