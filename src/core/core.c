@@ -89,10 +89,11 @@ int core_open(struct core *core, struct error *err)
 {
     pthread_mutex_init(&core->lock, NULL);
     pthread_cond_init(&core->changed, NULL);
-    core->uplink = uplink_load(core, err);
-    if (!core->uplink)
-        return -1;
     struct host *host = &core->host;
+    if (proxy_parse(host->settings.upstream_proxy, host->settings.upstream_proxy_exceptions,
+                    &core->proxy, err) < 0 ||
+        !(core->uplink = uplink_load(core, err)))
+        return -1;
     int prepared = host_open(host, err);
     if (!can_serve(prepared, err) || open_store(core, err) < 0)
         return -1;

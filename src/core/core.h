@@ -3,6 +3,7 @@
 
 #include "base/thread.h"
 #include "core/host.h"
+#include "net/proxy.h"
 #include "policy/name.h"
 #include "store/rows.h"
 
@@ -29,6 +30,7 @@ struct core {
     uint8_t key[KEY_SIZE]; /* seals secrets in the store */
     struct image default_image;
     struct pool *pool;
+    struct proxy proxy;
     json_t *uplink;                  /* see core/uplink.h; never changes */
     _Atomic int64_t network_changes; /* counts those of secrets and private networks */
 

@@ -110,9 +110,10 @@ static int post(struct core *core, const struct delivery *delivery, struct error
     struct url url;
     int64_t deadline = deadline_in(ATTEMPT_MS);
     auto_json *sealed = secrets_open(core, project.id, project.sealed_webhook, err);
-    auto_conn conn = !sealed || url_parse(project.webhook_url, &url, err) < 0
-                         ? NULL
-                         : http_connect(&url, "", deadline, err);
+    auto_conn conn =
+        !sealed || url_parse(project.webhook_url, &url, err) < 0
+            ? NULL
+            : proxy_http_connect(&core->proxy, &url, core->host.settings.extra_ca, deadline, err);
     if (!conn)
         return -1;
     const char *secret = json_text_at(sealed, "secret");
