@@ -18,6 +18,8 @@ sanitized = static_library(
 subjects = [
   'address',
   'args',
+  'broker_h1',
+  'broker_request',
   'buf',
   'cache',
   'cbor',
@@ -54,3 +56,10 @@ foreach subject : subjects
   )
   test(subject, program, suite: 'unit', timeout: 120)
 endforeach
+
+# tests/clients/broker/rig.mjs builds and drives it.
+executable(
+  'broker_host', 'clients/broker/host.c',
+  include_directories: src, c_args: sanitize, link_args: sanitize, link_with: sanitized,
+  dependencies: libraries, override_options: ['optimization=0'], build_by_default: false,
+)

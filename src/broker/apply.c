@@ -28,11 +28,10 @@ bool rule_sets_field(const struct rule *rule, const char *name)
         for (size_t i = 0; i < FORWARDED_COUNT; i++)
             if (field_names_alike(name, forwarded_names[i]))
                 return true;
-    /* Where a message ends is never a rule's to say. */
     if (rule && rule->action == RULE_TRANSFORM)
         for (size_t i = 0; i < rule->header_count; i++)
             if (field_names_alike(name, rule->headers[i].name))
-                return !field_is_for_transport(name);
+                return true;
     return false;
 }
 
@@ -70,7 +69,7 @@ static void transform(struct exchange *exchange)
     for (const struct header *it = rule->headers; it < rule->headers + rule->header_count; it++) {
         if (strcasecmp(it->name, "host") == 0)
             set_host(exchange, it->value);
-        else if (!field_is_for_transport(it->name))
+        else
             fields_add(&exchange->request.fields, it->name, it->value);
     }
 }

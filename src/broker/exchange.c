@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "policy/shape.h"
 
 #define ATTEMPTS_MAX 3
 
@@ -78,7 +79,7 @@ bool exchange_forbids_body(const struct exchange *exchange)
 void exchange_report(const struct exchange *exchange, bool refused, const char *problem)
 {
     const struct broker_flow *flow = exchange->all->flow;
-    const char *method = is_token(exchange->method) ? exchange->method : NULL;
+    const char *method = shape_is_token(exchange->method) ? exchange->method : NULL;
     flow->host->report(flow->flow,
                        &(struct broker_event){method, exchange->rule, refused, problem});
 }
@@ -105,8 +106,7 @@ static void conclude(struct exchange *exchange, int status, const char *type)
 void exchange_answer(struct exchange *exchange, const struct rule *rule)
 {
     for (size_t i = 0; i < rule->header_count; i++)
-        if (!field_is_for_transport(rule->headers[i].name))
-            fields_add(&exchange->response.fields, rule->headers[i].name, rule->headers[i].value);
+        fields_add(&exchange->response.fields, rule->headers[i].name, rule->headers[i].value);
     exchange->response.body = rule->body;
     conclude(exchange, rule->status, rule->content_type);
 }

@@ -117,13 +117,3 @@ void fields_drop_hop_by_hop(struct buf *fields)
     }
     fields_drop_if(fields, is_hop_by_hop, buf_text(&named));
 }
-
-bool is_token(const char *text)
-{
-    for (const char *at = text; *at; at++) {
-        int c = fold(*at);
-        if (!(c >= 'a' && c <= 'z') && !(c >= '0' && c <= '9') && !strchr("-!#$%&'*+.^`|~", c))
-            return false;
-    }
-    return *text != '\0';
-}

@@ -34,6 +34,3 @@ void fields_drop(struct buf *fields, const char *name);
 
 /* Drops those for transport and those that Connection names, but never Content-Length. */
 void fields_drop_hop_by_hop(struct buf *fields);
-
-/* The syntax of a method and of a field's name. */
-bool is_token(const char *text);

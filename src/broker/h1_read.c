@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "broker/h1.h"
+#include "policy/shape.h"
 
 #define BLANK_LINE UINT32_C(0x0d0a0d0a)
 
@@ -140,7 +141,7 @@ static int check_names(struct h1_reader *reader, const struct buf *fields)
     struct bytes rest = buf_bytes(fields);
     size_t count = 0;
     for (struct header field; fields_next(&rest, &field);) {
-        if (!is_token(field.name))
+        if (!shape_is_token(field.name))
             return refuse(reader, "a header's name is not a token");
         if (++count > FIELDS_COUNT_MAX)
             return refuse(reader, "there are too many headers");

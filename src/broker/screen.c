@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "policy/shape.h"
 
 /* Checks one of the places where a request names its host, and makes that the exchange's. */
 static int adopt_authority(struct exchange *exchange, struct bytes authority, struct error *err)
@@ -79,7 +80,7 @@ static void screen_fields(struct exchange *exchange)
 
 int screen_request(struct exchange *exchange, struct error *err)
 {
-    if (!is_token(exchange->method))
+    if (!shape_is_token(exchange->method))
         return fail_input(err, "the request's method is malformed");
     if (strcasecmp(exchange->method, "CONNECT") == 0)
         return fail(err, 405, "method_not_allowed", "CONNECT is refused where there are rules");
