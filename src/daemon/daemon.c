@@ -5,12 +5,12 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "api/server.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "daemon/listeners.h"
+#include "daemon/connections.h"
+#include "ingress/ingress.h"
 
 #define LOG_MAX (16 * MIB)
 
@@ -62,17 +62,16 @@ static int catch_signals(struct error *err)
 /* Returns the signal that ended it. */
 static int accept_until_signal(struct core *core, const struct listeners *listeners)
 {
+    struct pollfd fds[1 + LISTENERS_MAX] = {{signal_pipe[0], POLLIN, 0}};
+    for (size_t i = 0; i < listeners->count; i++)
+        fds[1 + i] = (struct pollfd){listeners->all[i].fd, POLLIN, 0};
     for (int signal;;) {
-        struct pollfd fds[] = {{signal_pipe[0], POLLIN, 0},
-                               {listeners->tcp, POLLIN, 0},
-                               {listeners->local, POLLIN, 0}};
-        poll(fds, ARRAY_LEN(fds), -1);
+        poll(fds, 1 + listeners->count, -1);
         if (fds[0].revents && read(signal_pipe[0], &signal, sizeof signal) > 0)
             return signal;
-        if (fds[1].revents)
-            server_accept(core, listeners->tcp, listeners->tls);
-        if (fds[2].revents)
-            server_accept(core, listeners->local, NULL);
+        for (size_t i = 0; i < listeners->count; i++)
+            if (fds[1 + i].revents)
+                connection_accept(core, &listeners->all[i]);
     }
 }
 
@@ -98,6 +97,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
     static struct core core;
     core.host.home = *home;
     core.host.settings = *settings;
+    core.port_unpublished = ingress_unpublish;
     umask(077);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
@@ -107,10 +107,9 @@ static int serve(const struct home *home, const struct settings *settings, int *
 
     int lock = home_lock_daemon(home, err);
     CLEANUP(listeners_close) struct listeners listeners = LISTENERS_INIT;
-    if (lock < 0 || listeners_open(home, settings, &listeners, err) < 0 ||
-        core_open(&core, err) < 0)
+    if (lock < 0 || listeners_open(&core, &listeners, err) < 0 || core_open(&core, err) < 0)
         return -1;
-    const char *url = listeners.url;
+    const char *url = core.url;
     tell_of_emulation_once(&core.host);
     if (chdir("/") < 0 || catch_signals(err) < 0 ||
         (*ready_fd >= 0 && leave_terminal(home, err) < 0) ||

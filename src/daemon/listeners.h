@@ -1,23 +1,27 @@
-/* Where the API answers: a TCP address, with or without TLS, and a socket in the home. */
+/* Where the API and published ports answer: TCP addresses, with or without TLS, and a socket. */
 #pragma once
 
 #include <openssl/types.h>
 
-#include "config/settings.h"
+#include "core/core.h"
 
-struct listeners {
-    int tcp, local;
-    int home_fd;
-    SSL_CTX *tls; /* connections may use it until the process ends */
-    char url[sizeof((struct daemon_address *)0)->url];
+struct listener {
+    int fd;
+    SSL_CTX *tls; /* NULL for plain HTTP; connections may use it until the process ends */
+    bool serves_api, serves_ports;
 };
 
-#define LISTENERS_INIT                                                                             \
-    {                                                                                              \
-        .tcp = -1, .local = -1, .home_fd = -1                                                      \
-    }
+/* The API's, the ports', the latter's twin on the other loopback address, and the home's socket. */
+#define LISTENERS_MAX 4
 
-/* The caller holds the home's daemon lock. */
-int listeners_open(const struct home *home, const struct settings *settings, struct listeners *ret,
-                   struct error *err);
+struct listeners {
+    struct listener all[LISTENERS_MAX];
+    size_t count;
+    int home_fd;
+};
+
+#define LISTENERS_INIT ((struct listeners){.home_fd = -1})
+
+/* Also tells `core` how it is reached. The caller holds the home's daemon lock. */
+int listeners_open(struct core *core, struct listeners *ret, struct error *err);
 void listeners_close(struct listeners *listeners);

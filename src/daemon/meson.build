@@ -1,1 +1,1 @@
-library_sources += files('daemon.c', 'listeners.c')
+library_sources += files('connections.c', 'daemon.c', 'listeners.c')

@@ -1,0 +1,148 @@
+#include "daemon/connections.h"
+
+#include <stdatomic.h>
+#include <sys/resource.h>
+
+#include "api/call.h"
+#include "api/router.h"
+#include "http/reply.h"
+#include "http/tcp.h"
+#include "http/tls.h"
+#include "ingress/ingress.h"
+
+#define CALLERS_MAX 2048
+#define VISITORS_MAX 4096
+#define HEAD_MS 10000
+#define IDLE_MS 120000
+#define REPLY_MS 30000
+
+/*
+ * The API's callers and the ports' visitors are counted apart, so that neither can shut the other
+ * out. Where a listener serves both, a connection is of the kind that its last request was.
+ */
+enum kind {
+    CALLER,
+    VISITOR,
+    KINDS
+};
+
+static atomic_int counts[KINDS];
+
+struct connection {
+    struct core *core;
+    struct listener listener;
+    struct http_conn *conn;
+    enum kind kind;
+};
+
+/* A visitor takes two descriptors, and they all together may take half of ours. */
+static int limit_of(enum kind kind)
+{
+    struct rlimit files = {0};
+    if (kind == CALLER)
+        return CALLERS_MAX;
+    getrlimit(RLIMIT_NOFILE, &files);
+    return (int)MIN(VISITORS_MAX, files.rlim_cur / 4);
+}
+
+/* It counts even if there is no room, until it is closed. */
+static bool count_as(struct connection *connection, enum kind kind)
+{
+    connection->kind = kind;
+    return ++counts[kind] <= limit_of(kind);
+}
+
+static void refuse(struct http_conn *conn, const struct error *err)
+{
+    call_reply_error(&(struct call){.conn = conn}, err, NULL);
+}
+
+static void refuse_for_room(struct http_conn *conn)
+{
+    struct error err;
+    error_set(&err, 429, "too_many_connections", "the server has no room for another connection");
+    conn->keep_alive = false;
+    refuse(conn, &err);
+}
+
+/* Returns false if the connection was reset. */
+static bool route(struct connection *connection)
+{
+    struct http_conn *conn = connection->conn;
+    const struct listener *listener = &connection->listener;
+    enum kind kind =
+        !listener->serves_api || ingress_owns(connection->core, conn) ? VISITOR : CALLER;
+    bool has_room = true;
+    if (kind != connection->kind) {
+        counts[connection->kind]--;
+        has_room = count_as(connection, kind);
+    }
+    struct error err;
+    if (!has_room) {
+        refuse_for_room(conn);
+    } else if (kind == CALLER) {
+        router_serve(connection->core, conn);
+    } else if (listener->serves_ports) {
+        return ingress_serve(connection->core, conn);
+    } else {
+        error_set(&err, 404, "not_found", "published ports are not served at this address");
+        refuse(conn, &err);
+    }
+    return true;
+}
+
+static void serve_requests(struct connection *connection)
+{
+    struct http_conn *conn = connection->conn;
+    for (int64_t patience = HEAD_MS; http_await_message(conn, deadline_in(patience));
+         patience = IDLE_MS) {
+        struct error err;
+        if (http_read_head(conn, deadline_in(HEAD_MS), &err) < 0)
+            refuse(conn, &err);
+        else if (!route(connection))
+            return;
+        if (http_flush(conn, deadline_in(REPLY_MS)) < 0 || !conn->keep_alive) {
+            http_linger(conn);
+            return;
+        }
+    }
+}
+
+static void connection_free(struct connection *connection)
+{
+    http_conn_free(&connection->conn);
+    counts[connection->kind]--;
+    free(connection);
+}
+
+static void *serve_connection(void *argument)
+{
+    struct connection *connection = argument;
+    struct http_conn *conn = connection->conn;
+    SSL_CTX *tls = connection->listener.tls;
+    if (!tls || (conn->tls = tls_accept(tls, conn->fd, deadline_in(HEAD_MS))))
+        serve_requests(connection);
+    connection_free(connection);
+    return NULL;
+}
+
+void connection_accept(struct core *core, const struct listener *listener)
+{
+    int fd = tcp_accept(listener->fd);
+    if (fd < 0) {
+        /* The connection stays in the queue, so do not spin on it. */
+        if (errno == EMFILE || errno == ENFILE)
+            sleep_ms(50);
+        return;
+    }
+    struct connection *connection = NEW(struct connection);
+    *connection = (struct connection){core, *listener, http_conn_new(fd, HTTP_REQUEST)};
+    if (count_as(connection, listener->serves_api ? CALLER : VISITOR) &&
+        thread_start(serve_connection, connection, NULL) == 0)
+        return;
+
+    refuse_for_room(connection->conn);
+    if (!listener->tls)
+        http_flush(connection->conn, 0);
+    connection_free(connection);
+}

@@ -1,0 +1,7 @@
+/* Serves each connection on a thread of its own, and hands each request to the API or a port. */
+#pragma once
+
+#include "daemon/listeners.h"
+
+/* Accepts one waiting connection, if there is one. */
+void connection_accept(struct core *core, const struct listener *listener);
