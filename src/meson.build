@@ -11,8 +11,9 @@ endforeach
 library_sources += custom_target(
   output: 'embedded-files.h',
   input: [
-    agent, '../clients/node/index.cjs', '../clients/node/index.d.cts',
+    agent, '../clients/node/domain.cjs', '../clients/node/index.cjs', '../clients/node/index.d.cts',
     '../clients/node/package.json', '../clients/node/preload.cjs',
+    '../clients/node/proxy.cjs', '../clients/node/proxy.d.cts', '../clients/python/sandlot/proxy.py',
     '../clients/python/pyproject.toml', '../clients/python/sandlot/__init__.py',
     '../clients/python/sandlot/py.typed', '../clients/python/sitecustomize.py',
     'image/build-image.sh', 'image/build-kernel.sh', 'image/debian.sh',

@@ -5,6 +5,7 @@
 'use strict';
 
 require('./preload.cjs');
+const { useRouteUrls } = require('./domain.cjs');
 
 const CLASSES = /** @type {const} */ (['Sandbox', 'Snapshot', 'Drive']);
 
@@ -33,6 +34,7 @@ function install(sdk) {
     throw new TypeError("sandlot: install() takes the SDK: import * as sdk from '@vercel/sandbox'");
   }
   classes.forEach(defaultToGlobalFetch);
+  [sdk.Sandbox, sdk.Session].forEach(useRouteUrls);
 }
 
 exports.install = install;

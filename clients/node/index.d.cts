@@ -6,4 +6,9 @@
  * import * as sdk from '@vercel/sandbox';
  * install(sdk);
  */
-export function install(sdk: { Sandbox?: object; Snapshot?: object; Drive?: object }): void;
+export function install(sdk: {
+  Sandbox?: object;
+  Session?: object;
+  Snapshot?: object;
+  Drive?: object;
+}): void;

@@ -5,11 +5,14 @@
 // undici package's, so both are wrapped. A copy that escapes both is stopped at the socket.
 'use strict';
 
+const dns = require('node:dns');
 const Module = require('node:module');
 const { Socket } = require('node:net');
+const { fixCallingSdk } = require('./domain.cjs');
 
 const VERCEL_HOST = /(?:^|\.)vercel\.(?:com|run)\.?$/i;
 const API_HOST = /^(?:api\.)?vercel\.com\.?$/i;
+const UNDER_LOCALHOST = /\.localhost\.?$/i;
 const SANDBOX_ROUTE = /^(?:\/api)?(\/v\d+\/(?:sandboxes|drives)(?:\/.*)?)$/;
 
 // Until then, a request for /health is the program's own.
@@ -101,7 +104,8 @@ function wrapFetch(owner) {
     } catch (error) {
       return Promise.reject(error);
     }
-    return original.call(this, target, ...rest);
+    const send = () => original.call(this, target, ...rest);
+    return target === input ? send() : fixCallingSdk().then(send);
   };
 }
 
@@ -156,6 +160,19 @@ function guardSockets() {
   };
 }
 
+/** Published ports are under localhost by default, and not every resolver knows such names. */
+function resolveUnderLocalhost() {
+  for (const owner of [dns, dns.promises]) {
+    /** @type {ProxyHandler<any>} */
+    const handler = {
+      apply: (lookup, self, [host, ...rest]) =>
+        lookup.call(self, UNDER_LOCALHOST.test(host) ? 'localhost' : host, ...rest),
+    };
+    owner.lookup = new Proxy(owner.lookup, handler);
+  }
+}
+
 if (typeof globalThis.fetch === 'function') wrapFetch(/** @type {{fetch: Fetch}} */ (globalThis));
 wrapUndiciOnLoad();
 guardSockets();
+resolveUnderLocalhost();

@@ -7,11 +7,15 @@
 #include "cli/connection.h"
 #include "cli/output.h"
 
+EMBED(node_domain, "clients/node/domain.cjs")
 EMBED(node_preload, "clients/node/preload.cjs")
 EMBED(node_index, "clients/node/index.cjs")
 EMBED(node_types, "clients/node/index.d.cts")
+EMBED(node_proxy, "clients/node/proxy.cjs")
+EMBED(node_proxy_types, "clients/node/proxy.d.cts")
 EMBED(node_package, "clients/node/package.json")
 EMBED(python_module, "clients/python/sandlot/__init__.py")
+EMBED(python_proxy, "clients/python/sandlot/proxy.py")
 EMBED(python_marker, "clients/python/sandlot/py.typed")
 EMBED(python_project, "clients/python/pyproject.toml")
 EMBED(python_site, "clients/python/sitecustomize.py")
@@ -20,11 +24,15 @@ static const struct {
     const char *path; /* under clients/ */
     struct bytes (*content)(void);
 } glue[] = {
+    {"node/domain.cjs", node_domain},
     {"node/preload.cjs", node_preload},
     {"node/index.cjs", node_index},
     {"node/index.d.cts", node_types},
+    {"node/proxy.cjs", node_proxy},
+    {"node/proxy.d.cts", node_proxy_types},
     {"node/package.json", node_package},
     {"python/sandlot/__init__.py", python_module},
+    {"python/sandlot/proxy.py", python_proxy},
     {"python/sandlot/py.typed", python_marker},
     {"python/pyproject.toml", python_project},
     {"python/sitecustomize.py", python_site},

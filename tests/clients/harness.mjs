@@ -43,7 +43,7 @@ const REPLY = JSON.stringify({
     requestedAt: 1,
     ...times,
   },
-  routes: [],
+  routes: [{ url: 'http://abc.localhost:7263', subdomain: 'abc', port: 3000 }],
   drive: { id: 'd1', name: 'data', projectId: 'prj_1', region: 'local', maxSizeBytes: 1, ...times },
 });
 

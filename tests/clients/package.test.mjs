@@ -21,15 +21,19 @@ test('the Node package installs, with its import, its preload and its types', as
   const imported = `import { install } from 'sandlot'; await ${FETCH};
     try { install({}); } catch (error) { console.log(error.message); }`;
   assert.match(await run(process.execPath, imported, options), /install\(\) takes the SDK/);
+  const verifier = `import { defineSandboxProxy as f } from 'sandlot/proxy'; console.log(typeof f)`;
+  assert.equal(await run(process.execPath, verifier, options), 'function');
   await spawn(process.execPath, ['--require', 'sandlot/preload', '-e', FETCH], options);
   assert.deepEqual(lines(), ['GET /v2/sandboxes', 'GET /v2/sandboxes']);
 
   const typed = `import { install } from 'sandlot';
+    import { defineSandboxProxy } from 'sandlot/proxy';
+    defineSandboxProxy((_, meta) => new Response(meta.sandboxId), { issuer: 'https://a.test' });
     install({ Sandbox: class {} });
     // @ts-expect-error
     install();`;
   await writeFile(join(options.cwd, 'typed.mts'), typed);
-  const check = ['--strict', '--noEmit', '--module', 'node16', '--lib', 'es5', 'typed.mts'];
+  const check = ['--strict', '--noEmit', '--module', 'node16', '--lib', 'es6,dom', 'typed.mts'];
   const tsc = await spawn(join(ROOT, 'node_modules/.bin/tsc'), check, options);
   assert.equal(tsc.status, 0, tsc.stdout);
 });
@@ -42,7 +46,8 @@ test('a bundled SDK 5 is refused until it is passed to install()', needs(NODE22)
     sdk.Sandbox.create().catch(async (error) => {
       console.log(error.cause.message);
       install(sdk);
-      await sdk.Sandbox.create();
+      const box = await sdk.Sandbox.create();
+      console.log(box.domain(3000), box.currentSession().domain(3000));
       await sdk.Drive.getOrCreate({ name: 'data' });
       const own = (url, init) => fetch(url.replace('/box', '/own'), init);
       await sdk.Sandbox.get({ name: 'box', fetch: own });
@@ -51,6 +56,7 @@ test('a bundled SDK 5 is refused until it is passed to install()', needs(NODE22)
   const result = await spawn(NODE22, [outfile]);
   assert.equal(result.status, 0, result.stderr);
   assert.match(result.stdout, /^sandlot: refused a connection to api\.vercel\.com.*install\(\)/);
+  assert.match(result.stdout, /^(http:\/\/abc\.localhost:7263\s){2}/m);
   assert.deepEqual(lines(), [
     'POST /v3/sandboxes',
     'POST /v1/drives/data',

@@ -31,6 +31,27 @@ for (const { label, sdk, node } of SDKS) {
   }
 }
 
+for (const { label, sdk, node } of SDKS) {
+  const loads = {
+    module: `import { Sandbox } from '${sdk}'`,
+    commonjs: `const { Sandbox } = require('${sdk}')`,
+  };
+  for (const [type, load] of Object.entries(loads)) {
+    test(`${label} as ${type} gives a port's real URL`, needs(node), async (t) => {
+      const { run } = await setUp(t);
+      // Through a fetch of the program's own, which first waits.
+      const program = `${load};
+        const own = async (...args) => (await new Promise(setImmediate), fetch(...args));
+        Sandbox.get({ name: 'box', fetch: own }).then((box) => {
+          console.log(box.domain(3000), box.currentSession().domain(3000));
+          try { box.domain(1); } catch (error) { console.log(error.message); }
+        })`;
+      const url = 'http://abc.localhost:7263';
+      assert.equal(await run(node, program, { type }), `${url} ${url}\nNo route for port 1`);
+    });
+  }
+}
+
 for (const { label, sdk, node } of [SDKS[0], SDKS[2]]) {
   test(`${label} fails clearly without SANDLOT_URL`, needs(node), async (t) => {
     const { spawn, lines } = await setUp(t);

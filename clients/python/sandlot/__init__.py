@@ -17,6 +17,7 @@ __all__ = ["RefusedError", "install"]
 
 _VERCEL_HOST = re.compile(r"(?:.*\.)?vercel\.(?:com|run)\.?", re.IGNORECASE)
 _API_HOST = re.compile(r"(?:api\.)?vercel\.com\.?", re.IGNORECASE)
+_UNDER_LOCALHOST = re.compile(r".+\.localhost\.?", re.IGNORECASE)
 _SANDBOX_ROUTE = re.compile(r"(?:/api)?(/v\d+/(?:sandboxes|drives)(?:/.*)?)")
 
 _installed = False
@@ -41,10 +42,14 @@ def install() -> None:
     _installed = True
 
 
-def _is_vercel(host: object) -> bool:
+def _matches(pattern: re.Pattern[str], host: object) -> bool:
     if isinstance(host, bytes):
         host = host.decode("latin-1")
-    return isinstance(host, str) and _VERCEL_HOST.fullmatch(host) is not None
+    return isinstance(host, str) and pattern.fullmatch(host) is not None
+
+
+def _is_vercel(host: object) -> bool:
+    return _matches(_VERCEL_HOST, host)
 
 
 def _parse_server(text: str) -> SplitResult | None:
@@ -121,9 +126,11 @@ def _wrap_clients(httpx: Any) -> None:
     httpx.AsyncClient.send = rerouting_send_async
 
 
-def _refuse_vercel(host: object) -> None:
+def _host_to_dial(host: object) -> object:
     if _is_vercel(host):
         raise RefusedError(f"sandlot: refused a connection to {host!r}")
+    # Published ports are there by default, and not every resolver knows such names.
+    return "localhost" if _matches(_UNDER_LOCALHOST, host) else host
 
 
 def _guard_sockets() -> None:
@@ -132,8 +139,7 @@ def _guard_sockets() -> None:
     def guard_lookup(original: Any) -> Any:
         @functools.wraps(original)
         def lookup(host: object, *args: Any, **options: Any) -> Any:
-            _refuse_vercel(host)
-            return original(host, *args, **options)
+            return original(_host_to_dial(host), *args, **options)
 
         return lookup
 
@@ -141,7 +147,7 @@ def _guard_sockets() -> None:
         @functools.wraps(original)
         def connect(self: socket.socket, address: object) -> Any:
             if isinstance(address, tuple) and address:
-                _refuse_vercel(address[0])
+                address = (_host_to_dial(address[0]), *address[1:])
             return original(self, address)
 
         return connect
