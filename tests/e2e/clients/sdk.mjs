@@ -289,15 +289,12 @@ check('sessions are listed, newest first', async () => {
 
 check('fields that cannot take effect are refused by name', async () => {
   const fields = {
-    ports: [3000],
-    source: { type: 'tarball', url: 'http://127.0.0.1/a.tar.gz' },
-    networkPolicy: { allow: ['example.invalid'] },
-    networkId: 'net_1',
+    source: { type: 'tarball', url: 'ftp://files.test/a.tar.gz' },
     mounts: { '/data': { drive: 'data', mode: 'read-write' } },
     failoverRegions: ['sfo1'],
     keepLastSnapshots: { count: 1 },
     snapshotExpiration: 24 * 60 * MINUTE,
-    ...(major >= 5 ? { credentials: { npm: true } } : { runtime: 'node22' }),
+    ...(major < 5 && { runtime: 'node22' }),
   };
   for (const [name, value] of Object.entries(fields)) {
     await refused(Sandbox.create({ [name]: value }), 400, 'bad_request', new RegExp(name));

@@ -256,13 +256,8 @@ async def a_managed_sandbox_is_deleted_on_leaving(box):
 
 @check
 async def what_is_not_supported_fails_clearly(box):
-    for name, options in {
-        "ports": {"ports": [3000]},
-        "source": {"source": sdk.TarballSource(url="http://127.0.0.1/a.tar.gz")},
-        "networkPolicy": {"network_policy": sdk.NetworkPolicy.custom({"example.invalid": ()})},
-    }.items():
-        with raises(sdk.SandboxApiError, name, status_code=400):
-            await do(sdk.create_sandbox(**options))
+    with raises(sdk.SandboxApiError, "source.url", status_code=400):
+        await do(sdk.create_sandbox(source=sdk.TarballSource(url="ftp://files.test/a.tar.gz")))
     for call in (
         box.snapshot,
         lambda: sdk.fork_sandbox(source_sandbox=box.name),
