@@ -29,6 +29,8 @@ struct flow {
     int wake_fd;
     const char *_Atomic cancelled; /* why */
     int64_t sent, received;        /* by the guest */
+    const char *reset_by;
+    bool guest_closed; /* in order, so that what still came for it was bound to meet a reset */
 
     /* Other threads use these, under flows_lock. */
     struct buf packets; /* from the guest, and not yet dealt with */

@@ -134,6 +134,9 @@ bool relay_run(struct flow *flow)
         note(&guest, fds[0].revents);
         note(&upstream, fds[1].revents);
     }
+    flow->guest_closed = upstream.shut && !upstream.broken;
+    if (guest.broken != upstream.broken && !flow->guest_closed)
+        flow->reset_by = guest.broken ? "by the guest" : "by the server";
     if (guest.broken != upstream.broken)
         await_sent(flow, guest.broken ? upstream.fd : guest.fd, deadline);
     return !guest.broken && !upstream.broken;

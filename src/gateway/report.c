@@ -72,11 +72,12 @@ void report_undialled(const struct flow *flow, const struct reply *reply)
 
 void report_end(const struct flow *flow, bool in_order)
 {
-    struct event event = report_event(flow, in_order ? VERDICT_CLOSED : VERDICT_RESET);
+    struct event event =
+        report_event(flow, in_order || flow->guest_closed ? VERDICT_CLOSED : VERDICT_RESET);
     event.sent = flow->sent;
     event.received = flow->received;
-    if (flow->cancelled)
-        TEXT_COPY(event.detail, flow->cancelled);
+    if (flow->cancelled || flow->reset_by)
+        TEXT_COPY(event.detail, flow->cancelled ? flow->cancelled : flow->reset_by);
     keeper_log(&event);
 }
 
