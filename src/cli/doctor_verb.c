@@ -1,12 +1,18 @@
 /* Says what this host can do for Sandlot, and how to mend what it cannot. */
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/verbs.h"
 #include "core/host.h"
+#include "http/tcp.h"
 #include "image/assets.h"
+#include "net/proxy.h"
+#include "net/segment.h"
+
+#define PROXY_PATIENCE_MS 5000
 
 enum verdict {
     GOOD,
@@ -133,6 +139,44 @@ static void check_limits(const struct settings *settings, json_t *checks)
     }
 }
 
+static const char *network_remedy(void)
+{
+    if (!file_exists("/dev/net/tun"))
+        return "load the tun module; a container needs --device /dev/net/tun";
+    if (access("/dev/net/tun", R_OK | W_OK) < 0)
+        return "let this user open /dev/net/tun, whose usual mode is 0666";
+    return "load the modules nf_tables and nft_tproxy, and allow user and network namespaces";
+}
+
+static void check_network(json_t *checks)
+{
+    struct error err;
+    if (net_probe(&err) < 0)
+        note(checks, "network", WEAK, PATH("sandboxes get none: %s", err.message),
+             network_remedy());
+    else
+        note(checks, "network", GOOD, "each sandbox gets an interface, behind its own firewall",
+             NULL);
+}
+
+/* Asks it for no tunnel, since there is no destination that it must allow. */
+static void check_proxy(const struct settings *settings, json_t *checks)
+{
+    struct error err;
+    auto_proxy proxy = {0};
+    if (proxy_parse(settings->upstream_proxy, settings->upstream_proxy_exceptions, &proxy, &err) <
+        0) {
+        note(checks, "proxy", BROKEN, err.message, "correct the setting");
+        return;
+    }
+    if (!proxy_is_set(&proxy))
+        return;
+    auto_fd fd = tcp_dial(proxy.url.address, deadline_in(PROXY_PATIENCE_MS), &err);
+    note(checks, "proxy", fd < 0 ? WEAK : GOOD,
+         fd < 0 ? err.message : PATH("%s accepts connections", proxy.url.address),
+         "check upstream-proxy; until it answers, only its exceptions can be reached");
+}
+
 static void check_state(const struct host *host, json_t *checks)
 {
     const struct home *home = &host->home;
@@ -186,6 +230,8 @@ static int doctor(const struct home *home, const struct args *args, struct error
     check_programs(checks);
     check_engine(&host, checks);
     check_limits(&host.settings, checks);
+    check_network(checks);
+    check_proxy(&host.settings, checks);
     check_state(&host, checks);
 
     bool works = true;
@@ -204,7 +250,7 @@ static int doctor(const struct home *home, const struct args *args, struct error
 
 const struct verb verb_doctor = {
     .name = "doctor",
-    .summary = "Say which engine and limits this host has, and how to mend what it lacks",
+    .summary = "Say which engine, limits and network this host has, and how to mend what it lacks",
     .details = "Exits with 1 if sandboxes cannot run.\n",
     .flags = {(const struct flag[]){{"probe", 0, NULL, "try KVM again, whatever was found before"},
                                     {0}},

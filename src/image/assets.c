@@ -35,6 +35,7 @@ static void add_exceptions(struct strings *env, const char *list)
 {
     auto_free char *copy = must(strdup(list));
     auto_buf endings = {0};
+    buf_add_text(&endings, "localhost,127.0.0.1");
     char *rest = copy;
     for (char *item; (item = strsep(&rest, ", \t"));) {
         char *length = strchr(item, '/');
@@ -42,7 +43,7 @@ static void add_exceptions(struct strings *env, const char *list)
             *length = '\0';
         const char *ending = text_after(item, "*.") ? item + 1 : item;
         if (*ending && !strpbrk(ending, "*/"))
-            buf_printf(&endings, "%s%s", endings.len ? "," : "", ending);
+            buf_printf(&endings, ",%s", ending);
     }
     strings_printf(env, "no_proxy=%s", buf_text(&endings));
 }
