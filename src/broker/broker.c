@@ -25,6 +25,8 @@ struct broker {
     pthread_mutex_t mutex;
     struct guest_tls *guest_tls;
     struct upstream_tls *upstream_tls;
+
+    struct spares_registry spares;
 };
 
 struct connection {
@@ -43,6 +45,7 @@ struct broker *broker_new(const json_t *authority, const int *trust_fds, size_t 
     for (; broker->trust_count < trust_count; broker->trust_count++)
         broker->trust_fds[broker->trust_count] = trust_fds[broker->trust_count];
     pthread_mutex_init(&broker->mutex, NULL);
+    pthread_mutex_init(&broker->spares.mutex, NULL);
     return broker;
 }
 
@@ -206,7 +209,9 @@ bool broker_serve(struct broker *broker, const struct broker_flow *flow)
         .upstreams = {.tls = broker->upstream_tls, .exchanges = &self.exchanges},
     };
     conduit_open(&self.guest, flow->guest_fd, tls, flow->hello);
+    self.upstreams.spares = spares_join(&broker->spares, flow);
     bool in_order = serve(&self);
+    spares_leave(&self.upstreams.spares, !self.cancelled);
     count_bytes(&self);
     conduit_free(&self.guest);
     return in_order;

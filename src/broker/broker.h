@@ -46,7 +46,7 @@ struct broker_flow {
     struct bytes hello; /* what was already read from it */
     const char *name;   /* the SNI, normalised */
     uint16_t port;
-    const struct domain *domain;
+    const struct domain *domain; /* flows that have the same one may share upstream connections */
 };
 
 /*

@@ -1,96 +1,19 @@
 #include "broker/upstreams.h"
 
-#include <stdio.h>
-
-#include "base/clock.h"
-#include "base/text.h"
-#include "broker/back.h"
-#include "http/request.h"
-#include "http/tcp.h"
-
-#define HANDSHAKE_MS 30000
-
-struct upstream {
-    const char *forward_url; /* NULL for the origin */
-    struct upstream_peer peer;
-    struct conduit conduit;
-    bool offered_h2;
-    struct exchange *first; /* which it was dialled for, until the handshake is done */
-    struct back *back;      /* from then on, so nothing is written to a peer that is not verified */
-    int64_t deadline;       /* of the handshake, or of being idle */
-};
-
-static bool is_idle(const struct upstream *upstream)
-{
-    return upstream->back && upstream->back->load == 0;
-}
-
-static bool leads_to(const struct upstream *upstream, const char *forward_url)
-{
-    return upstream->forward_url && forward_url ? text_equal(upstream->forward_url, forward_url)
-                                                : upstream->forward_url == forward_url;
-}
-
-static void remove_at(struct upstreams *upstreams, size_t index, bool may_send)
+static struct upstream *take_at(struct upstreams *upstreams, size_t index)
 {
     struct upstream *upstream = upstreams->items[index];
     upstreams->items[index] = upstreams->items[--upstreams->count];
-    struct conduit *conduit = &upstream->conduit;
-    if (may_send && is_idle(upstream) && upstream->back->state != BACK_BROKEN) {
-        conduit_finish(conduit);
-        conduit_flush(conduit);
-        tcp_close_gently(&conduit->fd);
-    }
-    if (upstream->first)
-        exchange_release(upstream->first);
-    if (upstream->back)
-        upstream->back->free(upstream->back);
-    fd_drop(&conduit->fd);
-    conduit_free(conduit);
-    free(upstream);
+    return upstream;
 }
 
 void upstreams_close(struct upstreams *upstreams, bool may_send)
 {
-    while (upstreams->count > 0)
-        remove_at(upstreams, 0, may_send);
-}
-
-static int name_peer(const struct broker_flow *flow, const char *forward_url,
-                     struct upstream_peer *ret, struct error *err)
-{
-    struct url url;
-    if (forward_url && url_parse(forward_url, &url, err) < 0)
-        return -1;
-    TEXT_COPY(ret->host, forward_url ? url.host : flow->name);
-    if (forward_url)
-        TEXT_COPY(ret->address, url.address);
-    else
-        snprintf(ret->address, sizeof(ret->address), "%s:%u", flow->name, flow->port);
-    return 0;
-}
-
-static int dial(struct upstreams *upstreams, struct exchange *exchange, struct error *err)
-{
-    const struct broker_flow *flow = upstreams->exchanges->flow;
-    auto_free struct upstream *upstream = NEW(struct upstream);
-    upstream->forward_url = exchange_forward_url(exchange);
-    upstream->offered_h2 = upstreams->offer_h2 && !upstream->forward_url;
-    if (name_peer(flow, upstream->forward_url, &upstream->peer, err) < 0)
-        return -1;
-    auto_fd fd = flow->host->dial(flow->flow, upstream->forward_url, err);
-    if (fd < 0)
-        return fail_context(err, "cannot reach %s", upstream->peer.address);
-    SSL *tls = upstream_tls_begin(upstreams->tls, &upstream->peer, upstream->offered_h2);
-    if (!tls)
-        return fail_input(err, "no certificate can be for %s", upstream->peer.host);
-
-    conduit_open(&upstream->conduit, fd_take(&fd), tls, (struct bytes){0});
-    upstream->deadline = deadline_in(HANDSHAKE_MS);
-    upstream->first = exchange;
-    exchange_carry(exchange);
-    upstreams->items[upstreams->count++] = TAKE(upstream);
-    return 0;
+    while (upstreams->count > 0) {
+        struct upstream *upstream = take_at(upstreams, 0);
+        if (!may_send || !spares_put(upstreams->spares, upstream))
+            upstream_close(upstream, may_send);
+    }
 }
 
 /* Those that wait for the same place would each meet the same failure, as slowly. */
@@ -107,12 +30,36 @@ static void fail_waiting(struct upstreams *upstreams, const char *forward_url, c
 static bool make_room(struct upstreams *upstreams)
 {
     for (size_t i = 0; i < upstreams->count && upstreams->count == UPSTREAMS_MAX; i++)
-        if (is_idle(upstreams->items[i]))
-            remove_at(upstreams, i, true);
+        if (upstream_is_idle(upstreams->items[i]))
+            upstream_close(take_at(upstreams, i), true);
     return upstreams->count < UPSTREAMS_MAX;
 }
 
-/* Returns whether the exchange has stopped waiting. */
+static void learn_version(struct upstreams *upstreams, const struct upstream *upstream)
+{
+    if (upstream->offered_h2)
+        upstreams->offer_h2 = conduit_speaks_h2(&upstream->conduit);
+}
+
+/* Returns whether there was a spare, which is kept if it is still good. */
+static bool inherit(struct upstreams *upstreams, const char *forward_url, bool offer_h2)
+{
+    struct upstream *spare = spares_take(upstreams->spares, forward_url, offer_h2);
+    if (!spare)
+        return false;
+    conduit_wake(&spare->conduit, POLLIN);
+    while (spare->back->state == BACK_OPEN && spare->back->pump(spare->back))
+        continue;
+    if (spare->back->state == BACK_OPEN && monotonic_ms() < spare->deadline) {
+        learn_version(upstreams, spare);
+        upstreams->items[upstreams->count++] = spare;
+    } else {
+        upstream_close(spare, true);
+    }
+    return true;
+}
+
+/* Returns whether anything changed. */
 static bool place(struct upstreams *upstreams, struct exchange *exchange)
 {
     const char *forward_url = exchange_forward_url(exchange);
@@ -120,7 +67,7 @@ static bool place(struct upstreams *upstreams, struct exchange *exchange)
     for (size_t i = 0; i < upstreams->count; i++) {
         struct upstream *upstream = upstreams->items[i];
         struct back *back = upstream->back;
-        if (!leads_to(upstream, forward_url))
+        if (!upstream_leads_to(upstream, forward_url))
             continue;
         if (back && back->has_room(back)) {
             exchange_carry(exchange);
@@ -131,14 +78,21 @@ static bool place(struct upstreams *upstreams, struct exchange *exchange)
         may_get_room |= !back && upstream->offered_h2;
         is_reachable = true;
     }
+    if (may_get_room || !make_room(upstreams))
+        return false;
+    bool offer_h2 = upstreams->offer_h2 && !forward_url;
+    if (inherit(upstreams, forward_url, offer_h2))
+        return true;
     /* A dial holds up the whole thread, so the other streams get a turn between two. */
-    if (may_get_room || upstreams->has_dialled || !make_room(upstreams))
+    if (upstreams->has_dialled)
         return false;
     upstreams->has_dialled = true;
+
     struct error err;
-    if (dial(upstreams, exchange, &err) == 0)
-        return true;
-    if (is_reachable)
+    struct upstream *dialled = upstream_dial(upstreams->tls, exchange, offer_h2, &err);
+    if (dialled)
+        upstreams->items[upstreams->count++] = dialled;
+    else if (is_reachable)
         exchange_fail(exchange, err.message);
     else
         fail_waiting(upstreams, forward_url, err.message);
@@ -148,28 +102,12 @@ static bool place(struct upstreams *upstreams, struct exchange *exchange)
 static int shake_hands(struct upstreams *upstreams, struct upstream *upstream)
 {
     struct error err;
-    int done = conduit_shake_hands(&upstream->conduit, &err);
-    if (done == 0 && monotonic_ms() >= upstream->deadline)
-        done = fail(&err, 502, "tls_failed", "the handshake timed out");
-    if (done < 0) {
-        error_prefix(&err, "TLS with %s", upstream->peer.address);
-        exchange_fail(TAKE(upstream->first), err.message);
-        if (upstream->offered_h2)
-            fail_waiting(upstreams, NULL, err.message);
-    }
-    if (done <= 0)
-        return done;
-
-    bool h2 = upstream->offered_h2 && conduit_speaks_h2(&upstream->conduit);
-    if (upstream->offered_h2)
-        upstreams->offer_h2 = h2;
-    upstream->back = (h2 ? back_h2_new : back_h1_new)(&upstream->conduit);
-    upstream->deadline = NO_DEADLINE;
-    if (upstream->first->abandoned)
-        exchange_release(TAKE(upstream->first));
-    else
-        upstream->back->carry(upstream->back, TAKE(upstream->first));
-    return 1;
+    int done = upstream_shake_hands(upstream, &err);
+    if (done > 0)
+        learn_version(upstreams, upstream);
+    else if (done < 0 && upstream->offered_h2)
+        fail_waiting(upstreams, NULL, err.message);
+    return done;
 }
 
 /* Returns whether anything changed, or -1 if its time is over. */
@@ -188,7 +126,7 @@ bool upstreams_pump(struct upstreams *upstreams)
     for (size_t i = upstreams->count; i-- > 0;) {
         int outcome = pump_one(upstreams, upstreams->items[i]);
         if (outcome < 0)
-            remove_at(upstreams, i, true);
+            upstream_close(take_at(upstreams, i), true);
         moved |= outcome != 0;
     }
     /* Placing one may fail others, so the queue is then read anew. */
@@ -214,8 +152,7 @@ int64_t upstreams_watch(struct upstreams *upstreams, struct pollfd *fds)
     int64_t deadline = dial_is_due ? 0 : NO_DEADLINE;
     for (size_t i = 0; i < upstreams->count; i++) {
         struct upstream *upstream = upstreams->items[i];
-        if (is_idle(upstream) && upstream->deadline == NO_DEADLINE)
-            upstream->deadline = deadline_in(upstream->back->idle_ms);
+        upstream_note_idleness(upstream);
         deadline = MIN(deadline, upstream->deadline);
         /* While the guest is behind, even a reset waits its turn after what came before it. */
         short events = conduit_events(&upstream->conduit);
@@ -231,13 +168,14 @@ void upstreams_wake(struct upstreams *upstreams, const struct pollfd *fds)
     for (size_t i = upstreams->count; i-- > 0;) {
         struct upstream *upstream = upstreams->items[i];
         conduit_wake(&upstream->conduit, fds[i].revents);
-        if (is_idle(upstream) && now >= upstream->deadline)
-            remove_at(upstreams, i, true);
+        if (upstream_is_idle(upstream) && now >= upstream->deadline)
+            upstream_close(take_at(upstreams, i), true);
     }
 }
 
 void upstreams_rest(struct upstreams *upstreams)
 {
+    spares_leave(&upstreams->spares, true);
     for (size_t i = 0; i < upstreams->count; i++)
         conduit_rest(&upstreams->items[i]->conduit);
 }

@@ -2,8 +2,7 @@
  */
 #pragma once
 
-#include "broker/exchange.h"
-#include "broker/upstream_tls.h"
+#include "broker/spares.h"
 
 /* Enough for each of a guest's streams, if the origin takes one at a time. */
 #define UPSTREAMS_MAX EXCHANGES_MAX
@@ -11,14 +10,15 @@
 struct upstreams {
     struct upstream_tls *tls;
     struct exchanges *exchanges;
-    bool offer_h2; /* to the origin: the guest speaks it, and the origin has not declined */
+    struct spares *spares; /* NULL once it has rested */
+    bool offer_h2;         /* to the origin: the guest speaks it, and the origin has not declined */
 
     struct upstream *items[UPSTREAMS_MAX];
     size_t count;
     bool has_dialled; /* since the last wait */
 };
 
-/* Resets those that are in use. The others are told goodbye, if `may_send`. */
+/* Resets those that are in use. If `may_send`, the others become spares or close in order. */
 void upstreams_close(struct upstreams *upstreams, bool may_send);
 
 /* Each does what can be done without waiting, and returns whether anything changed. */
@@ -29,4 +29,5 @@ bool upstreams_flush(struct upstreams *upstreams);
 int64_t upstreams_watch(struct upstreams *upstreams, struct pollfd *fds);
 void upstreams_wake(struct upstreams *upstreams, const struct pollfd *fds);
 
+/* After a silence: it frees buffers, and no longer keeps spares open. */
 void upstreams_rest(struct upstreams *upstreams);

@@ -4,7 +4,16 @@ import { once } from 'node:events';
 import { it } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-import { INJECT, NAME, SECRET, closed, openSite, startOrigin, startRawOrigin, until } from './rig.mjs';
+import {
+  INJECT,
+  NAME,
+  SECRET,
+  closed,
+  openSite,
+  startOrigin,
+  startRawOrigin,
+  until,
+} from './rig.mjs';
 
 const head = (line, ...fields) => [line, `Host: ${NAME}`, ...fields, '', ''].join('\r\n');
 const get = (path, ...fields) => head(`GET ${path} HTTP/1.1`, ...fields);
@@ -75,7 +84,10 @@ export function describeHttp1() {
         get('/', 'X-Mode: safe', 'Connection: x-mode, close'),
     );
     const [first, second] = origin.requests.map((request) => request.headers);
-    assert.deepEqual([first.authorization, first.host, first['content-length']], [SECRET, NAME, '2']);
+    assert.deepEqual(
+      [first.authorization, first.host, first['content-length']],
+      [SECRET, NAME, '2'],
+    );
     assert.deepEqual(second, { host: NAME });
   });
 
@@ -83,6 +95,41 @@ export function describeHttp1() {
     const origin = await startOrigin(t, 'h1');
     await (await openSite(t, origin)).say(`${get('/', 'Content-Length: 2')}hi${get('/', CLOSE)}`);
     assert.equal(origin.sockets.length, 2);
+  });
+
+  it('leaves an idle upstream to an overlapping connection, under its policy only', async (t) => {
+    const origin = await startOrigin(t, 'h1');
+    origin.server.keepAliveTimeout = 0;
+    const [site, other] = [await openSite(t, origin), await openSite(t, origin)];
+    const overlapping = site.connect();
+    // A connection that falls silent stops counting.
+    const chatter = setInterval(() => overlapping.write('\r\n'), 50);
+    t.after(() => clearInterval(chatter));
+    await once(overlapping, 'secureConnect');
+    const dialsAfter = async (where) => {
+      const known = where.endings().length;
+      assert.deepEqual(statuses(await where.say(post(CLOSE))), [200]);
+      await until(() => where.endings().length > known);
+      return origin.sockets.length;
+    };
+    assert.deepEqual([await dialsAfter(site), await dialsAfter(site)], [1, 1]);
+    assert.equal(await dialsAfter(other), 2);
+    await closed(origin.sockets[0].destroy());
+    assert.equal(await dialsAfter(site), 3);
+    overlapping.destroy();
+    await closed(origin.sockets[2]);
+  });
+
+  it('gives each of many short connections its own response', async (t) => {
+    const site = await openSite(t, await startOrigin(t, 'h1'));
+    const visit = async (_, guest) => {
+      for (let round = 0; round < 10; round++) {
+        const body = `${guest}.${round}`;
+        const heard = await site.say(post(`Content-Length: ${body.length}`, CLOSE) + body);
+        assert.equal(heard.split('\r\n\r\n')[1], body);
+      }
+    };
+    await Promise.all(Array.from({ length: 16 }, visit));
   });
 
   it('takes no second response for the next request', async (t) => {
@@ -105,7 +152,9 @@ export function describeHttp1() {
 
   for (const guest of ['h1', 'h2']) {
     it(`tells ${guest} whether a close-delimited body was closed or reset`, async (t) => {
-      const origin = await startRawOrigin(t, (socket) => socket.write('HTTP/1.0 200 OK\r\n\r\nall'));
+      const origin = await startRawOrigin(t, (socket) =>
+        socket.write('HTTP/1.0 200 OK\r\n\r\nall'),
+      );
       const site = await openSite(t, origin);
       for (const how of ['destroy', 'resetAndDestroy']) {
         const { stream } = await site.begin(guest, { method: 'GET' }).end().response;
@@ -118,8 +167,13 @@ export function describeHttp1() {
   }
 
   it('serves HTTP/1.0, without chunks', async (t) => {
-    const origin = await startOrigin(t, 'h1', (_, response) => response.write('a', () => response.end('b')));
-    assert.match(await (await openSite(t, origin)).say('GET / HTTP/1.0\r\n\r\n'), /close\r\n\r\nab$/);
+    const origin = await startOrigin(t, 'h1', (_, response) =>
+      response.write('a', () => response.end('b')),
+    );
+    assert.match(
+      await (await openSite(t, origin)).say('GET / HTTP/1.0\r\n\r\n'),
+      /close\r\n\r\nab$/,
+    );
     assert.equal(origin.requests[0].headers.host, NAME);
   });
 
@@ -173,7 +227,9 @@ export function describeHttp1() {
     const origin = await startRawOrigin(t, (socket) => socket.write(OK));
     const h2c = ['Connection: Upgrade, HTTP2-Settings', 'Upgrade: h2c', 'HTTP2-Settings: AA'];
     const site = await openSite(t, origin);
-    const heard = await site.say(get('/', ...UPGRADE) + get('/', ...h2c) + get('/', 'Host: b.test', CLOSE));
+    const heard = await site.say(
+      get('/', ...UPGRADE) + get('/', ...h2c) + get('/', 'Host: b.test', CLOSE),
+    );
     assert.deepEqual(statuses(heard), [200, 200, 421]);
     assert.doesNotMatch(origin.heard, /h2c|HTTP2|b\.test/);
   });

@@ -11,7 +11,12 @@ import { SECRET, closed, mirror, openSite, startOrigin, until } from './rig.mjs'
 async function startStreams(t, handler, options) {
   const origin = await startOrigin(t, 'h2', undefined, options);
   origin.server.removeAllListeners('stream');
-  origin.server.on('stream', (stream, headers) => handler(stream.on('error', () => {}), headers));
+  origin.server.on('stream', (stream, headers) =>
+    handler(
+      stream.on('error', () => {}),
+      headers,
+    ),
+  );
   return origin;
 }
 
@@ -34,20 +39,27 @@ export function describeHttp2() {
   });
 
   it('keeps a trailers-only response in one frame', async (t) => {
-    const origin = await startStreams(t, (it) => it.respond({ 'grpc-status': '5' }, { endStream: true }));
+    const origin = await startStreams(t, (it) =>
+      it.respond({ 'grpc-status': '5' }, { endStream: true }),
+    );
     const [headers, flags] = await once((await openSite(t, origin)).begin('h2', grpc), 'response');
     assert.ok(headers['grpc-status'] === '5' && flags & constants.NGHTTP2_FLAG_END_STREAM);
   });
 
   it("passes a stream's reset on with its code, and keeps the connection", async (t) => {
     const origin = await startStreams(t, (stream, headers) =>
-      headers[':path'] === '/ok' ? stream.end('ok') : stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM),
+      headers[':path'] === '/ok'
+        ? stream.end('ok')
+        : stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM),
     );
     const site = await openSite(t, origin);
     const call = site.begin('h2');
     await closed(call);
     assert.equal(call.rstCode, constants.NGHTTP2_ENHANCE_YOUR_CALM);
-    assert.deepEqual([(await site.ask('h2', { path: '/ok' })).body, origin.sockets.length], ['ok', 1]);
+    assert.deepEqual(
+      [(await site.ask('h2', { path: '/ok' })).body, origin.sockets.length],
+      ['ok', 1],
+    );
   });
 
   it('sends a refused stream again', async (t) => {
@@ -81,15 +93,22 @@ export function describeHttp2() {
       await once(site.session(), 'remoteSettings');
       const bodies = Array.from({ length: 300 }, (_, index) => `body ${index}`);
       const responses = await Promise.all(bodies.map((body) => site.ask('h2', { body })));
-      assert.deepEqual(responses.map((it) => it.body), bodies);
+      assert.deepEqual(
+        responses.map((it) => it.body),
+        bodies,
+      );
       assert.equal(origin.sockets.length, upstream === 'h2' ? 1 : 100);
     });
 
     it(`lets no stalled stream from ${upstream} starve another`, async (t) => {
       const large = Buffer.alloc(4 << 20);
-      const origin = await startOrigin(t, upstream, (_, out) => out.end(large), { maxSessionMemory: 200 });
+      const origin = await startOrigin(t, upstream, (_, out) => out.end(large), {
+        maxSessionMemory: 200,
+      });
       const site = await openSite(t, origin);
-      await Promise.all(Array.from({ length: 20 }, () => site.begin('h2', { method: 'GET' }).response));
+      await Promise.all(
+        Array.from({ length: 20 }, () => site.begin('h2', { method: 'GET' }).response),
+      );
       assert.equal((await site.ask('h2')).body.length, large.length);
     });
 
@@ -113,7 +132,11 @@ export function describeHttp2() {
     const site = await openSite(t, origin);
     assert.equal((await site.ask('h2', { headers: { host: 'other.test' } })).status, 421);
     const many = Object.fromEntries(Array.from({ length: 600 }, (_, index) => [`h${index}`, '']));
-    for (const odd of [{ method: 'GET / X' }, { headers: many }, { headers: { 'content-length': 1 } }]) {
+    for (const odd of [
+      { method: 'GET / X' },
+      { headers: many },
+      { headers: { 'content-length': 1 } },
+    ]) {
       const request = site.begin('h2', odd).end('GET / HTTP/1.1\r\n\r\n');
       await until(() => request.rstCode);
     }

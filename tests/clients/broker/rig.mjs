@@ -129,7 +129,8 @@ export async function openSite(t, origin, rules = [INJECT], name = NAME) {
     port,
     events: () => news().filter((it) => 'rule' in it),
     problem: () => until(() => site.events().find((it) => it.problem)),
-    ending: () => until(() => news().find((it) => 'inOrder' in it)),
+    endings: () => news().filter((it) => 'inOrder' in it),
+    ending: () => until(() => site.endings()[0]),
     cancel: () => rig.order({ cancel: port }),
 
     /** `socket.heard` collects what comes, and `socket.tcp` is what lies under it. */
@@ -165,7 +166,9 @@ export async function openSite(t, origin, rules = [INJECT], name = NAME) {
       const pseudo = { ':method': method, ':path': path, ':authority': host };
       const request =
         version === 'h2'
-          ? site.session().request({ ...pseudo, ...headers }, { endStream: method === 'GET', ...rest })
+          ? site
+              .session()
+              .request({ ...pseudo, ...headers }, { endStream: method === 'GET', ...rest })
           : https.request({ ...options, agent, method, path, headers: { host, ...headers } });
       request.on('error', () => {});
       request.response = once(request, 'response').then(([it]) =>

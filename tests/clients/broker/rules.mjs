@@ -96,7 +96,9 @@ export function describeRules(guest, upstream) {
 
   it('hands a redirect back', async (t) => {
     const location = `https://${NAME}/next`;
-    const origin = await startOrigin(t, upstream, (_, out) => out.writeHead(302, { location }).end());
+    const origin = await startOrigin(t, upstream, (_, out) =>
+      out.writeHead(302, { location }).end(),
+    );
     const { status, headers } = await (await openSite(t, origin)).ask(guest);
     assert.deepEqual([status, headers.location, origin.requests.length], [302, location, 1]);
   });

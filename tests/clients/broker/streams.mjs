@@ -60,7 +60,9 @@ export function describeStreams(guest, upstream) {
 
   it('passes 1xx heads on', async (t) => {
     const origin = await startOrigin(t, upstream);
-    const request = (await openSite(t, origin)).begin(guest, { headers: { expect: '100-continue' } });
+    const request = (await openSite(t, origin)).begin(guest, {
+      headers: { expect: '100-continue' },
+    });
     await once(request, 'continue');
     const { stream } = await request.end('late').response;
     assert.equal(String(await buffer(stream)), 'late');
@@ -78,7 +80,9 @@ export function describeStreams(guest, upstream) {
   });
 
   it('delivers a refusal that comes in the middle of an upload', async (t) => {
-    const origin = await startOrigin(t, upstream, (_, response) => response.writeHead(413).end('no'));
+    const origin = await startOrigin(t, upstream, (_, response) =>
+      response.writeHead(413).end('no'),
+    );
     const request = (await openSite(t, origin)).begin(guest);
     request.write(Buffer.alloc(1 << 20));
     const { status, stream } = await request.response;
@@ -145,7 +149,8 @@ export function describeStreams(guest, upstream) {
     );
     const site = await openSite(t, origin);
     const statuses = [];
-    for (const method of ['GET', 'GET', 'POST']) statuses.push((await site.ask(guest, { method })).status);
+    for (const method of ['GET', 'GET', 'POST'])
+      statuses.push((await site.ask(guest, { method })).status);
     assert.deepEqual([statuses, origin.requests.length], [[200, 200, 502], 4]);
   });
 }

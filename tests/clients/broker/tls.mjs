@@ -19,7 +19,14 @@ export function describeTls() {
     const { port } = await openSite(t, origin);
     const route = ['--noproxy', '*', '--connect-to', `::127.0.0.1:${port}`, '--cacert', rig.caFile];
     for (const version of ['1.1', '2']) {
-      const args = ['-qsS', `--http${version}`, '-dhi', '-w', ' %{http_version}', `https://${NAME}`];
+      const args = [
+        '-qsS',
+        `--http${version}`,
+        '-dhi',
+        '-w',
+        ' %{http_version}',
+        `https://${NAME}`,
+      ];
       assert.equal((await run('curl', [...args, ...route])).stdout, `hi ${version}`);
       assert.equal(origin.requests.at(-1).headers.authorization, SECRET);
     }
@@ -48,7 +55,9 @@ export function describeTls() {
   it('reports a guest that does not trust it', async (t) => {
     const site = await openSite(t, NOWHERE);
     const route = ['--noproxy', '*', '--connect-to', `::127.0.0.1:${site.port}`];
-    await assert.rejects(run('curl', ['-q', ...route, '--cacert', rig.trusted.file, `https://${NAME}`]));
+    await assert.rejects(
+      run('curl', ['-q', ...route, '--cacert', rig.trusted.file, `https://${NAME}`]),
+    );
     assert.match((await site.problem()).problem, /unknown ca/);
   });
 
@@ -73,7 +82,10 @@ export function describeTls() {
       const origin = await startOrigin(t, 'h1', handler, { maxVersion });
       const site = await openSite(t, origin);
       for (let i = 0; i < 3; i++) await site.ask('h1');
-      assert.equal((await (await openSite(t, origin, undefined, 'other.test')).ask('h1')).status, 502);
+      assert.equal(
+        (await (await openSite(t, origin, undefined, 'other.test')).ask('h1')).status,
+        502,
+      );
       assert.deepEqual(reused, [false, true, true]);
     });
   }
