@@ -59,7 +59,7 @@ describeHome('on every route', {}, (home) => {
     untouched = await survey();
   });
 
-  it('a token is needed, except to see the health or the public key, or to use a ticket', async () => {
+  it('a token is needed, except for the health, the public key or a ticket', async () => {
     const open = needing(undefined).map(({ id }) => id);
     assert.deepEqual(open, ['connectTerminal', 'getHealth', 'getSigningKeys', 'getIssuer']);
     assert.deepEqual(await home.as(null).call('GET', '/health'), {});

@@ -111,7 +111,10 @@ describeHome('a guest', {}, (home) => {
     const output = succeeded(await home.cli(['exec', box.name, '--', 'env']));
     const names = output.split('\n').map((line) => line.split('=')[0]);
     const own = ['HOME', 'LANG', 'LOGNAME', 'NPM_CONFIG_PREFIX', 'PATH', 'PNPM_HOME', 'USER'];
-    assert.deepEqual(names.sort(), own);
+    const trust = `SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE AWS_CA_BUNDLE GIT_SSL_CAINFO
+      PIP_CERT NPM_CONFIG_CAFILE NODE_EXTRA_CA_CERTS CARGO_HTTP_CAINFO NODE_USE_SYSTEM_CA
+      GRPC_DEFAULT_SSL_ROOTS_FILE_PATH`;
+    assert.deepEqual(names.sort(), [...own, ...trust.split(/\s+/)].sort());
     assert.doesNotMatch(await box.sudo('cat /proc/1/environ /proc/cmdline'), /only-for|SANDLOT_/);
   });
 

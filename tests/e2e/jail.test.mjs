@@ -69,7 +69,7 @@ describeHome("a VMM's jail", {}, (home) => {
     assert.notEqual(ids[0], ids[1]);
   });
 
-  it('has namespaces of its own, with no network', () => {
+  it('has namespaces of its own, with no route', () => {
     assertApart([process.pid, vmm, neighbour], NAMESPACES);
     assert.match(statusOf(vmm).NSpid, /\t1$/);
     // Routes, not interfaces: some kernels put idle tunnel devices in every namespace.
@@ -86,7 +86,7 @@ describeHome("a VMM's jail", {}, (home) => {
     await resumed.stop();
     await resumed.resume();
     const { vmm: pid } = resumed.processes();
-    const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/kvm$)/.test(path));
+    const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/(kvm|net\/tun)$)/.test(path));
     const label = ({ fd, path }) =>
       `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
     const expected = ['bare.memory', 'image.sqfs', 'modules.sqfs', basename(sealed)].map(

@@ -72,9 +72,9 @@ describeHome('the OpenAPI file', {}, (home) => {
       networkPolicy: {
         allow: {
           'a.test': [
-            { match: { path: { exact: '/' }, method: ['GET'] }, transform: [{ headers: { A: 'b' } }] },
+            { match: { path: { exact: '/' } }, transform: [{ headers: { A: 'b' } }] },
             { match: { headers: [{ key: { regex: 'a' } }] }, forwardURL: 'https://proxy.test' },
-            { response: { statusCode: 200, body: 'a', contentType: 'text/plain' } },
+            { match: { method: ['GET'] }, response: { statusCode: 200 } },
           ],
         },
         subnets: { allow: ['203.0.113.0/24'], deny: ['203.0.113.1/32'] },

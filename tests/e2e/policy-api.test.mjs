@@ -95,10 +95,12 @@ describeHome("the network's API", {}, (home) => {
     const { createdAt } = secret;
     const usual = { name: 'key', header: 'Authorization', prefix: 'Bearer ', createdAt };
     assert.deepEqual(secret, { ...usual, domains: ['*.api.test'], updatedAt: secret.updatedAt });
-    const next = (await setSecret('key', { value: VALUE, domains: ['a.test'], header: 'X-Key' })).body;
+    const change = { value: VALUE, domains: ['a.test'], header: 'X-Key' };
+    const next = (await setSecret('key', change)).body;
     assert.deepEqual([next.secret.prefix, next.secret.createdAt], ['', createdAt]);
     assert.deepEqual(await home.call('GET', `${OWN}/secrets`), { secrets: [next.secret] });
-    await refuses(home.admin.api('POST', SANDBOXES, { projectId: 'strict', secrets: ['key'] }), /no secret "key"/);
+    const foreign = { projectId: 'strict', secrets: ['key'] };
+    await refuses(home.admin.api('POST', SANDBOXES, foreign), /no secret "key"/);
     assert.deepEqual(await home.call('DELETE', `${OWN}/secrets/key`), next);
     assertError(await home.api('DELETE', `${OWN}/secrets/key`), 404, 'not_found');
   });
@@ -143,7 +145,7 @@ describeHome("the network's API", {}, (home) => {
     const config = { credentials: { npm: true } };
     await refuses(create(config), /sandlot secret set npm/);
     await refuses(create({ credentials: { pip: true } }), /^credentials.*"pip"/);
-    await store('npm', ['registry.test']);
+    await store('npm', ['npm.test']);
     await refuses(patch(config), /^credentials cannot be changed/);
     const { sandbox } = await home.create({ ...config, networkPolicy: { mode: 'deny-all' } });
     assert.deepEqual([sandbox.secrets, sandbox.networkPolicy], [['npm'], { mode: 'deny-all' }]);
@@ -157,7 +159,7 @@ describeHome("the network's API", {}, (home) => {
       assert.ok(!content.includes(VALUE) && !content.includes('PRIVATE KEY'), name);
     }
     const [set, use] = (await home.call('GET', `${OWN}/audit?limit=1000`)).events.slice(-2);
-    assert.deepEqual([set.action, set.target, set.domains], ['secret.set', 'npm', ['registry.test']]);
+    assert.deepEqual([set.action, set.target, set.domains], ['secret.set', 'npm', ['npm.test']]);
     assert.deepEqual([use.action, use.secrets], ['sandbox.create', ['npm']]);
   });
 
@@ -253,7 +255,8 @@ print([sqlite3.connect(sys.argv[1]).execute(f"SELECT 1 FROM {table} WHERE projec
     record(own, 'network.used', [{ domain: 'x.b.test' }, { cidr: '203.0.113.10/32' }]);
     await own.resume();
     await own.stop();
-    record(own, 'network.used', [{ cidr: '203.0.113.9/32', name: 'a.test' }, { domain: 'x.b.test' }]);
+    const named = { cidr: '203.0.113.9/32', name: 'a.test' };
+    record(own, 'network.used', [named, { domain: 'x.b.test' }]);
     const subnets = { allow: ['203.0.113.9/32', '203.0.113.10/32'] };
     assert.deepEqual(await suggest(), {
       networkPolicy: { allow: ['a.test', 'x.b.test'], subnets },

@@ -92,8 +92,8 @@ describeWorld('the daemon and its keepers', {}, (world, home) => {
     const [box, other] = [await home.create(), await home.create()];
     process.kill(box.processes().keeper, 'SIGSTOP');
     const update = home.api('POST', `${box.path}/network-policy`, { mode: 'deny-all' });
-    const isStored = async () => (await home.get(box.name)).session.networkPolicy.mode === 'deny-all';
-    await until('the policy is stored', isStored);
+    const mode = async () => (await home.get(box.name)).session.networkPolicy.mode;
+    await until('the policy is stored', async () => (await mode()) === 'deny-all');
     await home.call('POST', `${other.path}/network-policy`, { mode: 'deny-all' });
     assert.equal((await home.get(box.name)).session.status, 'running');
     assertError(await update, 502, 'network_update_failed', /is stored.*was stopped/);
@@ -134,6 +134,6 @@ describeWorld('the daemon and its keepers', {}, (world, home) => {
     const client = await home.addProject('hooked', { webhookUrl: 'https://hook.test/' });
     await client.create({ timeout: 60_000 });
     await until('the webhook comes', () => receiver.requests.length > 0);
-    assert.ok(world.seen.some(({ kind, target }) => kind === 'tunnel' && target === 'hook.test:443'));
+    assert.ok(world.seen.some(({ target }) => target === 'hook.test:443'));
   });
 });

@@ -18,7 +18,7 @@ describeHome('a sandbox', {}, (home) => {
   const patch = (box, config) => home.api('PATCH', `${SANDBOXES}/${box.name}`, config);
   const update = (box, config) => home.call('PATCH', `${SANDBOXES}/${box.name}`, config);
 
-  it('takes env, tags and policy at once and whole, and the rest for its next session', async () => {
+  it('takes env, tags and policy at once, and the rest for its next session', async () => {
     const box = await home.create({ env: { OLD: '1' }, tags: { old: '1' } });
     const later = { timeout: 600_000, region: 'fra1', networkPolicy: { mode: 'deny-all' } };
     await update(box, { env: { NEW: '2' }, tags: { new: '2' }, ...later });
@@ -239,6 +239,7 @@ describeHome('lists and usage', {}, (home) => {
     const assertSums = (actual, names) => {
       const own = sessions.filter((session) => names.includes(session.sourceSandboxName));
       const sum = (key) => own.reduce((total, session) => total + session[key], 0);
+      const moved = (way) => own.reduce((total, one) => total + one.networkTransfer[way], 0);
       const { storedBytes, ...sums } = actual;
       assert.ok(storedBytes > (names.includes('db') ? 4 * MIB : 0));
       assert.deepEqual(sums, {
@@ -248,6 +249,8 @@ describeHome('lists and usage', {}, (home) => {
         durationMs: sum('duration'),
         activeCpuDurationMs: sum('activeCpuDurationMs'),
         memoryMbMs: sum('duration') * 4096,
+        ingressBytes: moved('ingress'),
+        egressBytes: moved('egress'),
       });
     };
     assertSums((await usage({}))[0], Object.keys(boxes));

@@ -9,6 +9,7 @@ import { OWN, SANDBOXES, describeHome, fixture, launch, succeeded } from './harn
 const KEY = 'c55792a8ddf280cc1b4da680f7ac3c1b0245d20c22534bf0bc85273dd3a07b07';
 const TOKEN =
   'eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJpc3MiOiJzYW5kbG90IiwianRpIjoidG9rXzM3OWY1MWQ3YjZiZDI5NjA3ZTc2NWRjOTEzZTY1OWNiIiwib3duZXJfaWQiOiJ0ZWFtXzcyZjQ5ODYzYWI5OWQ4MGJlMWVkNzBkZjU5ODlkZTNjIiwicHJvamVjdF9pZCI6InByal9mNGJmZmVmYTNkYTQ4MmM5NjcxMDJjNzg0M2Y4NmVmZCIsImlhdCI6MTc5ODE4Nzc2NCwiZXhwIjo0OTUxNzg3NzY1fQ.e6BxrXW2UiHR7aCoG8UZAfHOkn7XNyO8JNwqv0OlgFE';
+const CA = '/usr/local/share/ca-certificates/vercel-proxy-ca.pem';
 const LAYER = 'ses_f25d14fd23682c6f13e3b1ba2abb04dd.qcow2';
 const IMAGE = '4603d2b86b01e566d005b0e74cc2a6370558d605d39a008dba81037afd8b0eee';
 const LOAD = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())';
@@ -57,10 +58,10 @@ describeHome('a store of version 1', {}, (home) => {
     const { session, routes } = await box.resume();
     assert.deepEqual([session.networkPolicy, routes], [{ mode: 'deny-all' }, []]);
     assert.equal(await box.sh('echo $GREETING'), 'hello');
-    const authority = await box.sh('cat /usr/local/share/ca-certificates/vercel-proxy-ca.pem');
+    const authority = await box.sh(`cat ${CA}`);
     await box.stop();
     await box.resume();
-    assert.equal(await box.sh('cat /usr/local/share/ca-certificates/vercel-proxy-ca.pem'), authority);
+    assert.equal(await box.sh(`cat ${CA}`), authority);
   });
 
   it("gives a new sandbox the project's default policy", async () => {
