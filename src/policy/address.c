@@ -172,7 +172,7 @@ int ranges_add_json(struct ranges *into, const json_t *array, const char *field,
     if (shape_array(array, RANGES_MAX, field, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(array); i++) {
-        const char *item = SUBFIELD("%s[%zu]", field, i);
+        const char *item = PATH("%s[%zu]", field, i);
         const char *text = shape_text(json_array_get(array, i), HOST_NAME_SIZE, item, err);
         if (!text || ranges_add(into, text, item, err) < 0)
             return -1;

@@ -40,7 +40,7 @@ static int parse_methods(const json_t *methods, const char *field, struct error 
     if (json_array_size(methods) == 0)
         return fail_input(err, "%s is empty; leave it out to match every method", field);
     for (size_t i = 0; i < json_array_size(methods); i++) {
-        const char *item = SUBFIELD("%s[%zu]", field, i);
+        const char *item = PATH("%s[%zu]", field, i);
         const char *method = shape_text(json_array_get(methods, i), 64, item, err);
         if (!method)
             return -1;
@@ -61,12 +61,12 @@ static int parse_pairs(struct pairs *pairs, const json_t *list, enum matcher_sub
     pairs->items = must(calloc(pairs->count + 1, sizeof *pairs->items));
     for (size_t i = 0; i < pairs->count; i++) {
         const json_t *value = json_array_get(list, i);
-        const char *item = SUBFIELD("%s[%zu]", field, i);
+        const char *item = PATH("%s[%zu]", field, i);
         if (shape_object(value, MEMBERS("key", "value"), item, err) < 0 ||
             matcher_parse(&pairs->items[i].key, shape_member(value, "key"), key_subject,
-                          SUBFIELD("%s.key", item), err) < 0 ||
+                          PATH("%s.key", item), err) < 0 ||
             matcher_parse(&pairs->items[i].value, shape_member(value, "value"), MATCHER_OF_TEXT,
-                          SUBFIELD("%s.value", item), err) < 0)
+                          PATH("%s.value", item), err) < 0)
             return -1;
     }
     return 0;
@@ -77,13 +77,13 @@ struct match *match_parse(const json_t *value, const char *field, struct error *
     CLEANUP(match_free) struct match *match = NEW(struct match);
     match->methods = shape_member(value, "method");
     if (shape_object(value, MEMBERS("path", "method", "queryString", "headers"), field, err) < 0 ||
-        parse_methods(match->methods, SUBFIELD("%s.method", field), err) < 0 ||
+        parse_methods(match->methods, PATH("%s.method", field), err) < 0 ||
         matcher_parse(&match->path, shape_member(value, "path"), MATCHER_OF_PATH,
-                      SUBFIELD("%s.path", field), err) < 0 ||
+                      PATH("%s.path", field), err) < 0 ||
         parse_pairs(&match->query, shape_member(value, "queryString"), MATCHER_OF_TEXT,
-                    SUBFIELD("%s.queryString", field), err) < 0 ||
+                    PATH("%s.queryString", field), err) < 0 ||
         parse_pairs(&match->headers, shape_member(value, "headers"), MATCHER_OF_HEADER_NAME,
-                    SUBFIELD("%s.headers", field), err) < 0)
+                    PATH("%s.headers", field), err) < 0)
         return NULL;
     return TAKE(match);
 }

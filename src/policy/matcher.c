@@ -38,7 +38,7 @@ int matcher_parse(struct matcher *matcher, const json_t *value, enum matcher_sub
         return fail_input(err, "%s must have exactly one of exact, startsWith and regex", field);
 
     const char *name = kind_names[matcher->kind];
-    const char *inner = SUBFIELD("%s.%s", field, name);
+    const char *inner = PATH("%s.%s", field, name);
     const char *text = shape_text(shape_member(value, name), MATCHER_TEXT_MAX, inner, err);
     if (!text)
         return -1;

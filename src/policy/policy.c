@@ -28,7 +28,7 @@ static int parse_domain_list(struct policy *policy, const json_t *list, const ch
                              struct error *err)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const char *item = SUBFIELD("%s[%zu]", field, i);
+        const char *item = PATH("%s[%zu]", field, i);
         const char *spelling = shape_text(json_array_get(list, i), HOST_NAME_SIZE, item, err);
         if (!spelling || !add_domain(policy, spelling, item, err))
             return -1;
@@ -45,7 +45,7 @@ static int parse_rules(struct domain *domain, const json_t *list, size_t *regex_
     domain->rule_count = json_array_size(list);
     domain->rules = must(calloc(domain->rule_count + 1, sizeof *domain->rules));
     for (size_t i = 0; i < domain->rule_count; i++) {
-        const char *item = SUBFIELD("%s[%zu]", field, i);
+        const char *item = PATH("%s[%zu]", field, i);
         if (rule_parse(&domain->rules[i], json_array_get(list, i), item, err) < 0)
             return -1;
         if ((*regex_count += match_count_regexes(domain->rules[i].match)) > POLICY_REGEXES_MAX)
@@ -66,7 +66,7 @@ static int parse_domain_map(struct policy *policy, const json_t *map, const char
         struct domain *domain = add_domain(policy, spelling, field, err);
         if (!domain)
             return -1;
-        const char *item = SUBFIELD("%s[\"%s\"]", field, spelling);
+        const char *item = PATH("%s[\"%s\"]", field, spelling);
         if (json_object_get(seen, domain->pattern))
             return fail_input(err, "%s is the same domain as \"%s\"", item,
                               json_text_at(seen, domain->pattern));
@@ -100,11 +100,11 @@ static int parse_subnets(struct policy *policy, const json_t *subnets, const cha
     if (!subnets)
         return 0;
     if (shape_object(subnets, MEMBERS("allow", "deny"), field, err) < 0 ||
-        ranges_add_json(&policy->allowed, shape_member(subnets, "allow"),
-                        SUBFIELD("%s.allow", field), err) < 0)
+        ranges_add_json(&policy->allowed, shape_member(subnets, "allow"), PATH("%s.allow", field),
+                        err) < 0)
         return -1;
-    return ranges_add_json(&policy->denied, shape_member(subnets, "deny"),
-                           SUBFIELD("%s.deny", field), err);
+    return ranges_add_json(&policy->denied, shape_member(subnets, "deny"), PATH("%s.deny", field),
+                           err);
 }
 
 static int parse(struct policy *policy, const char *field, struct error *err)
@@ -114,9 +114,9 @@ static int parse(struct policy *policy, const char *field, struct error *err)
     if (shape_object(policy->source, MEMBERS("mode", "allow", "subnets"), field, err) < 0)
         return -1;
     if (!shape_member(policy->source, "mode")) {
-        if (parse_domains(policy, allow, SUBFIELD("%s.allow", field), err) < 0)
+        if (parse_domains(policy, allow, PATH("%s.allow", field), err) < 0)
             return -1;
-        return parse_subnets(policy, subnets, SUBFIELD("%s.subnets", field), err);
+        return parse_subnets(policy, subnets, PATH("%s.subnets", field), err);
     }
 
     const char *mode = json_text_at(policy->source, "mode");

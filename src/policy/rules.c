@@ -41,7 +41,7 @@ static int check_name(const char *name, const char *field, struct error *err)
 static int check_host(const char *value, const char *field, struct error *err)
 {
     struct url url;
-    if (strpbrk(value, "/\\") || url_parse(SUBFIELD("https://%s", value), &url, err) < 0)
+    if (strpbrk(value, "/\\") || url_parse(PATH("https://%s", value), &url, err) < 0)
         return fail_input(err, "%s must be a host, with or without a port", field);
     return 0;
 }
@@ -50,7 +50,7 @@ int rule_check_header(const char *name, const char *value, const char *field, st
 {
     if (check_name(name, field, err) < 0)
         return -1;
-    const char *inner = SUBFIELD("%s[\"%s\"]", field, name);
+    const char *inner = PATH("%s[\"%s\"]", field, name);
     if (strlen(value) > HEADER_VALUE_MAX)
         return fail_input(err, "%s can have at most %d bytes", inner, (int)HEADER_VALUE_MAX);
     return strcasecmp(name, "host") == 0 ? check_host(value, inner, err)
@@ -77,7 +77,7 @@ static int add_headers(struct rule *rule, const json_t *headers, const char *fie
         if (check_name(name, field, err) < 0)
             return -1;
         const char *value =
-            shape_text(item, HEADER_VALUE_MAX, SUBFIELD("%s[\"%s\"]", field, name), err);
+            shape_text(item, HEADER_VALUE_MAX, PATH("%s[\"%s\"]", field, name), err);
         if (!value || rule_check_header(name, value, field, err) < 0)
             return -1;
         struct header *header = find_header(rule, name);
@@ -104,10 +104,9 @@ static int parse_transform(struct rule *rule, const json_t *list, const char *fi
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *value = json_array_get(list, i);
-        const char *item = SUBFIELD("%s[%zu]", field, i);
+        const char *item = PATH("%s[%zu]", field, i);
         if (shape_object(value, MEMBERS("headers"), item, err) < 0 ||
-            add_headers(rule, shape_member(value, "headers"), SUBFIELD("%s.headers", item), err) <
-                0)
+            add_headers(rule, shape_member(value, "headers"), PATH("%s.headers", item), err) < 0)
             return -1;
     }
     return 0;
@@ -130,7 +129,7 @@ static int parse_content(struct rule *rule, const json_t *value, const char *fie
 {
     const json_t *type = shape_member(value, "contentType");
     if (type) {
-        const char *inner = SUBFIELD("%s.contentType", field);
+        const char *inner = PATH("%s.contentType", field);
         if (!(rule->content_type = shape_text(type, HEADER_VALUE_MAX, inner, err)) ||
             check_value(rule->content_type, inner, err) < 0)
             return -1;
@@ -140,8 +139,7 @@ static int parse_content(struct rule *rule, const json_t *value, const char *fie
             *twin = rule->headers[--rule->header_count];
     }
     const json_t *body = shape_member(value, "body");
-    const char *text =
-        body ? shape_text(body, RESPONSE_BODY_MAX, SUBFIELD("%s.body", field), err) : "";
+    const char *text = body ? shape_text(body, RESPONSE_BODY_MAX, PATH("%s.body", field), err) : "";
     if (!text)
         return -1;
     if (body && !type)
@@ -163,7 +161,7 @@ static int parse_response(struct rule *rule, const json_t *value, const char *fi
     if (status < 200 || status > 599 || status != (int)status)
         return fail_input(err, "%s.statusCode must be an integer from 200 to 599", field);
     rule->status = (int)status;
-    if (add_headers(rule, shape_member(value, "headers"), SUBFIELD("%s.headers", field), err) < 0)
+    if (add_headers(rule, shape_member(value, "headers"), PATH("%s.headers", field), err) < 0)
         return -1;
     return parse_content(rule, value, field, err);
 }
@@ -174,7 +172,7 @@ int rule_parse(struct rule *rule, const json_t *value, const char *field, struct
         0)
         return -1;
     const json_t *match = shape_member(value, "match");
-    if (match && !(rule->match = match_parse(match, SUBFIELD("%s.match", field), err)))
+    if (match && !(rule->match = match_parse(match, PATH("%s.match", field), err)))
         return -1;
     const json_t *transform = shape_member(value, "transform");
     const json_t *forward = shape_member(value, "forwardURL");
@@ -183,10 +181,10 @@ int rule_parse(struct rule *rule, const json_t *value, const char *field, struct
         return fail_input(err, "%s must have exactly one of transform, forwardURL and response",
                           field);
     if (transform)
-        return parse_transform(rule, transform, SUBFIELD("%s.transform", field), err);
+        return parse_transform(rule, transform, PATH("%s.transform", field), err);
     if (forward)
-        return parse_forward(rule, forward, SUBFIELD("%s.forwardURL", field), err);
-    return parse_response(rule, response, SUBFIELD("%s.response", field), err);
+        return parse_forward(rule, forward, PATH("%s.forwardURL", field), err);
+    return parse_response(rule, response, PATH("%s.response", field), err);
 }
 
 void rule_free(struct rule *rule)

@@ -1,18 +1,6 @@
 #include "policy/shape.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/text.h"
-
-const char *shape_subfield(char out[SUBFIELD_SIZE], const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(out, SUBFIELD_SIZE, format, args);
-    va_end(args);
-    return out;
-}
 
 const json_t *shape_member(const json_t *object, const char *key)
 {

@@ -2,13 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/json.h"
-
-#define SUBFIELD_SIZE 512
-
-/* The name of a nested field. It lasts until the end of the block. */
-#define SUBFIELD(...) shape_subfield((char[SUBFIELD_SIZE]){0}, __VA_ARGS__)
-const char *shape_subfield(char out[SUBFIELD_SIZE], const char *format, ...) PRINTF(2, 3);
 
 /* NULL if the member is absent or null. */
 const json_t *shape_member(const json_t *object, const char *key);
