@@ -165,6 +165,9 @@ static json_t *find_or_create(struct client *client, const char *name, json_t *c
                               struct error *err)
 {
     json_t *view = name ? resume_sandbox(client, name, err) : NULL;
+    if (view && !has_requested_policy(json_object_get(view, "sandbox"), config))
+        log_line("%s exists, and keeps its own policy; `sandlot config network-policy` changes it",
+                 name);
     if (view || (name && err->status != 404))
         return view;
     view = create_sandbox(client, config, err);

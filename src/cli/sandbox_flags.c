@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/values.h"
 #include "config/keyfile.h"
+#include "policy/policy.h"
 
 #define ENV_FILE_MAX (2 * MIB)
 
@@ -160,6 +161,17 @@ int check_policy(const struct args *args, struct error *err)
     if (args_value(args, "network-policy-file") && (has_mode || has_lists))
         return fail_usage(err, "--network-policy-file excludes the other flags of a policy");
     return 0;
+}
+
+bool has_requested_policy(const json_t *sandbox, const json_t *request)
+{
+    const json_t *wanted = json_object_get(request, "networkPolicy");
+    if (!wanted)
+        return true;
+    struct error ignored;
+    auto_policy policy = policy_parse(wanted, "networkPolicy", &ignored);
+    auto_json *shown = policy ? policy_describe(policy) : NULL;
+    return json_equal(shown, json_object_get(sandbox, "networkPolicy"));
 }
 
 static bool has_item(const json_t *array, const json_t *item)

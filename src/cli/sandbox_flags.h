@@ -19,6 +19,9 @@ json_t *env_from_flags(const struct args *args, struct error *err);
 /* A policy is a mode, or a file, or made of the other flags. */
 int check_policy(const struct args *args, struct error *err);
 
+/* Whether the sandbox has the policy that `request` asks for, as far as the API shows one. */
+bool has_requested_policy(const json_t *sandbox, const json_t *request);
+
 /* Where --allowed-domain makes the list, it gains the domains of each --secret. */
 int allow_secret_domains(struct client *client, const struct args *args, json_t *request,
                          struct error *err);

@@ -103,6 +103,12 @@ describeWorld('the CLI and the network', {}, (world, home) => {
     assert.notEqual((await fetchIn('box', 'api.test')).status, 0);
   });
 
+  it('warns when run leaves another policy in place', async () => {
+    const run = (policy) => cli(`run --name box --network-policy-file ${policy} -- true`);
+    assert.equal((await run('suggested.json')).stderr, '');
+    assert.match((await run('mode.json')).stderr, /box exists, and keeps its own policy/);
+  });
+
   it('warns that a suggestion leaves rules out', async () => {
     const rule = { transform: [{ headers: { 'X-Key': 'hunter2' } }] };
     write('rules.json', JSON.stringify({ allow: { 'a.test': [rule] } }));
