@@ -107,6 +107,12 @@ bool conduit_speaks_h2(const struct conduit *conduit)
     return len == 2 && memcmp(protocol, "h2", 2) == 0;
 }
 
+/* Once a write has met a reset, reads show a plain end. Nor is the middle of a record an end. */
+static bool is_cut_short(const struct conduit *conduit)
+{
+    return conduit->saw_eof && (conduit->saw_reset || SSL_has_pending(conduit->tls));
+}
+
 bool conduit_receive(struct conduit *conduit)
 {
     if (conduit->ended || conduit->failed)
@@ -120,15 +126,9 @@ bool conduit_receive(struct conduit *conduit)
     ssize_t n =
         tls_read(conduit->tls, buf_reserve(&conduit->input, RECORD_SIZE), RECORD_SIZE, &unused);
     buf_grew(&conduit->input, (size_t)MAX(n, 0));
-    if (n < 0 && errno == EAGAIN)
-        conduit->starved = true;
-    else if (n < 0)
-        conduit->failed = true;
-    /* Once a write has met a reset, reads show a plain end. Nor is the middle of a record one. */
-    else if (n == 0 && conduit->saw_eof && (conduit->saw_reset || SSL_has_pending(conduit->tls)))
-        conduit->failed = true;
-    else if (n == 0)
-        conduit->ended = true;
+    conduit->starved = n < 0 && errno == EAGAIN;
+    conduit->ended = n == 0 && !is_cut_short(conduit);
+    conduit->failed = n <= 0 && !conduit->starved && !conduit->ended;
     return !conduit->starved;
 }
 

@@ -166,6 +166,17 @@ export function describeHttp1() {
     });
   }
 
+  it('takes a close in the middle of a TLS record for a cut', async (t) => {
+    const origin = await startRawOrigin(t, (socket) => socket.write('HTTP/1.0 200 OK\r\n\r\nall'));
+    const site = await openSite(t, origin);
+    const { stream } = await site.begin('h1', { method: 'GET' }).end().response;
+    await once(stream, 'data');
+    // Under TLS: the header of a record of 64 bytes, and two of them.
+    origin.sockets[0].end(Buffer.from([23, 3, 3, 0, 64, 1, 2]));
+    await closed(stream.on('error', () => {}));
+    assert.ok(stream.errored);
+  });
+
   it('serves HTTP/1.0, without chunks', async (t) => {
     const origin = await startOrigin(t, 'h1', (_, response) =>
       response.write('a', () => response.end('b')),
