@@ -1,6 +1,6 @@
 // Verifies the requests that a policy's forwardURL sends. The SDK's verifier trusts only Vercel.
 //
-// Nothing in a token chooses how it is checked: the issuer is ours to name, and so is the algorithm.
+// Nothing in a token chooses how it is checked: the issuer and the algorithm are ours to name.
 'use strict';
 
 const { createPublicKey, verify } = require('node:crypto');
@@ -37,7 +37,9 @@ async function fetchKeys(issuer) {
   const url = `${issuer}/.well-known/jwks`;
   const response = await fetch(url, { redirect: 'error', signal: AbortSignal.timeout(FETCH_MS) });
   if (!response.ok) throw new Error(`${url} answered ${response.status}`);
-  const { keys } = /** @type {{keys: import('node:crypto').JsonWebKey[]}} */ (await response.json());
+  const { keys } = /** @type {{keys: import('node:crypto').JsonWebKey[]}} */ (
+    await response.json()
+  );
   const usable = keys.filter((key) => key.kty === 'RSA');
   return new Map(usable.map((key) => [key.kid, createPublicKey({ key, format: 'jwk' })]));
 }
@@ -63,7 +65,8 @@ async function verifyToken(token, issuer) {
   const { alg, kid } = decodePart(head);
   if (alg !== 'RS256') throw new Error('the token is not signed with RS256');
   const key =
-    (await keysOf(issuer, KEYS_FRESH_MS)).get(kid) ?? (await keysOf(issuer, KEYS_RETRY_MS)).get(kid);
+    (await keysOf(issuer, KEYS_FRESH_MS)).get(kid) ??
+    (await keysOf(issuer, KEYS_RETRY_MS)).get(kid);
   const signed = Buffer.from(`${head}.${body}`);
   if (!key || !verify('sha256', signed, key, Buffer.from(signature, 'base64url'))) {
     throw new Error(`the token is not signed by ${issuer}`);

@@ -33,7 +33,8 @@ async function startIssuer(t, pair = OURS) {
   issuer.headers = ({ head, claims, signer = rsa(pair), headers } = {}) => {
     const sender = { team_id: 't', project_id: 'prj_1', sandbox_id: 's', sandbox_name: 'box' };
     const all = { iss: issuer.url, aud: FORWARD_URL, exp: secondsFromNow(300), ...sender };
-    const text = `${encode({ alg: 'RS256', kid: 'one', ...head })}.${encode({ ...all, ...claims })}`;
+    const header = { alg: 'RS256', kid: 'one', ...head };
+    const text = `${encode(header)}.${encode({ ...all, ...claims })}`;
     return {
       'vercel-forwarded-scheme': 'https',
       'vercel-forwarded-host': 'api.test',
@@ -54,7 +55,10 @@ function faults(stranger) {
   const hmac = (text) => createHmac('sha256', publicPem).update(text).digest();
   return [
     [{ signer: rsa(OTHER) }, /not signed by/],
-    [{ signer: rsa(OTHER), claims: { iss: stranger.url }, head: { jku: stranger.url } }, /not signed by/],
+    [
+      { signer: rsa(OTHER), claims: { iss: stranger.url }, head: { jku: stranger.url } },
+      /not signed by/,
+    ],
     [{ signer: (text) => rsa(OURS)(text).subarray(1) }, /not signed by/],
     [{ head: { kid: 'unknown' } }, /not signed by/],
     [{ head: { alg: 'HS256' }, signer: hmac }, /RS256/],

@@ -85,7 +85,7 @@ describeHome('ports under a wildcard domain', {}, (home) => {
     );
   });
 
-  it("follow public-url, and leave the API its name", async () => {
+  it('follow public-url, and leave the API its name', async () => {
     await configure({ 'public-url': 'https://api.ports.test' });
     await home.json('env');
     assert.equal((await urlsOf(box))[3000], `https://${subdomain}.ports.test`);

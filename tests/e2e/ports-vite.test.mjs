@@ -9,8 +9,11 @@ import { openSocket, urlsOf, visit } from './visitor.mjs';
 import { tar } from './wire.mjs';
 
 const BINARIES = ['@esbuild/linux-x64', '@rollup/rollup-linux-x64-gnu'];
-const main = (word) => ({ name: 'app/main.ts', data: `const word: string = '${word}';
-  document.title = word; import.meta.hot.accept();` });
+const main = (word) => ({
+  name: 'app/main.ts',
+  data: `const word: string = '${word}';
+  document.title = word; import.meta.hot.accept();`,
+});
 
 function withDependencies(name) {
   const manifest = JSON.parse(readFileSync(join(ROOT, 'node_modules', name, 'package.json')));

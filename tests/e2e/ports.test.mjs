@@ -11,7 +11,16 @@ import { PYTHON, ROOT } from '../clients/harness.mjs';
 import { here, launchClient, makeProject } from './clients/run.mjs';
 import { MIB, SANDBOXES, SDKS, SLOW, assertError, describeHome, needs } from './harness.mjs';
 import { openFiles, readReply, succeeded, until } from './harness.mjs';
-import { begin, openSocket, send, speak, startPortServer, urlsOf, visit, watch } from './visitor.mjs';
+import {
+  begin,
+  openSocket,
+  send,
+  speak,
+  startPortServer,
+  urlsOf,
+  visit,
+  watch,
+} from './visitor.mjs';
 
 const OK = 'HTTP/1.1 200 OK\r\n';
 const CHUNKED = 'Transfer-Encoding: chunked\r\n';
@@ -21,7 +30,8 @@ describeHome('a published port', {}, (home) => {
   let box, url, host, literalUrl;
   const publish = (ports) => home.call('PATCH', `${SANDBOXES}/${box.name}`, { ports });
   const head = (line, more = '') => `${line} HTTP/1.1\r\nHost: ${host}\r\n${more}\r\n`;
-  const literal = (text, ending = '') => `${literalUrl}/${Buffer.from(text).toString('hex')}/${ending}`;
+  const literal = (text, ending = '') =>
+    `${literalUrl}/${Buffer.from(text).toString('hex')}/${ending}`;
   const seen = async (path, options) => JSON.parse((await visit(url + path, options)).text);
 
   /** Sends text, and returns all that comes until the close. */
@@ -104,12 +114,25 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
   });
 
   it('never shares an origin with the API, even on one connection', async () => {
-    const hosts = [host, 'localhost', 'unknown.localhost', `${host.toUpperCase().replace(':', '.:')}`, `a.${host}`];
+    const hosts = [
+      host,
+      'localhost',
+      'unknown.localhost',
+      host.toUpperCase().replace(':', '.:'),
+      `a.${host}`,
+    ];
     const requests = hosts.map((name) => `GET /health HTTP/1.1\r\nHost: ${name}\r\n\r\n`);
     const text = await talk(requests.join('') + head('GET /last', 'Connection: close\r\n'));
     const replies = text.split('HTTP/1.1 ').slice(1);
     const summary = replies.map((reply) => `${parseInt(reply)} ${reply.includes('x-forwarded')}`);
-    assert.deepEqual(summary, ['200 true', '200 false', '404 false', '200 true', '404 false', '200 true']);
+    assert.deepEqual(summary, [
+      '200 true',
+      '200 false',
+      '404 false',
+      '200 true',
+      '404 false',
+      '200 true',
+    ]);
   });
 
   it('refuses a request whose host or length is in doubt', async () => {
@@ -181,7 +204,9 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
       'Clear-Site-Data: "cookies"',
       'X-Accel-Redirect: /private',
     ];
-    const { headers } = await visit(literal(`${OK}${lines.join('\r\n')}\r\nContent-Length: 0\r\n\r\n`));
+    const { headers } = await visit(
+      literal(`${OK}${lines.join('\r\n')}\r\nContent-Length: 0\r\n\r\n`),
+    );
     assert.deepEqual(headers['set-cookie'], ['a=1; Path=/', 'domain=2']);
     assert.deepEqual(Object.keys(headers).sort(), ['connection', 'content-length', 'set-cookie']);
   });
@@ -209,7 +234,10 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
   });
 
   it('streams both ways at once, after 100 Continue', async () => {
-    const { request, response } = begin(`${url}/echo`, { method: 'PUT', headers: { expect: '100-continue' } });
+    const { request, response } = begin(`${url}/echo`, {
+      method: 'PUT',
+      headers: { expect: '100-continue' },
+    });
     await once(request, 'continue');
     request.write('one');
     const echo = watch(await response);
@@ -242,7 +270,10 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
   });
 
   it('serves 300 requests at once, and then holds nothing', async () => {
-    const held = () => [home.daemon(), box.processes().keeper].map((pid) => openFiles(pid).filter(({ path }) => /^(socket|anon_inode):/.test(path)).length);
+    const held = () =>
+      [home.daemon(), box.processes().keeper].map(
+        (pid) => openFiles(pid).filter(({ path }) => /^(socket|anon_inode):/.test(path)).length,
+      );
     const earlier = held();
     const bodies = Array.from({ length: 300 }, () => randomBytes(100_000));
     const replies = await Promise.all(bodies.map((body) => visit(`${url}/crowd/300`, { body })));
@@ -251,7 +282,7 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
     assert.ok(Number(await box.sudo('ls /proc/1/fd | wc -l')) < 50);
   });
 
-  it("leaves the API its connections, however many visitors stay", async () => {
+  it('leaves the API its connections, however many visitors stay', async () => {
     const visitors = [];
     try {
       while (visitors.length < 2100) {
@@ -282,7 +313,10 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
 
     const inward = await openTunnel('inward');
     inward.socket.resetAndDestroy();
-    assert.equal(await until('it ends', async () => (await visit(`${url}/ended/inward`)).text), 'ECONNRESET');
+    assert.equal(
+      await until('it ends', async () => (await visit(`${url}/ended/inward`)).text),
+      'ECONNRESET',
+    );
 
     const outward = await openTunnel('outward');
     outward.socket.write('reset');
@@ -294,7 +328,8 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
     const urls = await urlsOf(box);
     assertError(await visit(urls[4000]), 502, 'port_not_listening', /port 4000/);
     const [, own] = (await box.sh('ip -4 address show eth0')).match(/inet ([\d.]+)/);
-    const program = `['::1', os.hostname(), '${own}'].forEach((address, i) => http.createServer((_, response) => response.end('at ' + i))
+    const program = `['::1', os.hostname(), '${own}'].forEach((address, i) =>
+      http.createServer((_, response) => response.end('at ' + i))
         .listen(4000 + i, address, () => console.log('listening')))`;
     await (await box.start(['node', '-e', program])).untilSaid(/(listening\n){3}/);
     for (const i of [0, 1, 2]) assert.equal((await visit(urls[4000 + i])).text, `at ${i}`);
@@ -317,7 +352,8 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
     await box.stop();
     assert.equal(await events.done, 'ECONNRESET');
     const { ingress, egress } = (await box.untilEnded()).networkTransfer;
-    for (const bytes of [ingress, egress]) assert.ok(bytes > 64 * MIB && bytes < 128 * MIB, `${bytes}`);
+    for (const bytes of [ingress, egress])
+      assert.ok(bytes > 64 * MIB && bytes < 128 * MIB, `${bytes}`);
     assertError(await visit(url), 410, 'sandbox_stopped');
     await box.resume();
     await startPortServer(box);

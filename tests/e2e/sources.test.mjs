@@ -33,7 +33,11 @@ describeWorld('a source', {}, (world, home) => {
     await startOrigin(world, 'telltale.test', guarded(basic('git', SECRET), tell));
     await startOrigin(world, 'silent.test', () => {});
     const app = tarball(world, { 'app/run': '#!/bin/sh\necho ran\n', note: 'unpacked' });
-    const files = { [`/app.tgz?key={${SECRET}}`]: app, '/cut.tgz': app.subarray(0, 80), '/page': '<html>' };
+    const files = {
+      [`/app.tgz?key={${SECRET}}`]: app,
+      '/cut.tgz': app.subarray(0, 80),
+      '/page': '<html>',
+    };
     await startOrigin(world, 'files.test', serveFiles(files));
   });
 
@@ -65,7 +69,8 @@ describeWorld('a source', {}, (world, home) => {
   }
 
   it('is cloned at a branch, a tag or a commit, to a depth', async () => {
-    const script = 'cd project; echo $(cat version; git rev-list --count @; git branch --show-current; git status -s)';
+    const script = `cd project
+      echo $(cat version; git rev-list --count @; git branch --show-current; git status -s)`;
     for (const [wish, wanted] of [
       [{}, '3 3 main'],
       [{ revision: 'side', depth: 2 }, 'side 2 side'],
@@ -79,7 +84,10 @@ describeWorld('a source', {}, (world, home) => {
 
   it('leaves its credentials nowhere, whether they are fields or in the URL', async () => {
     const inUrl = [LOGIN.username, LOGIN.password].map(encodeURIComponent).join(':');
-    for (const source of [{ ...PRIVATE, ...LOGIN }, { ...PRIVATE, url: PRIVATE.url.replace('//', `//${inUrl}@`) }]) {
+    for (const source of [
+      { ...PRIVATE, ...LOGIN },
+      { ...PRIVATE, url: PRIVATE.url.replace('//', `//${inUrl}@`) },
+    ]) {
       let processes;
       whileFetching = async () => {
         processes ??= await (await home.get('private')).sh('ps -eww -o args');
@@ -98,7 +106,10 @@ describeWorld('a source', {}, (world, home) => {
   });
 
   it('gives its credentials to no other host, and quotes them in no error', async () => {
-    await assertFails({ type: 'git', url: 'https://moved.test/project.git', ...LOGIN }, /elsewhere/);
+    await assertFails(
+      { type: 'git', url: 'https://moved.test/project.git', ...LOGIN },
+      /elsewhere/,
+    );
     assert.ok(elsewhere.requests.length > 0);
     assert.ok(elsewhere.requests.every(({ headers }) => !headers.authorization));
     const source = { type: 'git', url: 'https://telltale.test/project.git', password: SECRET };
@@ -131,13 +142,23 @@ describeWorld('a source', {}, (world, home) => {
   it('is refused by its field if it is malformed', async () => {
     const traffic = await world.during(async () => {
       for (const [field, values] of Object.entries({
-        url: [undefined, '--upload-pack=x', 'ext::sh', 'file:///etc', 'https://git.test/..', 'https://git.test/a?b', 'https://a:%0a@git.test/a', 'https://a=b/c'],
+        url: [
+          undefined,
+          '--upload-pack=x',
+          'ext::sh',
+          'file:///etc',
+          'https://git.test/..',
+          'https://git.test/a?b',
+          'https://a:%0a@git.test/a',
+          'https://a=b/c',
+        ],
         revision: ['--upload-pack=x', '+main', 'a:b', 7],
         depth: [0, '1', 1.5],
         password: ['a\nb'],
         branch: ['main'],
       })) {
-        for (const value of values) await assertFails({ ...PUBLIC, [field]: value }, RegExp(`source.${field}`));
+        for (const value of values)
+          await assertFails({ ...PUBLIC, [field]: value }, RegExp(`source.${field}`));
       }
       await assertFails({ ...archive('/a'), depth: 1 }, /source.depth/);
     });

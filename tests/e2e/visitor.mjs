@@ -68,7 +68,10 @@ export async function openSocket(url, protocols, options) {
   const socket = new WebSocket(url.replace('http', 'ws'), protocols, { lookup, ...options });
   const messages = [];
   socket.on('message', (data) => messages.push(data));
-  const closed = once(socket, 'close').then(([code]) => code, () => 1006);
+  const closed = once(socket, 'close').then(
+    ([code]) => code,
+    () => 1006,
+  );
   await once(socket, 'open');
   const next = () => until('a message arrives', () => messages.shift());
   return Object.assign(socket, { next, closed });

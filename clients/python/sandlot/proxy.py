@@ -1,6 +1,6 @@
 """Verifies the requests that a policy's forwardURL sends.
 
-Nothing in a token chooses how it is checked: the issuer is ours to name, and so is the algorithm.
+Nothing in a token chooses how it is checked: the issuer and the algorithm are ours to name.
 """
 
 import base64
@@ -110,7 +110,9 @@ class Verifier:
             team_id=_text(claims, "team_id"),
             project_id=_text(claims, "project_id"),
             sandbox_id=_text(claims, "sandbox_id"),
-            sandbox_name=_text(claims, "sandbox_name" if "sandbox_name" in claims else "sandbox_id"),
+            sandbox_name=_text(
+                claims, "sandbox_name" if "sandbox_name" in claims else "sandbox_id"
+            ),
         )
 
     def _claims(self, token: str) -> dict[str, Any]:
