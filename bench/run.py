@@ -5,12 +5,14 @@ import sys
 import command
 import idle
 import metadata
+import network
 import start
 import throughput
 from harness import Report
 
 BENCHMARKS = {
-    module.__name__: module.measure for module in (start, command, idle, metadata, throughput)
+    module.__name__: module.measure
+    for module in (start, command, idle, metadata, throughput, network)
 }
 
 
