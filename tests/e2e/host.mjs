@@ -1,7 +1,7 @@
 // Child processes, and what the host's /proc and /sys show. Nothing here knows of Sandlot.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
+import { closeSync, openSync, readFileSync, readSync, readdirSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -129,4 +129,31 @@ export function walk(dir) {
     const path = join(dir, entry.name);
     return [{ path, entry }, ...(entry.isDirectory() ? walk(path) : [])];
   });
+}
+
+/** Which of `texts` are in the memory that a process has written. */
+export function findInMemory(pid, texts) {
+  const PAGE = 4096;
+  const [memory, pagemap] = ['mem', 'pagemap'].map((name) => openSync(`/proc/${pid}/${name}`));
+  const read = (fd, position, length) => {
+    const bytes = Buffer.alloc(length);
+    return bytes.subarray(0, readSync(fd, bytes, 0, length, position));
+  };
+  const found = new Set();
+  const writable = readFileSync(`/proc/${pid}/maps`, 'utf8').matchAll(/^(\w+)-(\w+) rw/gm);
+  for (const [, ...bounds] of writable) {
+    const [first, end] = bounds.map((address) => parseInt(address, 16) / PAGE);
+    const entries = read(pagemap, first * 8, (end - first) * 8);
+    // Present or swapped, and not a file's. To read any other page would bring it in.
+    const isWritten = (page) => entries[page * 8 + 7] & 0xc0 && !(entries[page * 8 + 7] & 0x20);
+    for (let page = 0; page < end - first; page++) {
+      const start = page;
+      while (isWritten(page)) page++;
+      if (page === start) continue;
+      const bytes = read(memory, (first + start) * PAGE, (page - start) * PAGE);
+      for (const text of texts) if (bytes.includes(text)) found.add(text);
+    }
+  }
+  [memory, pagemap].forEach((fd) => closeSync(fd));
+  return texts.filter((text) => found.has(text));
 }

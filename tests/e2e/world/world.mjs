@@ -35,6 +35,9 @@ export const HOST = {
   closedSpare: '203.0.113.2',
 };
 
+// For a whole file. Its tests wait for events, and one that never comes must not hold up the run.
+const HANG_MS = 900_000;
+
 const words = (line) => line.trim().split(/\s+/);
 
 function mayMakeTaps() {
@@ -188,7 +191,7 @@ export class World {
 /** As `describeHome`, for a home in a world. `define` gets both. One to a file. */
 export function describeWorld(name, settings, define) {
   const skip = !process.env.CI && !mayMakeTaps() && 'this user may not open /dev/net/tun';
-  describe(name, { skip }, () => {
+  describe(name, { skip, timeout: HANG_MS }, () => {
     const world = new World();
     const home = new Home({ 'egress-allow': `${RANGES.open},${RANGES.open6}`, ...settings });
     before(async () => {
