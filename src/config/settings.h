@@ -46,6 +46,7 @@ enum setting_kind {
     SETTING_DURATION
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads. */
 struct setting {
     const char *key;
     enum setting_kind kind;

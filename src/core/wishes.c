@@ -91,10 +91,12 @@ int wish_build(struct core *core, const struct project *project, const struct sa
         snprintf(ret->name, sizeof ret->name, "sandbox-%.12s", ret->id + 4);
 
     struct sandbox_wish whole = *wish;
-    auto_json *inherited = NULL;
-    if (!wish->network_policy)
-        whole.network_policy = inherited =
-            policies_load(core, project->id, project->default_policy, project->sealed_policy, err);
+    auto_json *inherited = wish->network_policy
+                               ? NULL
+                               : policies_load(core, project->id, project->default_policy,
+                                               project->sealed_policy, err);
+    if (inherited)
+        whole.network_policy = inherited;
     if (!whole.network_policy || apply_defaults(core, project, ret, err) < 0 ||
         wish_apply(core, &whole, ret, err) < 0)
         return -1;
