@@ -68,7 +68,7 @@ static int restore(struct machine *machine, const char *template, const char *la
     unlink(layer_path);
     if (layer < 0 || template_spawn_clone(template, TEMPLATE_BLANK, machine, err) < 0 ||
         template_restore(template, TEMPLATE_BLANK, machine, err) < 0 ||
-        engine->attach_workspace(machine, &layer, 1, err) < 0)
+        engine->attach(machine, AGENT_WORKSPACE, &layer, 1, err) < 0)
         return -1;
     return engine->resume(machine, err);
 }

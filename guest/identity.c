@@ -4,30 +4,25 @@
 #include <linux/random.h>
 #include <sys/ioctl.h>
 
-#include "base/file.h"
 #include "base/io.h"
+#include "shim.h"
 #include "trust.h"
 #include "wire/agent.h"
 #include "wire/network.h"
 
 static int random_fd = -1, hostname_fd = -1, hosts_fd = -1, machine_id_fd = -1;
 
-static int create(const char *layer, const char *name)
+static int name_resolver(void)
 {
-    return open(PATH("%s/etc/%s", layer, name), O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-}
-
-static int name_resolver(const char *layer)
-{
-    auto_fd fd = create(layer, "resolv.conf");
+    auto_fd fd = shim_create("/etc", "resolv.conf");
     return io_write_at(fd, bytes_of_text("nameserver " NETWORK_GATEWAY_TEXT "\n"), 0);
 }
 
-int identity_setup(const char *layer, struct error *err)
+int identity_setup(struct error *err)
 {
-    if (dir_create(PATH("%s/etc", layer), 0755) < 0 || name_resolver(layer) < 0 ||
-        (hostname_fd = create(layer, "hostname")) < 0 || (hosts_fd = create(layer, "hosts")) < 0 ||
-        (machine_id_fd = create(layer, "machine-id")) < 0 ||
+    if (name_resolver() < 0 || (hostname_fd = shim_create("/etc", "hostname")) < 0 ||
+        (hosts_fd = shim_create("/etc", "hosts")) < 0 ||
+        (machine_id_fd = shim_create("/etc", "machine-id")) < 0 ||
         (random_fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC)) < 0)
         return fail_internal(err, "create the identity files: %m");
     return 0;

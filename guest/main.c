@@ -20,6 +20,7 @@
 #include "root.h"
 #include "system.h"
 #include "tools.h"
+#include "volumes.h"
 #include "warmup.h"
 
 /* How long killed processes get to go before the workspace is frozen in spite of them. */
@@ -64,6 +65,8 @@ static void begin_shutdown(struct bytes request)
 {
     uint32_t grace_ms = 0;
     bytes_take_u32(&request, &grace_ms);
+    /* A process that waits for a frozen disk takes no signal. */
+    volumes_thaw_all();
     stage = TERMINATING;
     stage_deadline = deadline_in(grace_ms);
     kill(-1, SIGTERM);
@@ -85,17 +88,33 @@ static void advance_shutdown(void)
     struct error err;
     stage = FROZEN;
     stage_deadline = NO_DEADLINE;
-    answer(root_freeze(&err), &err);
+    answer(volumes_close(&err), &err);
+}
+
+static int set_up(struct bytes request, struct error *err)
+{
+    uint64_t networked = 0;
+    bytes_take_uint(&request, 1, &networked);
+    if (system_setup(err) < 0 || groups_setup(err) < 0 || interfaces_setup(networked, err) < 0)
+        return -1;
+    return root_setup(request, err);
+}
+
+static int end_trial(struct error *err)
+{
+    stage = BARE;
+    kill(-1, SIGKILL);
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0;)
+        commands_reaped(pid, status);
+    return root_end_trial(err);
 }
 
 static int carry_out(const struct frame *request, struct error *err)
 {
     switch (request->type) {
     case AGENT_SETUP:
-        if (system_setup(err) < 0 || groups_setup(err) < 0 ||
-            interfaces_setup(request->payload.len > 0 && *request->payload.at, err) < 0)
-            return -1;
-        return root_setup(err);
+        return set_up(request->payload, err);
     case AGENT_PRELOAD:
         return root_preload(request->payload, err);
     case AGENT_REFRESH:
@@ -109,6 +128,18 @@ static int carry_out(const struct frame *request, struct error *err)
         root_amend_trust();
         stage = SERVING;
         return 0;
+    case AGENT_MOUNT_DRIVE:
+        return volume_mount_drive(request->payload, err);
+    case AGENT_FLUSH:
+        return volume_flush(request->payload, err);
+    case AGENT_FREEZE:
+        return volume_freeze(request->payload, err);
+    case AGENT_THAW:
+        return volume_thaw(request->payload, err);
+    case AGENT_BEGIN_TRIAL:
+        return root_begin_trial(err);
+    case AGENT_END_TRIAL:
+        return end_trial(err);
     case AGENT_PARK:
         root_park();
         return 0;

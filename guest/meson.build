@@ -2,8 +2,8 @@
 agent = executable(
   'sandlot-agent',
   'commands.c', 'group.c', 'identity.c', 'interfaces.c', 'launch.c', 'launcher.c', 'link.c',
-  'main.c', 'ports.c', 'root.c', 'system.c', 'terminal.c', 'tools.c', 'trust.c', 'unpack.c',
-  'warmup.c',
+  'main.c', 'ports.c', 'root.c', 'runtimes.c', 'shim.c', 'system.c', 'terminal.c', 'tools.c',
+  'trim.c', 'trust.c', 'unpack.c', 'volumes.c', 'warmup.c',
   '../src/base/buf.c', '../src/base/error.c', '../src/base/file.c', '../src/base/io.c',
   '../src/base/text.c', '../src/wire/agent.c', '../src/wire/frame.c', '../src/wire/tar.c',
   include_directories: src,

@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 /* Mounts the image, and prepares all that does not need the workspace. */
-int root_setup(struct error *err);
+int root_setup(struct bytes usual_trust, struct error *err);
 
 /* Runs shell lines in the bare image, so that what they read is cached. They may fail. */
 int root_preload(struct bytes lines, struct error *err);
@@ -20,5 +20,6 @@ int root_mount(struct bytes request, struct error *err);
 /* After a mount, and after the certificates have changed. */
 void root_amend_trust(void);
 
-/* Leaves the workspace complete on its disk, with nothing for the journal to replay. */
-int root_freeze(struct error *err);
+/* Between these two, mounts go to a namespace that is then thrown away. No child may be left. */
+int root_begin_trial(struct error *err);
+int root_end_trial(struct error *err);

@@ -5,39 +5,54 @@
 
 #include "base/file.h"
 #include "base/io.h"
+#include "shim.h"
 
-#define BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define BUNDLE_FOLDER "/etc/ssl/certs"
+#define BUNDLE_NAME "ca-certificates.crt"
+#define BUNDLE BUNDLE_FOLDER "/" BUNDLE_NAME
 #define BUNDLE_MAX (16 * MIB)
 #define LOCAL "/usr/local/share/ca-certificates"
 #define ANCHORS "/etc/pki/ca-trust/source/anchors"
-#define AUTHORITY "/vercel-proxy-ca"
+#define AUTHORITY "vercel-proxy-ca"
 #define NEW_FILE (O_WRONLY | O_CREAT | O_CLOEXEC)
 
 static int bundle_fd = -1, authority_fd = -1, local_fd = -1;
 static off_t image_bundle_len;
 static struct strings installed;
 
-static int copy_bundle(const char *layer, const char *image)
+/* With none at all, the variables that name ours would hide the roots that programs bring along. */
+static int copy_bundle(struct bytes usual)
 {
+    static const char *const places[] = {BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt",
+                                         "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
     auto_buf content = {0};
-    if (file_read(PATH("%s" BUNDLE, image), BUNDLE_MAX, &content) == 0)
-        buf_add_text(&content, "\n");
+    for (size_t i = 0; i < ARRAY_LEN(places) && content.len == 0; i++)
+        shim_read_image(places[i], BUNDLE_MAX, &content);
+    if (content.len == 0)
+        buf_add(&content, usual.at, usual.len);
+    buf_add_text(&content, "\n");
     image_bundle_len = (off_t)content.len;
-    bundle_fd = open(PATH("%s" BUNDLE, layer), NEW_FILE, 0644);
+    bundle_fd = shim_create(BUNDLE_FOLDER, BUNDLE_NAME);
     return bundle_fd < 0 ? -1 : io_write_at(bundle_fd, buf_bytes(&content), 0);
 }
 
-int trust_setup(const char *layer, const char *image, struct error *err)
+/* One file under three names, so that a claim has one to write. */
+static int create_authority(void)
 {
-    /* One file under three names, so that a claim has one to write. */
-    const char *authority = PATH("%s" LOCAL AUTHORITY ".pem", layer);
-    if (dir_create(PATH("%s/etc/ssl/certs", layer), 0755) < 0 ||
-        dir_create(PATH("%s" LOCAL, layer), 0755) < 0 ||
-        dir_create(PATH("%s" ANCHORS, layer), 0755) < 0 || copy_bundle(layer, image) < 0 ||
-        (local_fd = open(PATH("%s" LOCAL, layer), O_PATH | O_CLOEXEC)) < 0 ||
-        (authority_fd = open(authority, NEW_FILE, 0644)) < 0 ||
-        link(authority, PATH("%s" LOCAL AUTHORITY ".crt", layer)) < 0 ||
-        link(authority, PATH("%s" ANCHORS AUTHORITY ".pem", layer)) < 0)
+    char local[PATH_MAX], anchors[PATH_MAX];
+    if (shim_folder(LOCAL, local) < 0 || shim_folder(ANCHORS, anchors) < 0)
+        return -1;
+    const char *first = PATH(SHIM "%s/" AUTHORITY ".crt", local);
+    if ((local_fd = open(PATH(SHIM "%s", local), O_PATH | O_CLOEXEC)) < 0 ||
+        (authority_fd = open(first, NEW_FILE, 0644)) < 0 ||
+        link(first, PATH(SHIM "%s/" AUTHORITY ".pem", local)) < 0)
+        return -1;
+    return link(first, PATH(SHIM "%s/" AUTHORITY ".pem", anchors)) < 0 && errno != EEXIST ? -1 : 0;
+}
+
+int trust_setup(struct bytes usual, struct error *err)
+{
+    if (copy_bundle(usual) < 0 || create_authority() < 0)
         return fail_internal(err, "create the trust store: %m");
     return 0;
 }

@@ -1,13 +1,11 @@
-/*
- * The certificates that a sandbox trusts beyond its image's: its own CA, and the operator's. Like
- * the files of identity.h, these lie in the layer between the image and the workspace.
- */
+/* The certificates that a sandbox trusts beyond its image's: its own CA, and the operator's. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/error.h"
 
-/* Creates the files under `layer`, with a copy of the image's bundle, and keeps them open. */
-int trust_setup(const char *layer, const char *image, struct error *err);
+/* Creates the files in the shim. The bundle begins as the image's, or else as `usual`. */
+int trust_setup(struct bytes usual, struct error *err);
 
 /* Both are PEM text, and may be empty. */
 int trust_install(const char *authority, const char *extra, struct error *err);

@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 
 #include "base/log.h"
+#include "http/tls.h"
 #include "policy/address.h"
 
 #define EXTRA_CA_MAX MIB
@@ -40,11 +41,9 @@ static json_t *read_certificates(const char *path, struct error *err)
 
 static json_t *find_system_trust(void)
 {
-    const char *const usual[] = {X509_get_default_cert_file(), "/etc/ssl/certs/ca-certificates.crt",
-                                 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
     const char *chosen = getenv("SSL_CERT_FILE");
-    for (size_t i = 0; i < ARRAY_LEN(usual) && !(chosen && *chosen); i++)
-        chosen = file_exists(usual[i]) ? usual[i] : NULL;
+    if (!chosen || !*chosen)
+        chosen = tls_system_bundle();
     auto_free char *path = chosen ? realpath(chosen, NULL) : NULL;
     if (!path)
         log_line("%s is missing, so brokered requests trust only extra-ca",

@@ -16,8 +16,7 @@ enum {
     HEADER,
     COUNT_TABLE,
     COUNT_BLOCK,
-    L1_TABLE,
-    FIRST_FREE
+    L1_TABLE
 };
 
 struct writer {
@@ -109,12 +108,13 @@ static int write_counts(const struct writer *writer)
 int qcow2_write(int fd, int64_t size, int raw_fd)
 {
     int64_t l1_entries = howmany(size, L2_ENTRIES * CLUSTER);
-    if (size <= 0 || size % 512 != 0 || l1_entries > CLUSTER / 8) {
+    if (size <= 0 || size % 512 != 0 || size > QCOW2_SIZE_MAX) {
         errno = EINVAL;
         return -1;
     }
     auto_free uint64_t *l1 = must(calloc((size_t)l1_entries, sizeof(uint64_t)));
-    struct writer writer = {.fd = fd, .clusters = FIRST_FREE, .l1 = l1};
+    struct writer writer = {
+        .fd = fd, .clusters = L1_TABLE + howmany(8 * l1_entries, CLUSTER), .l1 = l1};
     if ((raw_fd >= 0 && add_content(&writer, raw_fd, size) < 0) || write_counts(&writer) < 0 ||
         write_header(fd, size, l1_entries) < 0)
         return -1;

@@ -6,6 +6,8 @@
 
 #include "base/scope.h"
 
+#define QCOW2_SIZE_MAX (16 * 1024 * GIB)
+
 /* Writes a disk of `size` bytes to the empty `fd`, with the content of `raw_fd` unless it is -1. */
 int qcow2_write(int fd, int64_t size, int raw_fd);
 

@@ -9,9 +9,11 @@
 #include "disk/qcow2.h"
 
 #define SEAL_WAIT_MS 30000
+/* On ext4 a file ends just short of 16 TiB. */
+#define RAW_FILE_MAX (QCOW2_SIZE_MAX - MIB)
 
 /* mke2fs would take the folders' owner from the host, so debugfs makes them. */
-static int format(const char *raw, int64_t size, struct error *err)
+static int format(const char *raw, int64_t size, const char *const *requests, struct error *err)
 {
     /* Spelled out, so that the result does not depend on the host's mke2fs.conf. */
     static const char features[] =
@@ -25,26 +27,35 @@ static int format(const char *raw, int64_t size, struct error *err)
     auto_buf output = {0};
     if (process_run(mke2fs, &output, err) < 0)
         return -1;
-    static const char *const requests[] = {"mkdir upper", "mkdir work"};
-    for (size_t i = 0; i < ARRAY_LEN(requests); i++)
-        if (process_run((const char *[]){"debugfs", "-wR", requests[i], raw, NULL}, &output, err) <
-            0)
+    for (; *requests; requests++)
+        if (process_run((const char *[]){"debugfs", "-wR", *requests, raw, NULL}, &output, err) < 0)
             return -1;
     return 0;
 }
 
-int workspace_format(const char *path, int64_t size, struct error *err)
+static int format_layer(const char *path, int64_t size, const char *const *requests,
+                        struct error *err)
 {
     const char *raw = PATH("%s.raw", path);
     auto_fd raw_fd = open(raw, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (raw_fd < 0 || ftruncate(raw_fd, size) < 0)
+    if (raw_fd < 0 || ftruncate(raw_fd, MIN(size, RAW_FILE_MAX)) < 0)
         return fail_internal(err, "create %s: %m", raw);
-    if (format(raw, size, err) < 0)
+    if (format(raw, size, requests, err) < 0)
         return -1;
     auto_fd fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
     if (fd < 0 || qcow2_write(fd, size, raw_fd) < 0 || unlink(raw) < 0)
         return fail_internal(err, "write %s: %m", path);
     return fd_take(&fd);
+}
+
+int workspace_format(const char *path, int64_t size, struct error *err)
+{
+    return format_layer(path, size, (const char *[]){"mkdir upper", "mkdir work", NULL}, err);
+}
+
+int drive_format(const char *path, int64_t size, struct error *err)
+{
+    return format_layer(path, size, (const char *[]){"rmdir lost+found", NULL}, err);
 }
 
 int layer_create(const char *path, const char *blank, int64_t size, struct error *err)
@@ -58,6 +69,22 @@ int layer_create(const char *path, const char *blank, int64_t size, struct error
         file_sync_parent(path) < 0)
         return fail_internal(err, "create %s: %m", path);
     return fd_take(&fd);
+}
+
+int layer_create_unsynced(const char *path, int64_t size, struct error *err)
+{
+    auto_fd fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || qcow2_write(fd, size, -1) < 0)
+        return fail_internal(err, "create %s: %m", path);
+    return fd_take(&fd);
+}
+
+int layer_await_readers_only(const char *path, int64_t patience_ms, struct error *err)
+{
+    auto_fd fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0 || file_lock_by(fd, deadline_in(patience_ms)) < 0)
+        return fail_internal(err, "the VMM has not let go of %s: %m", path);
+    return 0;
 }
 
 int layer_seal(const char *path, int64_t *ret_bytes, struct error *err)

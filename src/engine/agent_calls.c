@@ -20,11 +20,12 @@ static int await(struct machine *machine, enum agent_message wanted, int64_t dea
 {
     struct frame frame;
     while (frame_receive(&machine->agent, &frame, deadline) == 0) {
-        if (frame.type == wanted)
+        /* An image need not have the program that is rehearsed. */
+        if (frame.type == wanted || (wanted == AGENT_EXITED && frame.type == AGENT_FAILED))
             return 0;
         if (frame.type == AGENT_FAILED) {
             agent_failure(frame.payload, err);
-            return fail_internal(err, "the guest reports: %s", err->message);
+            return fail_internal(err, AGENT_REPORTS "%s", err->message);
         }
         if (monotonic_ms() > deadline) {
             errno = ETIMEDOUT;

@@ -7,6 +7,9 @@
 /* Generous, since a loaded host emulates slowly. A guest that is lost is noticed at once. */
 #define AGENT_CALL_MS 120000
 
+/* How the message begins if it was the agent that refused. */
+#define AGENT_REPORTS "the guest reports: "
+
 int agent_await_boot(struct machine *machine, int64_t deadline, struct error *err);
 
 int agent_call(struct machine *machine, enum agent_message request, struct bytes payload,

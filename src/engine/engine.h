@@ -24,9 +24,12 @@ struct engine {
     /* Loads saved state into that VMM, which stays paused. */
     int (*restore)(struct machine *machine, struct bytes state, struct error *err);
 
-    /* Fills the workspace slot with qcow2 layers, bottom first. Only the last is writable. */
-    int (*attach_workspace)(struct machine *machine, const int *layers, size_t count,
-                            struct error *err);
+    /* Fills a slot with qcow2 layers, bottom first. The last is written, if the slot is writable.
+     */
+    int (*attach)(struct machine *machine, unsigned slot, const int *layers, size_t count,
+                  struct error *err);
+    /* Puts a new top on a slot. The old one is read through `reader`, and its descriptor closed. */
+    int (*cover)(struct machine *machine, unsigned slot, int top, int reader, struct error *err);
 
     int (*pause)(struct machine *machine, struct error *err);
     int (*resume)(struct machine *machine, struct error *err);

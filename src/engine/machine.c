@@ -149,6 +149,18 @@ int machine_spawn(struct machine *machine, struct jail_spec *jail, int console_f
     return fail_internal(err, "watch the VMM: %m");
 }
 
+int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err)
+{
+    struct rlimit limit;
+    if (prlimit(machine->pid, RLIMIT_FSIZE, NULL, &limit) == 0) {
+        limit.rlim_cur =
+            MIN(limit.rlim_max, MAX(limit.rlim_cur, (rlim_t)qcow2_file_size_max(bytes)));
+        if (prlimit(machine->pid, RLIMIT_FSIZE, &limit, NULL) == 0)
+            return 0;
+    }
+    return fail_internal(err, "raise the VMM's limit on file sizes: %m");
+}
+
 static int64_t timeval_ms(struct timeval time)
 {
     return time.tv_sec * 1000 + time.tv_usec / 1000;

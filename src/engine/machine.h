@@ -8,6 +8,7 @@
 #include "engine/engine.h"
 #include "jail/jail.h"
 #include "net/segment.h"
+#include "wire/agent.h"
 #include "wire/frame.h"
 
 struct machine_spec {
@@ -47,6 +48,7 @@ struct machine {
     /* The engine's own channel to the VMM. */
     int control_fd;
     struct buf control_input;
+    size_t layers_added, top_layers[AGENT_SLOTS]; /* by the numbers that it gave them */
 };
 
 /* `name` names its cgroup. The engine's boot or spawn_clone then starts it. */
@@ -58,6 +60,9 @@ void machine_free(struct machine **machine);
 /* For engines: starts machine->argv. What arrives on `console_fd`, which it takes, is kept. */
 int machine_spawn(struct machine *machine, struct jail_spec *jail, int console_fd,
                   struct error *err);
+
+/* Lets the VMM write files for a disk of that size, if it is larger than its workspace. */
+int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err);
 
 /* Gives the VMM `patience_ms` to flush its disks and exit, then kills and reaps it. */
 void machine_stop(struct machine *machine, int64_t patience_ms);

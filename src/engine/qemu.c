@@ -17,11 +17,11 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "engine/qemu_args.h"
+#include "engine/qemu_disks.h"
 #include "engine/qmp.h"
 
 #define STATE_MS 60000
 #define STATE_MAX (64 * MIB)
-#define FIRST_LAYER_FDSET 100
 
 int qemu_find(const char *name, struct qemu_install *ret, struct error *err)
 {
@@ -198,38 +198,9 @@ static int restore(struct machine *machine, struct bytes state, struct error *er
     return qmp_await_migration(machine, err);
 }
 
-/* "backing" is always given, so that QEMU never follows a name in a layer's header. */
-static int add_layer(struct machine *machine, int fd, size_t index, bool top, struct error *err)
-{
-    json_int_t fdset = FIRST_LAYER_FDSET + (json_int_t)index;
-    if (qmp_call_with_fd(machine, "add-fd", JSON("{sI}", "fdset-id", fdset), fd, err) < 0)
-        return -1;
-    json_t *file = JSON("{ss ss so}", "driver", "file", "locking", "off", "filename",
-                        json_sprintf("/dev/fdset/%" JSON_INTEGER_FORMAT, fdset));
-    json_t *below = index > 0 ? json_sprintf("layer%zu", index - 1) : json_null();
-    return qmp_call(machine, "blockdev-add",
-                    JSON("{ss ss sb so so so}", "driver", "qcow2", "discard", "unmap", "read-only",
-                         !top, "node-name", json_sprintf("layer%zu", index), "file", file,
-                         "backing", below),
-                    err);
-}
-
-static int attach_workspace(struct machine *machine, const int *layers, size_t count,
-                            struct error *err)
-{
-    for (size_t i = 0; i < count; i++)
-        if (add_layer(machine, layers[i], i, i == count - 1, err) < 0)
-            return -1;
-    return qmp_call(machine, "blockdev-reopen",
-                    JSON("{s[{ss ss ss so}]}", "options", "driver", "raw", "discard", "unmap",
-                         "node-name", QEMU_WORKSPACE_NODE, "file",
-                         json_sprintf("layer%zu", count - 1)),
-                    err);
-}
-
 #define QEMU_OPERATIONS                                                                            \
     .describe = describe, .boot = boot, .save = save, .spawn_clone = spawn_clone,                  \
-    .restore = restore, .attach_workspace = attach_workspace, .pause = pause_machine,              \
+    .restore = restore, .attach = qemu_attach, .cover = qemu_cover, .pause = pause_machine,        \
     .resume = resume_machine
 
 const struct engine engine_qemu_kvm = {.name = "qemu-kvm", QEMU_OPERATIONS};

@@ -4,10 +4,8 @@
 #include <x86intrin.h>
 
 #include "base/clock.h"
+#include "disk/qcow2.h"
 #include "wire/network.h"
-
-/* A slot's read-only flag is fixed at boot, so there are this many of each kind. */
-#define DRIVE_SLOTS 4
 
 #define OPTION(argv, name, ...) (strings_add(argv, name), strings_printf(argv, __VA_ARGS__))
 
@@ -22,14 +20,15 @@ static void add_file_disk(struct strings *argv, const char *node, enum qemu_fd f
     OPTION(argv, "-device", "virtio-blk-device,drive=%s", node);
 }
 
-/* An empty disk whose content can be swapped while the guest runs. */
-static void add_slot(struct strings *argv, const char *node, int64_t size, bool writable)
+/* A guest is never told of a new size. It keeps within a drive's file system, and QEMU to its end.
+ */
+static void add_slot(struct strings *argv, unsigned slot, int64_t size)
 {
     OPTION(argv, "-blockdev",
-           "raw,node-name=%s,read-only=%s,discard=unmap,file.driver=null-co,file.read-zeroes=on,"
-           "file.size=%" PRId64,
-           node, writable ? "off" : "on", size);
-    OPTION(argv, "-device", "virtio-blk-device,werror=report,drive=%s", node);
+           "raw,node-name=" QEMU_SLOT_NODE ",read-only=%s,discard=unmap,file.driver=null-co,"
+           "file.read-zeroes=on,file.size=%" PRId64,
+           slot, slot < AGENT_READ_ONLY_DRIVES ? "off" : "on", size);
+    OPTION(argv, "-device", "virtio-blk-device,werror=report,drive=" QEMU_SLOT_NODE, slot);
 }
 
 /* The guest names its disks in this order. */
@@ -37,9 +36,8 @@ static void add_devices(const struct machine_spec *spec, struct strings *argv)
 {
     add_file_disk(argv, "image", QEMU_FD_IMAGE);
     add_file_disk(argv, "modules", QEMU_FD_MODULES);
-    add_slot(argv, QEMU_WORKSPACE_NODE, spec->disk_bytes, true);
-    for (int i = 0; i < 2 * DRIVE_SLOTS; i++)
-        add_slot(argv, (char[]){'d', (char)('0' + i), '\0'}, 0, i < DRIVE_SLOTS);
+    for (unsigned slot = 0; slot < AGENT_SLOTS; slot++)
+        add_slot(argv, slot, slot == AGENT_WORKSPACE ? spec->disk_bytes : QCOW2_SIZE_MAX);
 
     if (spec->networked)
         OPTION(argv, "-netdev", "tap,id=tap,fd=%d", QEMU_FD_TAP);

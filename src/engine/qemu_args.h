@@ -28,8 +28,8 @@ enum qemu_memory {
 #define QEMU_INITRAMFS "/boot/initramfs"
 #define QEMU_FIRMWARE "/boot"
 
-/* The block node that the guest sees as its workspace disk. */
-#define QEMU_WORKSPACE_NODE "workspace"
+/* The block node that the guest sees as a slot's disk. */
+#define QEMU_SLOT_NODE "slot%u"
 
 void qemu_args_hardware(const struct machine_spec *spec, enum qemu_memory memory,
                         struct strings *argv);

@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 #include <poll.h>
 
+#include "base/file.h"
 #include "base/io.h"
 
 static void context_drop(SSL_CTX **context)
@@ -71,6 +72,16 @@ SSL *tls_accept(SSL_CTX *context, int fd, int64_t deadline)
     CLEANUP(tls_close) SSL *tls = must(SSL_new(context));
     SSL_set_accept_state(tls);
     return shake_hands(tls, fd, deadline) ? TAKE(tls) : NULL;
+}
+
+const char *tls_system_bundle(void)
+{
+    const char *const usual[] = {X509_get_default_cert_file(), "/etc/ssl/certs/ca-certificates.crt",
+                                 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
+    for (size_t i = 0; i < ARRAY_LEN(usual); i++)
+        if (file_exists(usual[i]))
+            return usual[i];
+    return NULL;
 }
 
 static int load_trust(SSL_CTX *context, const char *path, struct error *err)

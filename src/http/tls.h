@@ -11,6 +11,9 @@ SSL_CTX *tls_server_context(const char *certificate, const char *key, struct err
 
 SSL *tls_accept(SSL_CTX *context, int fd, int64_t deadline);
 
+/* The file with the CAs that this host trusts, or NULL. */
+const char *tls_system_bundle(void);
+
 /* PEM files; either may be "". */
 struct tls_trust {
     const char *only;  /* in place of the system's trust */

@@ -65,7 +65,7 @@ static const int gateway_calls[] = {S(execveat), S(accept4), S(splice)};
 static const struct condition common_conditions[] = {
     {S(madvise), 2, MADV_DONTNEED},
     {S(prctl), 0, PR_SET_NAME},
-    {S(prlimit64), 0, 0},
+    {S(prlimit64), 2, 0},
 };
 
 static const struct condition vmm_conditions[] = {

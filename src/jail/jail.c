@@ -151,8 +151,12 @@ static void arrange_fds(struct plan *plan)
 
 static void drop_privileges(const struct plan *plan)
 {
-    struct rlimit size = {(rlim_t)plan->spec->file_size_max, (rlim_t)plan->spec->file_size_max};
-    check(plan, setrlimit(RLIMIT_FSIZE, &size) < 0 && errno != EPERM ? -1 : 0, "limit file sizes");
+    /* Only the soft limit, so that the parent can raise it. The filter keeps the child from that.
+     */
+    struct rlimit size = {0};
+    check(plan, getrlimit(RLIMIT_FSIZE, &size), "limit file sizes");
+    size.rlim_cur = MIN(size.rlim_cur, (rlim_t)plan->spec->file_size_max);
+    check(plan, setrlimit(RLIMIT_FSIZE, &size), "limit file sizes");
     check(plan, setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "forbid core dumps");
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
         check(plan, prctl(PR_CAPBSET_DROP, capability), "drop capabilities");

@@ -15,11 +15,19 @@
 #include "keeper/link.h"
 #include "wire/agent.h"
 
+/* The layer that the session writes in a slot. */
+struct top {
+    bool exists;
+    char path[PATH_MAX]; /* empty for one that is thrown away */
+    int fd;              /* changes under the keeper's lock */
+    int64_t bytes;       /* of the disk */
+    int seals;
+};
+
 struct keeper {
     struct machine *machine;
     struct egress *egress; /* NULL if the machine is not networked */
-    char layer_path[PATH_MAX];
-    int layer_fd;
+    struct top tops[AGENT_SLOTS];
     bool paused;
     int listen_fd;
     int wake_fd; /* rouses the main thread */
@@ -37,6 +45,8 @@ struct keeper {
     uint32_t last_channel;
     int64_t output_kept;
     int open_pipes;
+    int answers_owed; /* on channel 0, apart from the shutdown's */
+    struct error last_answer;
 
     const char *stop_reason; /* NULL while the session runs */
     int64_t stop_requested_at;
@@ -57,6 +67,7 @@ void keeper_send(struct keeper *keeper, enum agent_message type, uint32_t channe
                  struct bytes payload);
 void keeper_send_number(struct keeper *keeper, enum agent_message type, uint32_t channel,
                         uint32_t number);
+void keeper_fail_session(struct keeper *keeper, const char *fault);
 int keeper_check_running(const struct keeper *keeper, struct error *err);
 
 /* An operation answers on the link itself, unless it fails. */

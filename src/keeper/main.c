@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 
 #include "base/file.h"
-#include "keeper/keeper.h"
+#include "keeper/disks.h"
 
 static int await_claim(struct keeper *keeper, struct frame_reader *link, struct error *err)
 {
@@ -23,7 +23,7 @@ static int await_claim(struct keeper *keeper, struct frame_reader *link, struct 
 int keeper_main(void)
 {
     static struct keeper keeper = {
-        .layer_fd = -1,
+
         .listen_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -51,9 +51,9 @@ int keeper_main(void)
     /* Nobody has used this machine, so nothing of it is worth keeping. */
     egress_stop(keeper.egress);
     machine_free(&keeper.machine);
-    if (*keeper.layer_path) {
+    if (*keeper.tops[AGENT_WORKSPACE].path) {
         auto_free char *dir = getcwd(NULL, 0);
-        unlink(keeper.layer_path);
+        disks_remove(&keeper);
         if (dir)
             dir_remove(dir);
     }

@@ -1,3 +1,4 @@
 library_sources += files(
-  'channel.c', 'commands.c', 'link.c', 'main.c', 'pipes.c', 'ports.c', 'record.c', 'session.c', 'start.c',
+  'channel.c', 'commands.c', 'disks.c', 'link.c', 'main.c', 'pipes.c', 'ports.c', 'record.c',
+  'seal.c', 'session.c', 'start.c',
 )

@@ -5,7 +5,6 @@
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/io.h"
@@ -13,8 +12,10 @@
 #include "engine/agent_calls.h"
 #include "keeper/channel.h"
 #include "keeper/commands.h"
+#include "keeper/disks.h"
 #include "keeper/pipes.h"
 #include "keeper/ports.h"
+#include "keeper/seal.h"
 
 /* Between SIGTERM and SIGKILL in the guest. */
 #define GRACE_MS 20000
@@ -68,15 +69,23 @@ static void begin_stop(struct keeper *keeper, const char *reason, uint32_t grace
     keeper_send_number(keeper, AGENT_SHUTDOWN, 0, grace_ms);
 }
 
+void keeper_fail_session(struct keeper *keeper, const char *fault)
+{
+    if (!keeper->stop_reason)
+        error_set(&keeper->fault, 500, "internal", "%s", fault);
+    begin_stop(keeper, "error", 0);
+}
+
 static int operation_stop(struct keeper *keeper, struct frame_reader *link, const json_t *request,
                           struct error *err)
 {
     HOLD(&keeper->lock);
     const char *fault = json_text_at(request, "fault");
-    if (*fault && !keeper->stop_reason)
-        error_set(&keeper->fault, 500, "internal", "%s", fault);
-    begin_stop(keeper, *fault ? "error" : "requested", *fault ? 0 : GRACE_MS);
+    if (*fault)
+        keeper_fail_session(keeper, fault);
     keeper->discard |= json_bool_at(request, "discard");
+    begin_stop(keeper, json_bool_at(request, "snapshot") ? "snapshot" : "requested",
+               keeper->discard ? 0 : GRACE_MS);
     eventfd_write(keeper->wake_fd, 1);
     return link_send(link, json_object(), err);
 }
@@ -132,7 +141,7 @@ static int dispatch(struct keeper *keeper, struct frame_reader *link, struct err
         {"run", commands_run},          {"follow", commands_follow}, {"signal", commands_signal},
         {"stdin", commands_stdin},      {"stop", operation_stop},    {"status", operation_status},
         {"expire", operation_expire},   {"pipe", pipes_open},        {"connect", ports_connect},
-        {"network", operation_network},
+        {"network", operation_network}, {"seal", seal_live},
     };
     auto_json *request = link_receive(link, deadline_in(REQUEST_MS), err);
     if (!request)
@@ -182,6 +191,16 @@ enum outcome {
     VANISHED,
 };
 
+static bool take_answer(struct keeper *keeper, const struct frame *frame)
+{
+    keeper->last_answer.status = 0;
+    if (frame->type == AGENT_FAILED)
+        agent_failure(frame->payload, &keeper->last_answer);
+    keeper->answers_owed--;
+    pthread_cond_broadcast(&keeper->changed);
+    return frame->type == AGENT_DONE || frame->type == AGENT_FAILED;
+}
+
 static enum outcome read_agent(struct keeper *keeper)
 {
     struct frame_reader *agent = &keeper->machine->agent;
@@ -194,6 +213,9 @@ static enum outcome read_agent(struct keeper *keeper)
     while ((found = frame_next(agent, &frame)) > 0) {
         if (frame.channel != 0) {
             if (!channel_receive(keeper, &frame))
+                break;
+        } else if (keeper->answers_owed > 0) {
+            if (!take_answer(keeper, &frame))
                 break;
         } else if (keeper->stop_reason && frame.type == AGENT_DONE) {
             return FLUSHED;
@@ -211,25 +233,22 @@ static enum outcome read_agent(struct keeper *keeper)
 }
 
 /* Only a sandbox that is still growing is stopped; the others have taken nothing. */
-static void guard_disk_reserve(struct keeper *keeper, blkcnt_t *blocks_before)
+static void guard_disk_reserve(struct keeper *keeper, int64_t *written)
 {
-    struct stat layer;
+    int64_t before = *written;
+    *written = disks_written_bytes(keeper);
     struct disk_space space;
-    if (keeper->stop_reason || fstat(keeper->layer_fd, &layer) < 0 ||
-        layer.st_blocks <= *blocks_before)
-        return;
-    *blocks_before = layer.st_blocks;
-    if (dir_space(keeper->layer_path, &space) == 0 && space.available < keeper->disk_reserve) {
-        error_set(&keeper->fault, 500, "internal", "the host's disk is down to its reserve");
-        begin_stop(keeper, "error", 0);
-    }
+    if (*written > before && dir_space(keeper->tops[AGENT_WORKSPACE].path, &space) == 0 &&
+        space.available < keeper->disk_reserve)
+        keeper_fail_session(keeper, "the host's disk is down to its reserve");
 }
 
 static enum outcome check_limits(struct keeper *keeper)
 {
     if (epoch_ms() >= keeper->expires_at)
         begin_stop(keeper, "timeout", GRACE_MS);
-    if (keeper->discard)
+    /* Drives outlive the sandbox, so what it wrote to them is still flushed. */
+    if (keeper->discard && !disks_write_drives(keeper))
         return FLUSHED;
     if (keeper->to_agent.len > QUEUE_MAX)
         error_set(&keeper->fault, 500, "internal", "the guest's agent stopped reading");
@@ -258,12 +277,12 @@ static enum outcome run_session(struct keeper *keeper)
         WATCHED
     };
     auto_fd termination = watch_termination();
-    struct stat layer = {0};
-    fstat(keeper->layer_fd, &layer);
+
     int64_t next_tick = deadline_in(TICK_MS);
     enum outcome outcome = GOES_ON;
 
     HOLD(&keeper->lock);
+    int64_t written = disks_written_bytes(keeper);
     while (outcome == GOES_ON) {
         struct pollfd fds[WATCHED] = {
             [AGENT] = {keeper->machine->agent.fd, keeper->to_agent.len ? POLLIN | POLLOUT : POLLIN,
@@ -289,7 +308,7 @@ static enum outcome run_session(struct keeper *keeper)
             outcome = read_agent(keeper);
         if (monotonic_ms() >= next_tick) {
             next_tick = deadline_in(TICK_MS);
-            guard_disk_reserve(keeper, &layer.st_blocks);
+            guard_disk_reserve(keeper, &written);
         }
         if (outcome == GOES_ON)
             outcome = check_limits(keeper);
@@ -322,6 +341,7 @@ void keeper_supervise(struct keeper *keeper)
         keeper->stop_reason = "error";
     auto_json *result = JSON("{ss ss sb}", "reason", keeper->stop_reason, "fault",
                              keeper->fault.message, "discard", keeper->discard);
+    json_object_set_new(result, "flushed", json_boolean(outcome == FLUSHED));
     json_put_int(result, "requestedStopAt", keeper->stop_requested_at);
 
     json_put_int(result, "stoppedAt", epoch_ms());

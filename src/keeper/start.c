@@ -1,74 +1,55 @@
 /* From a template to a machine that belongs to one sandbox. */
-#include <fcntl.h>
-
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
-#include "keeper/keeper.h"
+#include "keeper/disks.h"
 #include "template/template.h"
 
 /* The second run takes paths that the first did not, such as reusing a cgroup. */
 #define REHEARSALS 3
 /* Long enough for the agent to make its next launcher. */
 #define REST_MS 20
-
-static int create_layer(struct keeper *keeper, const char *blank, struct error *err)
-{
-    keeper->layer_fd =
-        layer_create(keeper->layer_path, blank, keeper->machine->spec.disk_bytes, err);
-    return keeper->layer_fd < 0 ? -1 : 0;
-}
-
-static int attach(struct keeper *keeper, const json_t *sealed, struct error *err)
-{
-    size_t count = json_array_size(sealed), opened = 0;
-    auto_free int *fds = must(calloc(count + 1, sizeof(int)));
-    int result = 0;
-    for (; opened < count && result == 0; opened++) {
-        const char *path = json_string_value(json_array_get(sealed, opened));
-        fds[opened] = open(path, O_RDONLY | O_CLOEXEC);
-        if (fds[opened] < 0)
-            result = fail_internal(err, "open the layer %s: %m", path);
-    }
-    fds[count] = keeper->layer_fd;
-    struct machine *machine = keeper->machine;
-    if (result == 0)
-        result = machine->spec.engine->attach_workspace(machine, fds, count + 1, err);
-    while (opened > 0)
-        fd_drop(&fds[--opened]);
-    return result;
-}
+/* The first has a journal to replay, which a resume seldom has. */
+#define TRIALS 2
 
 static int mount_sealed(struct keeper *keeper, const json_t *workspace, struct error *err)
 {
-    if (attach(keeper, json_object_get(workspace, "sealed"), err) < 0)
+    if (disks_attach_workspace(keeper, json_object_get(workspace, "sealed"), err) < 0)
         return -1;
     return agent_mount(keeper->machine, json_text_at(workspace, "overlayOptions"), err);
 }
 
 /* Goes through all that a claim and a first command need, so that QEMU has translated it. */
-static int rehearse(struct keeper *keeper, const json_t *command, struct error *err)
+static int rehearse(struct machine *machine, const json_t *command, struct error *err)
 {
-    static const char bare_command[] = "/usr/bin/true";
-    struct machine *machine = keeper->machine;
-    const struct engine *engine = machine->spec.engine;
     for (int i = 0; i < REHEARSALS; i++) {
         /* Fresh entropy comes first, since what runs could fix the boot id for good. */
         if (agent_refresh(machine, &(struct guest_identity){"sandbox", "", "certificate", ""},
-                          err) < 0)
-            return -1;
-        int result = keeper->layer_fd >= 0
-                         ? agent_rehearse(machine, command, err)
-                         : agent_call(machine, AGENT_PRELOAD,
-                                      bytes_of(bare_command, sizeof bare_command), err);
-        if (result < 0)
+                          err) < 0 ||
+            agent_rehearse(machine, command, err) < 0)
             return -1;
         sleep_ms(REST_MS);
     }
-    keeper->paused = true;
-    return engine->pause(machine, err);
+    return 0;
+}
+
+/* A machine that waits for a resume goes through the mount as well, with a disk that it gives up.
+ */
+static int rehearse_mounted(struct keeper *keeper, const char *blank, const json_t *command,
+                            struct error *err)
+{
+    struct machine *machine = keeper->machine;
+    if (disks_attach_scratch(keeper, blank, err) < 0)
+        return -1;
+    for (int i = 0; i < TRIALS; i++)
+        if (agent_call(machine, AGENT_BEGIN_TRIAL, bytes_of(NULL, 0), err) < 0 ||
+            agent_mount(machine, WORKSPACE_OVERLAY_OPTIONS, err) < 0 ||
+            rehearse(machine, command, err) < 0 ||
+            agent_call(machine, AGENT_END_TRIAL, bytes_of(NULL, 0), err) < 0)
+            return -1;
+    return 0;
 }
 
 static int start_egress(struct keeper *keeper, const char *id, struct error *err)
@@ -95,22 +76,28 @@ static int bring_up(struct keeper *keeper, const json_t *request, struct error *
     const json_t *rehearsal = json_object_get(request, "rehearsal");
     bool blank = workspace && !json_object_get(workspace, "sealed");
     enum template_stage stage = blank ? TEMPLATE_BLANK : TEMPLATE_BARE;
-    const char *source = blank ? PATH("%s/" TEMPLATE_WORKSPACE, template) : NULL;
+    const char *source = PATH("%s/" TEMPLATE_WORKSPACE, template);
     if (template_spawn_clone(template, stage, machine, err) < 0 ||
         start_egress(keeper, json_text_at(request, "id"), err) < 0 ||
-        (workspace && create_layer(keeper, source, err) < 0) ||
+        (workspace && disks_create_workspace(keeper, blank ? source : NULL, err) < 0) ||
         template_restore(template, stage, machine, err) < 0 ||
-        (blank && attach(keeper, NULL, err) < 0) ||
+        (blank && disks_attach_workspace(keeper, NULL, err) < 0) ||
         machine->spec.engine->resume(machine, err) < 0 ||
         (workspace && !blank && mount_sealed(keeper, workspace, err) < 0))
         return -1;
-    return rehearsal ? rehearse(keeper, rehearsal, err) : 0;
+    if (!rehearsal)
+        return 0;
+    if ((workspace ? rehearse(machine, rehearsal, err)
+                   : rehearse_mounted(keeper, source, rehearsal, err)) < 0)
+        return -1;
+    keeper->paused = true;
+    return machine->spec.engine->pause(machine, err);
 }
 
 int keeper_start(struct keeper *keeper, const json_t *request, struct error *err)
 {
     struct machine_spec spec;
-    TEXT_COPY(keeper->layer_path, json_text_at(request, "layer"));
+    TEXT_COPY(keeper->tops[AGENT_WORKSPACE].path, json_text_at(request, "layer"));
     if (machine_spec_decode(json_object_get(request, "machine"), &spec, err) < 0)
         return -1;
     keeper->listen_fd = unix_listen(KEEPER_FD_DIR, KEEPER_SOCKET);
@@ -140,8 +127,10 @@ int keeper_claim(struct keeper *keeper, const json_t *request, struct error *err
     keeper->disk_reserve = json_int_at(request, "diskReserve");
     if ((keeper->paused && machine->spec.engine->resume(machine, err) < 0) ||
         agent_refresh(machine, &identity, err) < 0 ||
-        (workspace &&
-         (create_layer(keeper, NULL, err) < 0 || mount_sealed(keeper, workspace, err) < 0)))
+        (workspace && (disks_create_workspace(keeper, NULL, err) < 0 ||
+                       mount_sealed(keeper, workspace, err) < 0)))
         return machine_blame(machine, err);
+    if (disks_add_drives(keeper, json_object_get(request, "drives"), err) < 0)
+        return err->status == 400 ? -1 : machine_blame(machine, err);
     return 0;
 }

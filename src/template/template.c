@@ -10,10 +10,12 @@
 #include "base/log.h"
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
+#include "http/tls.h"
 #include "image/initramfs.h"
 
 #define TEMPLATES_KEPT 6
 #define STATE_MAX (64 * MIB)
+#define TRUST_MAX (4 * MIB)
 #define NEW_FILE (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
 
 #define STAGE_NAME(stage) ((stage) == TEMPLATE_BARE ? "bare" : "blank")
@@ -61,7 +63,12 @@ static int save(struct machine *machine, const char *dir, enum template_stage st
 
 static int save_bare(struct machine *machine, const char *dir, int memory, struct error *err)
 {
-    if (agent_call(machine, AGENT_SETUP, bytes_of(&machine->spec.networked, 1), err) < 0 ||
+    auto_buf setup = {0};
+    buf_add_uint(&setup, 1, machine->spec.networked);
+    const char *trust = tls_system_bundle();
+    if (trust)
+        file_read(trust, TRUST_MAX, &setup);
+    if (agent_call(machine, AGENT_SETUP, buf_bytes(&setup), err) < 0 ||
         agent_call(machine, AGENT_PRELOAD, bytes_of(preload, sizeof preload), err) < 0 ||
         save(machine, dir, TEMPLATE_BARE, err) < 0)
         return -1;
@@ -78,7 +85,7 @@ static int save_blank(struct machine *machine, const char *dir, const json_t *re
     auto_fd layer =
         workspace_format(PATH("%s/" TEMPLATE_WORKSPACE, dir), machine->spec.disk_bytes, err);
     if (layer < 0 || engine->resume(machine, err) < 0 ||
-        engine->attach_workspace(machine, &layer, 1, err) < 0 ||
+        engine->attach(machine, AGENT_WORKSPACE, &layer, 1, err) < 0 ||
         agent_mount(machine, WORKSPACE_OVERLAY_OPTIONS, err) < 0 ||
         agent_rehearse(machine, rehearsal, err) < 0)
         return -1;

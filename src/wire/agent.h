@@ -14,12 +14,18 @@
 
 enum agent_message {
     /* To the agent, on channel 0. */
-    AGENT_SETUP = 1, /* networked (1): mount the image, and stage all that needs no workspace */
-    AGENT_PRELOAD,   /* shell lines: run each in the bare image, to warm caches */
-    AGENT_REFRESH,   /* time in ns (8), entropy (32), host name, machine id, CA, more CAs */
-    AGENT_MOUNT,     /* overlay options: mount the workspace and make it the root */
-    AGENT_PARK,      /* get ready to be saved; the next request wakes a clone */
-    AGENT_SHUTDOWN,  /* grace in ms (4): end all processes, then flush and freeze the workspace */
+    AGENT_SETUP = 1,   /* networked (1), CAs for an image with none: stage all but the workspace */
+    AGENT_PRELOAD,     /* shell lines: run each in the bare image, to warm caches */
+    AGENT_REFRESH,     /* time in ns (8), entropy (32), host name, machine id, CA, more CAs */
+    AGENT_MOUNT,       /* overlay options: mount the workspace and make it the root */
+    AGENT_PARK,        /* get ready to be saved; the next request wakes a clone */
+    AGENT_SHUTDOWN,    /* grace in ms (4): end all processes, then flush and freeze the disks */
+    AGENT_MOUNT_DRIVE, /* slot (4), enum agent_drive_flag (4), uid (4), gid (4), path */
+    AGENT_FLUSH,       /* slot (4), as for the next two */
+    AGENT_FREEZE,
+    AGENT_THAW,
+    AGENT_BEGIN_TRIAL, /* what is mounted from now on is for a rehearsal, */
+    AGENT_END_TRIAL,   /* and is gone again */
 
     /* To the agent, on a command's channel. */
     AGENT_RUN,         /* a struct agent_run; gets DONE once the program runs, or FAILED */
@@ -63,7 +69,22 @@ enum agent_failure {
 /* Every engine attaches the disks in this order. */
 #define AGENT_IMAGE_DEVICE "/dev/vda"
 #define AGENT_MODULES_DEVICE "/dev/vdb"
-#define AGENT_WORKSPACE_DEVICE "/dev/vdc"
+#define AGENT_SLOT_DEVICE_FORMAT "/dev/vd%c"
+#define AGENT_SLOT_LETTER(slot) ((char)('c' + (slot)))
+
+/* A slot is a disk whose content can be swapped. Whether it is read-only is fixed at boot. */
+#define AGENT_DRIVES_MAX 4
+enum {
+    AGENT_WORKSPACE,
+    AGENT_WRITABLE_DRIVES,
+    AGENT_READ_ONLY_DRIVES = AGENT_WRITABLE_DRIVES + AGENT_DRIVES_MAX,
+    AGENT_SLOTS = AGENT_READ_ONLY_DRIVES + AGENT_DRIVES_MAX,
+};
+
+enum agent_drive_flag {
+    AGENT_DRIVE_READ_ONLY = 1,
+    AGENT_DRIVE_NEW, /* its top folder is to be the user's */
+};
 
 struct agent_run {
     uint32_t timeout_ms; /* 0 for none */

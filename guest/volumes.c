@@ -1,0 +1,154 @@
+#include "volumes.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "trim.h"
+#include "wire/agent.h"
+
+/* From linux/fs.h, which clashes with sys/mount.h. */
+#define FREEZE _IOWR('X', 119, int)
+#define THAW _IOWR('X', 120, int)
+
+/* A new disk reads as zeros, so nothing has to initialise it in the background. */
+#define OPTIONS "discard,noinit_itable,no_prefetch_block_bitmaps"
+
+struct volume {
+    bool is_writable, is_frozen;
+    int folder_fd;
+    /* Opened at once, since the guest may remove its nodes. */
+    int device_fd;
+};
+
+static struct volume volumes[AGENT_SLOTS];
+
+#define DEVICE(slot) PATH(AGENT_SLOT_DEVICE_FORMAT, AGENT_SLOT_LETTER(slot))
+
+int volume_mount(uint32_t slot, const char *path, bool read_only, struct error *err)
+{
+    struct volume *volume = &volumes[slot];
+    if (mount(DEVICE(slot), path, "ext4", MS_NOATIME | (read_only ? MS_RDONLY : 0), OPTIONS) < 0 ||
+        (volume->folder_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail_internal(err, "mount %s: %m", slot == AGENT_WORKSPACE ? "the workspace" : path);
+    volume->is_writable = !read_only;
+    volume->device_fd = open(DEVICE(slot), O_RDONLY | O_CLOEXEC);
+    /* One whose journal had to be replayed is on a writable disk. */
+    if (read_only)
+        ioctl(volume->device_fd, BLKROSET, &(int){1});
+    return volume->folder_fd;
+}
+
+void volume_forget(uint32_t slot)
+{
+    fd_drop(&volumes[slot].folder_fd);
+    fd_drop(&volumes[slot].device_fd);
+    volumes[slot].is_writable = false;
+}
+
+int volume_check_unused(uint32_t slot, struct error *err)
+{
+    auto_fd fd = open(DEVICE(slot), O_RDONLY | O_EXCL | O_CLOEXEC);
+    return fd < 0 || ioctl(fd, BLKFLSBUF) < 0 ? fail_internal(err, "free a disk's slot: %m") : 0;
+}
+
+/* What is missing on the way belongs to the sandbox's user. */
+static void make_mount_point(const char *path, uid_t uid, gid_t gid)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        const char *folder = PATH("%.*s", (int)(end - path), path);
+        if (mkdir(folder, 0755) == 0 && chown(folder, uid, gid) < 0)
+            return;
+    }
+}
+
+int volume_mount_drive(struct bytes request, struct error *err)
+{
+    uint32_t slot, flags, uid, gid;
+    const char *path;
+    if (!bytes_take_u32(&request, &slot) || !bytes_take_u32(&request, &flags) ||
+        !bytes_take_u32(&request, &uid) || !bytes_take_u32(&request, &gid) ||
+        !bytes_take_text(&request, &path) || slot >= AGENT_SLOTS)
+        return fail_internal(err, "malformed request for a drive");
+    make_mount_point(path, uid, gid);
+    int fd = volume_mount(slot, path, flags & AGENT_DRIVE_READ_ONLY, err);
+    if (fd >= 0 && flags == AGENT_DRIVE_NEW && (fchown(fd, uid, gid) < 0 || fsync(fd) < 0))
+        return fail_internal(err, "hand %s to the user: %m", path);
+    return MIN(fd, 0);
+}
+
+static struct volume *find_writable(struct bytes request, struct error *err)
+{
+    uint32_t slot;
+    if (bytes_take_u32(&request, &slot) && slot < AGENT_SLOTS && volumes[slot].is_writable)
+        return &volumes[slot];
+    error_set(err, 500, "internal", "no such disk is mounted");
+    return NULL;
+}
+
+/* Failures to write show in the freeze that follows, if they matter. */
+static void flush(const struct volume *volume)
+{
+    syncfs(volume->folder_fd);
+    trim_freed_space(volume->folder_fd, volume->device_fd, AGENT_SLOT_LETTER(volume - volumes));
+}
+
+/* EBUSY: someone in the guest froze it first, which flushed it as well. It is theirs to thaw. */
+static int freeze(struct volume *volume, struct error *err)
+{
+    if (ioctl(volume->folder_fd, FREEZE, 0) == 0)
+        volume->is_frozen = true;
+    else if (errno != EBUSY)
+        return fail_internal(err, "flush a disk: %m");
+    return 0;
+}
+
+static void thaw(struct volume *volume)
+{
+    if (volume->is_frozen)
+        ioctl(volume->folder_fd, THAW, 0);
+    volume->is_frozen = false;
+}
+
+int volume_flush(struct bytes request, struct error *err)
+{
+    struct volume *volume = find_writable(request, err);
+    if (volume)
+        flush(volume);
+    return volume ? 0 : -1;
+}
+
+int volume_freeze(struct bytes request, struct error *err)
+{
+    struct volume *volume = find_writable(request, err);
+    return volume ? freeze(volume, err) : -1;
+}
+
+int volume_thaw(struct bytes request, struct error *err)
+{
+    struct volume *volume = find_writable(request, err);
+    if (volume)
+        thaw(volume);
+    return volume ? 0 : -1;
+}
+
+void volumes_thaw_all(void)
+{
+    for (size_t i = 0; i < AGENT_SLOTS; i++)
+        thaw(&volumes[i]);
+}
+
+int volumes_close(struct error *err)
+{
+    int result = 0;
+    for (struct volume *it = volumes; it < volumes + AGENT_SLOTS; it++) {
+        if (!it->is_writable)
+            continue;
+        flush(it);
+        result |= freeze(it, err);
+    }
+    return result;
+}

@@ -1,0 +1,133 @@
+#include "keeper/disks.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "disk/workspace.h"
+#include "engine/agent_calls.h"
+
+#define SCRATCH_LAYER "scratch.qcow2"
+
+static int attach(struct keeper *keeper, unsigned slot, const json_t *sealed, int top_fd,
+                  struct error *err)
+{
+    size_t count = json_array_size(sealed), opened = 0;
+    auto_free int *fds = must(calloc(count + 1, sizeof(int)));
+    int result = 0;
+    for (; opened < count && result == 0; opened++) {
+        const char *path = json_string_value(json_array_get(sealed, opened));
+        fds[opened] = open(path, O_RDONLY | O_CLOEXEC);
+        if (fds[opened] < 0)
+            result = fail_internal(err, "open the layer %s: %m", path);
+    }
+    fds[count] = top_fd;
+    struct machine *machine = keeper->machine;
+    if (result == 0)
+        result = machine->spec.engine->attach(machine, slot, fds, count + (top_fd >= 0), err);
+    while (opened > 0)
+        fd_drop(&fds[--opened]);
+    return result;
+}
+
+static int create_top(struct top *top, const char *blank, struct error *err)
+{
+    top->fd = layer_create(top->path, blank, top->bytes, err);
+    top->exists = top->fd >= 0;
+    return top->exists ? 0 : -1;
+}
+
+static int create_scratch(int64_t bytes, struct error *err)
+{
+    int fd = layer_create_unsynced(SCRATCH_LAYER, bytes, err);
+    unlink(SCRATCH_LAYER);
+    return fd;
+}
+
+int disks_create_workspace(struct keeper *keeper, const char *blank, struct error *err)
+{
+    keeper->tops[AGENT_WORKSPACE].bytes = keeper->machine->spec.disk_bytes;
+    return create_top(&keeper->tops[AGENT_WORKSPACE], blank, err);
+}
+
+int disks_attach_workspace(struct keeper *keeper, const json_t *sealed, struct error *err)
+{
+    return attach(keeper, AGENT_WORKSPACE, sealed, keeper->tops[AGENT_WORKSPACE].fd, err);
+}
+
+int disks_attach_scratch(struct keeper *keeper, const char *blank, struct error *err)
+{
+    auto_json *sealed = JSON("[s]", blank);
+    auto_fd top = create_scratch(keeper->machine->spec.disk_bytes, err);
+    return top < 0 ? -1 : attach(keeper, AGENT_WORKSPACE, sealed, top, err);
+}
+
+static int mount_drive(struct keeper *keeper, unsigned slot, const json_t *drive, struct error *err)
+{
+    auto_buf request = {0};
+    buf_add_uint(&request, 4, slot);
+    buf_add_uint(&request, 4,
+                 !*json_text_at(drive, "layer") ? AGENT_DRIVE_READ_ONLY
+                 : json_bool_at(drive, "isNew") ? AGENT_DRIVE_NEW
+                                                : 0);
+    buf_add_uint(&request, 4, (uint64_t)json_int_at(drive, "uid"));
+    buf_add_uint(&request, 4, (uint64_t)json_int_at(drive, "gid"));
+    buf_add_terminated(&request, json_text_at(drive, "path"));
+    if (agent_call(keeper->machine, AGENT_MOUNT_DRIVE, buf_bytes(&request), err) == 0)
+        return 0;
+    /* A path that is taken by a file, or a file system that its last writer broke. */
+    return text_after(err->message, AGENT_REPORTS) ? fail_input(err, "%s", err->message) : -1;
+}
+
+static int add_drive(struct keeper *keeper, unsigned index, const json_t *drive, struct error *err)
+{
+    const char *layer = json_text_at(drive, "layer"), *blank = json_text_at(drive, "blank");
+    bool needs_top = *layer || json_bool_at(drive, "scratch");
+    unsigned slot = (needs_top ? AGENT_WRITABLE_DRIVES : AGENT_READ_ONLY_DRIVES) + index;
+    struct top *top = &keeper->tops[slot];
+    TEXT_COPY(top->path, layer);
+    top->bytes = json_int_at(drive, "bytes");
+    if (*layer && (machine_allow_disk(keeper->machine, top->bytes, err) < 0 ||
+                   create_top(top, *blank ? blank : NULL, err) < 0))
+        return -1;
+    if (needs_top && !*layer && !(top->exists = (top->fd = create_scratch(top->bytes, err)) >= 0))
+        return -1;
+    if (attach(keeper, slot, json_object_get(drive, "sealed"), needs_top ? top->fd : -1, err) < 0)
+        return -1;
+    return *json_text_at(drive, "path") ? mount_drive(keeper, slot, drive, err) : 0;
+}
+
+int disks_add_drives(struct keeper *keeper, const json_t *drives, struct error *err)
+{
+    if (json_array_size(drives) > AGENT_DRIVES_MAX)
+        return fail_input(err, "a sandbox can have at most %d drives", AGENT_DRIVES_MAX);
+    for (unsigned i = 0; i < json_array_size(drives); i++)
+        if (add_drive(keeper, i, json_array_get(drives, i), err) < 0)
+            return -1;
+    return 0;
+}
+
+int64_t disks_written_bytes(const struct keeper *keeper)
+{
+    int64_t bytes = 0;
+    struct stat status;
+    for (const struct top *it = keeper->tops; it < keeper->tops + AGENT_SLOTS; it++)
+        if (it->exists && fstat(it->fd, &status) == 0)
+            bytes += status.st_blocks * 512;
+    return bytes;
+}
+
+bool disks_write_drives(const struct keeper *keeper)
+{
+    for (unsigned slot = AGENT_WRITABLE_DRIVES; slot < AGENT_SLOTS; slot++)
+        if (*keeper->tops[slot].path)
+            return true;
+    return false;
+}
+
+void disks_remove(const struct keeper *keeper)
+{
+    for (const struct top *it = keeper->tops; it < keeper->tops + AGENT_SLOTS; it++)
+        if (*it->path)
+            unlink(it->path);
+}
