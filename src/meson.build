@@ -1,11 +1,11 @@
 # Folders in their order: each may include only those before it.
 library_sources = []
 foreach folder : [
-  'base', 'wire', 'http', 'config', 'jail', 'disk', 'store', 'image', 'policy', 'net', 'engine',
+  'base', 'wire', 'http', 'config', 'jail', 'disk', 'store', 'image', 'policy', 'net', 'oci', 'registry', 'engine',
   'template', 'broker', 'gateway', 'egress', 'keeper', 'core', 'api', 'ingress', 'daemon', 'client',
   'cli',
 ]
-  subdir(folder)
+  library_sources += files(run_command('sh', '-c', 'ls ' + folder + '/*.c | grep -vx cli/main.c', check: false).stdout().split())
 endforeach
 
 library_sources += custom_target(
@@ -45,6 +45,7 @@ libraries = [
   dependency('libnghttp2'),
   dependency('libpcre2-8'),
   dependency('libseccomp'),
+  dependency('libzstd'),
   dependency('sqlite3'),
   dependency('threads'),
   dependency('zlib'),

@@ -60,6 +60,11 @@ static const int vmm_calls[] = {
 };
 
 static const int gateway_calls[] = {S(execveat), S(accept4), S(splice)};
+
+static const int tool_calls[] = {
+    S(execve), S(execveat), S(openat), S(pwrite64), S(ftruncate), S(fsync), S(fdatasync),
+    S(copy_file_range), S(dup),
+};
 /* clang-format on */
 
 static const struct condition common_conditions[] = {
@@ -103,6 +108,12 @@ static const struct condition gateway_conditions[] = {
     {S(fcntl), 1, F_GETFD},
     {S(fcntl), 1, F_SETPIPE_SZ},
     {S(ioctl), 1, SIOCOUTQNSD},
+};
+
+static const struct condition tool_conditions[] = {
+    {S(fcntl), 1, F_GETFD},
+    {S(fcntl), 1, F_GETFL},
+    {S(fallocate), 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE},
 };
 
 static int allow(scmp_filter_ctx filter, const int *calls, size_t call_count,
@@ -163,6 +174,8 @@ static int add_rules(scmp_filter_ctx filter, enum jail_role role)
                              CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
     failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(clone), 1,
                                SCMP_A0(SCMP_CMP_MASKED_EQ, telling, CLONE_THREAD));
+    if (role == JAIL_TOOL)
+        return failed | ALLOW(filter, tool_calls, tool_conditions);
     failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
                                SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE, O_RDONLY));
     return failed | (role == JAIL_GATEWAY ? add_gateway_rules(filter)

@@ -7,7 +7,8 @@
 enum jail_role {
     JAIL_VMM,
     JAIL_VMM_WITH_KVM,
-    JAIL_GATEWAY
+    JAIL_GATEWAY,
+    JAIL_TOOL
 };
 
 /* Compiles the filter to classic BPF. */

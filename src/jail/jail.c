@@ -23,6 +23,9 @@
 #include "base/process.h"
 #include "base/text.h"
 
+#define TOOL_THREADS 512
+#define TOOL_NICENESS 5
+
 /* What the dynamic loader needs, on any of the usual layouts. */
 static const char *const library_paths[] = {
     "/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64",
@@ -76,7 +79,7 @@ static void show(const struct plan *plan, const char *outside, const char *insid
     auto_fd tree = open_tree(AT_FDCWD, outside, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
     struct stat status = {0};
     check(plan, tree < 0 ? -1 : fstat(tree, &status), outside);
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | flags};
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSUID | flags};
     check(plan,
           mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes),
           outside);
@@ -91,7 +94,7 @@ static void show(const struct plan *plan, const char *outside, const char *insid
 static void show_kvm(const struct plan *plan)
 {
     if (!plan->privileged) {
-        show(plan, "/dev/kvm", "/dev/kvm", MOUNT_ATTR_NOEXEC);
+        show(plan, "/dev/kvm", "/dev/kvm", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
         return;
     }
     struct stat device = {0};
@@ -112,12 +115,13 @@ static void enter_root(const struct plan *plan)
 
     for (size_t i = 0; i < ARRAY_LEN(library_paths); i++)
         if (file_exists(library_paths[i]))
-            show(plan, library_paths[i], library_paths[i], MOUNT_ATTR_NODEV);
+            show(plan, library_paths[i], library_paths[i], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
     if (!spec->program)
-        show(plan, spec->argv[0], spec->argv[0], MOUNT_ATTR_NODEV);
+        show(plan, spec->argv[0], spec->argv[0], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
     for (size_t i = 0; i < spec->file_count; i++)
         show(plan, spec->files[i].outside, spec->files[i].inside,
-             MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+             (spec->files[i].is_writable ? 0 : MOUNT_ATTR_RDONLY) | MOUNT_ATTR_NODEV |
+                 MOUNT_ATTR_NOEXEC);
     if (spec->role == JAIL_VMM_WITH_KVM)
         show_kvm(plan);
 
@@ -149,15 +153,29 @@ static void arrange_fds(struct plan *plan)
     check(plan, close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC), "close other descriptors");
 }
 
+static void lower_limit(const struct plan *plan, int resource, int64_t value)
+{
+    struct rlimit limit = {0};
+    check(plan, getrlimit(resource, &limit), "set limits");
+    limit.rlim_cur = MIN(limit.rlim_cur, (rlim_t)value);
+    check(plan, setrlimit(resource, &limit), "set limits");
+}
+
+/* Soft ones, so that the parent can raise them. The filter keeps the child from that. */
+static void set_limits(const struct plan *plan)
+{
+    lower_limit(plan, RLIMIT_FSIZE, plan->spec->file_size_max);
+    lower_limit(plan, RLIMIT_CORE, 0);
+    if (plan->spec->role != JAIL_TOOL)
+        return;
+    lower_limit(plan, RLIMIT_DATA, plan->spec->memory_max);
+    if (plan->privileged)
+        lower_limit(plan, RLIMIT_NPROC, TOOL_THREADS);
+    setpriority(PRIO_PROCESS, 0, TOOL_NICENESS);
+}
+
 static void drop_privileges(const struct plan *plan)
 {
-    /* Only the soft limit, so that the parent can raise it. The filter keeps the child from that.
-     */
-    struct rlimit size = {0};
-    check(plan, getrlimit(RLIMIT_FSIZE, &size), "limit file sizes");
-    size.rlim_cur = MIN(size.rlim_cur, (rlim_t)plan->spec->file_size_max);
-    check(plan, setrlimit(RLIMIT_FSIZE, &size), "limit file sizes");
-    check(plan, setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "forbid core dumps");
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
         check(plan, prctl(PR_CAPBSET_DROP, capability), "drop capabilities");
     if (plan->privileged) {
@@ -195,6 +213,7 @@ static _Noreturn void become_prisoner(struct plan *plan)
     join_cgroups(plan);
     enter_root(plan);
     arrange_fds(plan);
+    set_limits(plan);
     drop_privileges(plan);
     follow_parent(plan);
     check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter), "install the filter");

@@ -14,11 +14,12 @@
 #include "jail/cgroup.h"
 #include "jail/filter.h"
 
-#define JAIL_FDS_MAX 16
+#define JAIL_FDS_MAX 128
 
 struct jail_file {
     const char *outside;
     const char *inside;
+    bool is_writable;
 };
 
 struct jail_spec {
@@ -27,11 +28,12 @@ struct jail_spec {
     char *const *argv;   /* argv[0] is the program's absolute path */
     const int *fds;      /* fds[i] becomes descriptor i */
     size_t fd_count;
-    const struct jail_file *files; /* shown read-only */
+    const struct jail_file *files; /* to show */
     size_t file_count;
     const struct cgroup *cgroup;
     uid_t uid_base;
     int64_t file_size_max;
+    int64_t memory_max; /* for a tool, which has no cgroup */
 };
 
 /* Returns the child once its program runs. If any step fails, nothing runs. */

@@ -1,6 +1,0 @@
-library_sources += files(
-  'call.c', 'command_routes.c', 'config.c', 'fields.c', 'file_routes.c', 'issuer_routes.c',
-  'lists.c', 'network_routes.c', 'output.c', 'project_routes.c', 'router.c', 'routes.c',
-  'sandbox_routes.c', 'secret_routes.c', 'server_routes.c', 'session_routes.c',
-  'shapes.c', 'terminal.c', 'terminal_routes.c', 'token_routes.c', 'traffic_routes.c',
-)

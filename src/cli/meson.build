@@ -1,8 +1,0 @@
-library_sources += files(
-  'admin_verbs.c', 'args.c', 'attach.c', 'collection.c', 'completion.c', 'config_verbs.c',
-  'connection.c', 'copy_verb.c', 'daemon_verbs.c', 'doctor_verb.c', 'env_verb.c', 'extract.c',
-  'help.c', 'ignore.c', 'list_verbs.c', 'listing.c', 'login_verbs.c', 'logs_verb.c',
-  'network_verbs.c', 'output.c', 'policy_file.c', 'progress.c', 'prompt.c', 'report_verbs.c',
-  'run_verbs.c', 'sandbox_flags.c', 'sandbox_verbs.c', 'sandboxes.c', 'secret_verbs.c', 'signals.c',
-  'suggest.c', 'terminal.c', 'traffic_verbs.c', 'transfer.c', 'values.c', 'verbs.c', 'walk.c',
-)

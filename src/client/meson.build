@@ -1,1 +1,0 @@
-library_sources += files('client.c', 'stream.c')

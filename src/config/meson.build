@@ -1,1 +1,0 @@
-library_sources += files('home.c', 'keyfile.c', 'settings.c')

@@ -1,1 +1,0 @@
-library_sources += files('connections.c', 'daemon.c', 'listeners.c')

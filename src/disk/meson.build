@@ -1,1 +1,0 @@
-library_sources += files('qcow2.c', 'workspace.c')

@@ -1,1 +1,0 @@
-library_sources += files('assets.c', 'initramfs.c')

@@ -1,1 +1,0 @@
-library_sources += files('exchange.c', 'heads.c', 'ingress.c')

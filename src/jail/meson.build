@@ -1,1 +1,0 @@
-library_sources += files('cgroup.c', 'filter.c', 'jail.c')

@@ -1,4 +1,0 @@
-library_sources += files(
-  'channel.c', 'commands.c', 'disks.c', 'link.c', 'main.c', 'pipes.c', 'ports.c', 'record.c',
-  'seal.c', 'session.c', 'start.c',
-)

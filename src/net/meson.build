@@ -1,1 +1,0 @@
-library_sources += files('netlink.c', 'proxy.c', 'routes.c', 'ruleset.c', 'segment.c')

@@ -1,1 +1,0 @@
-library_sources += files('db.c', 'migrations.c', 'page.c', 'rows.c')

@@ -1,1 +1,0 @@
-library_sources += files('agent.c', 'frame.c', 'tar.c')
