@@ -1,0 +1,66 @@
+/*
+ * An image is a SquashFS file in the home, named by its hash, and the config that goes with it. It
+ * stays while a name, a sandbox, a snapshot or an image_use refers to it. Names belong to one
+ * project, but for the default image's and the managed ones, which all share.
+ */
+#pragma once
+
+#include "core/core.h"
+
+/* Room for a repository with its host, a tag and a digest. */
+#define IMAGE_REFERENCE_SIZE 480
+
+/* An image that is kept until the end of the scope, so that a row can come to refer to it. */
+struct image_use {
+    struct core *core;
+    struct image row;
+    char reference[IMAGE_REFERENCE_SIZE]; /* repo@digest, as a sandbox shows it */
+};
+
+void image_use_end(struct image_use *use);
+#define auto_image_use CLEANUP(image_use_end) struct image_use
+
+struct image_wish {
+    const struct project *project;
+    const struct token *caller;
+    const char *reference, *runtime; /* with neither, the project's default or else the server's */
+    int64_t vcpus; /* of the template to have ready after a pull; 0 is the default */
+};
+
+/*
+ * Pulls the image if need be. That goes on in the background once image-wait has passed, and this
+ * fails with image_not_ready. The caller must hold no name and no transaction.
+ */
+int image_resolve(struct core *core, const struct image_wish *wish, struct image_use *ret,
+                  struct error *err);
+
+/* Checks only the spelling. Either may be NULL. */
+int image_check_wish(const struct core *core, const char *reference, const char *runtime,
+                     struct error *err);
+
+/* By the file's hash, for a caller that knows that the project may use it. 404 if it is gone. */
+int image_use_begin(struct core *core, const char *digest, struct image_use *ret,
+                    struct error *err);
+
+/* An open file in the images' folder that has no name, so that a crash leaves nothing of it. */
+int image_draft(struct core *core, struct error *err);
+
+/*
+ * Makes an image of a finished draft and a config (user, uid, gid, home, cwd, env), which is
+ * checked. A hash must vouch for both, so the config may be appended: use ret->row.digest.
+ */
+int image_install(struct core *core, int draft, const json_t *config, struct image_use *ret,
+                  struct error *err);
+
+/* Checks that a project may give an image this name, so that work need not be done in vain. */
+int image_check_name(const struct core *core, const char *name, struct error *err);
+
+/* Makes or moves the project's name, and returns it as the API shows it. */
+json_t *image_name(struct core *core, const char *project_id, const char *name,
+                   const struct image_use *image, struct error *err);
+
+/* For a project that is being deleted. */
+int image_names_forget(struct db *db, const char *project_id, struct error *err);
+
+/* Removes the images that nothing refers to. `ret_bytes` may be NULL. */
+int images_collect(struct core *core, int64_t *ret_bytes, struct error *err);
