@@ -50,7 +50,7 @@ int handle_session_stop(struct call *call, struct error *err)
         return -1;
 
     auto_sandbox sandbox = {0};
-    struct snapshot snapshot;
+    auto_snapshot snapshot = {0};
     auto_db db = store_read(call->core->store);
     int has_sandbox = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
     int has_snapshot = db_get(db, &snapshot_table, "WHERE session_id = $1",

@@ -18,6 +18,9 @@ struct settings {
     char guest_aslr[SETTING_TEXT_SIZE];
     char cgroup_parent[SETTING_TEXT_SIZE];
     char debian_mirror[SETTING_TEXT_SIZE];
+    char default_image[SETTING_TEXT_SIZE];
+    char image_registry[SETTING_TEXT_SIZE];
+    char managed_images[PATH_MAX];
     char egress_allow[SETTING_LIST_SIZE];
     char upstream_proxy[SETTING_TEXT_SIZE];
     char upstream_proxy_exceptions[SETTING_LIST_SIZE];
@@ -33,7 +36,11 @@ struct settings {
     int64_t memory_limit;
     int64_t disk_size;
     int64_t disk_reserve;
+    int64_t drive_size;
+    int64_t drive_size_limit;
+    int64_t image_size_limit;
     int64_t output_limit;
+    int64_t log_retention_ms;
     int64_t max_timeout_ms;
     int64_t jail_uid_base;
 };

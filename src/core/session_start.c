@@ -90,7 +90,7 @@ static json_t *choose_workspace(struct core *core, const struct sandbox *sandbox
 {
     if (!*sandbox->snapshot_id)
         return keeper_blank_workspace();
-    struct snapshot snapshot;
+    auto_snapshot snapshot = {0};
     auto_db db = store_read(core->store);
     int found = db_get_by_key(db, &snapshot_table, sandbox->snapshot_id, &snapshot, err);
     db_release(&db);

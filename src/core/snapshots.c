@@ -2,16 +2,40 @@
 
 #include "base/text.h"
 
+int snapshot_find(struct core *core, const char *project_id, const char *id, struct snapshot *ret,
+                  struct error *err)
+{
+    auto_db db = store_read(core->store);
+    int found = db_get(db, &snapshot_table, "WHERE id = $1 AND project_id = $2",
+                       DB_ARGS(DB_TEXT(id), DB_TEXT(project_id)), ret, err);
+    if (found <= 0)
+        return found < 0 ? -1 : fail_missing(err, "there is no snapshot %.64s", id);
+    if (!text_equal(ret->status, "created"))
+        return fail(err, 410, "snapshot_not_found", "the snapshot %s is gone", id);
+    return 0;
+}
+
+int snapshot_insert(struct db *db, struct snapshot *snapshot, struct error *err)
+{
+    id_generate(SNAPSHOT_ID_PREFIX, snapshot->id);
+    TEXT_COPY(snapshot->status, "created");
+    snapshot->created_at = snapshot->updated_at = snapshot->last_used_at = epoch_ms();
+    snapshot->expires_at = snapshot->expiration ? snapshot->created_at + snapshot->expiration : 0;
+    return db_insert(db, &snapshot_table, snapshot, err);
+}
+
 int snapshot_record(struct db *db, struct sandbox *sandbox, const struct session *session,
                     int64_t layer_bytes, struct error *err)
 {
     struct layer layer = {.size_bytes = layer_bytes};
     TEXT_COPY(layer.id, session->id);
+    TEXT_COPY(layer.file, session->id);
+    layer.disk_bytes = sandbox->disk_bytes;
     TEXT_COPY(layer.project_id, sandbox->project_id);
     TEXT_COPY(layer.sandbox_id, sandbox->id);
     TEXT_COPY(layer.parent_id, session->base_layer_id);
 
-    struct snapshot snapshot = {0};
+    auto_snapshot snapshot = {0};
     if (*session->snapshot_id &&
         db_get_by_key(db, &snapshot_table, session->snapshot_id, &snapshot, err) < 0)
         return -1;
@@ -19,6 +43,7 @@ int snapshot_record(struct db *db, struct sandbox *sandbox, const struct session
     snapshot.disk_bytes = sandbox->disk_bytes;
     snapshot.created_at = epoch_ms();
     id_generate("snap_", snapshot.id);
+    TEXT_COPY(snapshot.status, "created");
     TEXT_COPY(snapshot.project_id, sandbox->project_id);
     TEXT_COPY(snapshot.sandbox_id, sandbox->id);
     TEXT_COPY(snapshot.session_id, session->id);

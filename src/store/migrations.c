@@ -109,7 +109,106 @@ static const char version_2[] =
 
     "CREATE TABLE signing_keys (id" KEY ", sealed_key" TEXT ", public_key" TEXT ","
     "  created_at" INT ");";
+
+/* The defaults say "never": nothing that is already stored begins to expire. */
+static const char version_3[] =
+    ADD("layers", "file" TEXT)
+    ADD("layers", "file_bytes" INT)
+    ADD("layers", "mtime_ns" INT)
+    ADD("layers", "checksum" TEXT)
+    ADD("layers", "damage" TEXT)
+    ADD("layers", "is_clean" INT)
+    ADD("layers", "disk_bytes" INT)
+    ADD("layers", "drive_id" TEXT)
+    "UPDATE layers SET file = id, disk_bytes ="
+    "  COALESCE((SELECT MAX(disk_bytes) FROM snapshots WHERE layer_id = layers.id), 0);"
+
+    ADD("sessions", "pending_layer_id" TEXT)
+    ADD("sessions", "last_snapshot_id" TEXT)
+    ADD("sessions", "wants_snapshot" INT)
+    ADD("sessions", "snapshot_expiration" INT)
+    ADD("sessions", "snapshotted_at" INT)
+    ADD("sessions", "is_rolled_back" INT)
+    ADD("sessions", "runtime" TEXT)
+    ADD("sessions", "logs_expire" INT)
+    ADD("sessions", "logs_gone" INT)
+
+    ADD("sandboxes", "mounts" TEXT)
+    ADD("sandboxes", "runtime" TEXT)
+    ADD("sandboxes", "image_reference" TEXT)
+    ADD("sandboxes", "failover_regions" TEXT)
+    ADD("sandboxes", "snapshot_expiration" INT)
+    ADD("sandboxes", "keep_count" INT)
+    ADD("sandboxes", "keep_expiration" INT)
+    ADD("sandboxes", "spares_evicted" INT)
+    ADD("sandboxes", "snapshot_gone" INT)
+    ADD("sandboxes", "is_perishable" INT)
+
+    ADD("snapshots", "status" TEXT)
+    ADD("snapshots", "method" TEXT)
+    ADD("snapshots", "sandbox_name" TEXT)
+    ADD("snapshots", "image_name" TEXT)
+    ADD("snapshots", "image_reference" TEXT)
+    ADD("snapshots", "runtime" TEXT)
+    ADD("snapshots", "cwd" TEXT)
+    ADD("snapshots", "failover_regions" TEXT)
+    ADD("snapshots", "expiration" INT)
+    ADD("snapshots", "own_expiration" INT)
+    ADD("snapshots", "is_evicted" INT)
+    ADD("snapshots", "expires_at" INT)
+    ADD("snapshots", "last_used_at" INT)
+    ADD("snapshots", "updated_at" INT)
+    "UPDATE snapshots SET status = 'created', method = 'automatic', last_used_at = created_at,"
+    "  updated_at = created_at;"
+    "UPDATE snapshots SET sandbox_name = s.name, image_name = s.image_name, cwd = s.cwd"
+    "  FROM sandboxes s WHERE s.id = snapshots.sandbox_id;"
+
+    ADD("images", "size_bytes" INT)
+    ADD("images", "source_digest" TEXT)
+
+    "CREATE TABLE image_names (id" KEY ", project_id" TEXT ", reference" TEXT ", digest" TEXT ","
+    "  source_digest" TEXT ", created_at" INT ");"
+
+    "CREATE TABLE drives (id" KEY ", project_id" TEXT ", name" TEXT ", region" TEXT ","
+    "  max_bytes" INT ", layer_id" TEXT ", parent_id" TEXT ", root_id" TEXT ", created_at" INT ","
+    "  updated_at" INT ");"
+
+    "CREATE TABLE attachments (id" KEY ", session_id" TEXT ", drive_id" TEXT ","
+    "  sandbox_name" TEXT ", is_writer" INT ", base_layer_id" TEXT ", pending_layer_id" TEXT ");"
+
+    "CREATE INDEX layers_by_file ON layers (file);"
+    "CREATE INDEX sessions_by_base ON sessions (base_layer_id) WHERE stopped_at = 0;"
+    "CREATE INDEX sessions_by_pending ON sessions (pending_layer_id) WHERE stopped_at = 0;"
+    "CREATE INDEX sessions_with_logs ON sessions (stopped_at)"
+    "  WHERE logs_expire = 1 AND logs_gone = 0;"
+
+    "CREATE INDEX sandboxes_by_image ON sandboxes (image_digest);"
+    "CREATE INDEX sandboxes_stranded ON sandboxes (updated_at)"
+    "  WHERE is_perishable = 1 AND expires_at = 0 AND (snapshot_id = '' OR snapshot_gone = 1);"
+
+    "CREATE INDEX snapshots_by_age ON snapshots (project_id, created_at, id);"
+    "CREATE INDEX snapshots_by_name ON snapshots (project_id, sandbox_name, created_at, id);"
+    "CREATE INDEX snapshots_by_parent ON snapshots (parent_id, created_at, id);"
+    "CREATE INDEX snapshots_by_image ON snapshots (image_digest) WHERE status = 'created';"
+    "CREATE INDEX snapshots_kept ON snapshots (sandbox_id, is_evicted, created_at, id)"
+    "  WHERE status = 'created';"
+    "CREATE INDEX snapshots_expiring ON snapshots (expires_at)"
+    "  WHERE status = 'created' AND expires_at > 0;"
+    "CREATE INDEX snapshots_deleted ON snapshots (updated_at) WHERE status = 'deleted';"
+
+    "CREATE UNIQUE INDEX image_names_by_reference ON image_names (project_id, reference);"
+    "CREATE INDEX image_names_by_digest ON image_names (digest);"
+
+    "CREATE UNIQUE INDEX drives_by_name ON drives (project_id, name);"
+    "CREATE INDEX drives_by_age ON drives (project_id, created_at, id);"
+    "CREATE INDEX drives_by_change ON drives (project_id, updated_at, id);"
+    "CREATE INDEX drives_by_layer ON drives (layer_id);"
+
+    "CREATE UNIQUE INDEX attachments_writing ON attachments (drive_id) WHERE is_writer = 1;"
+    "CREATE INDEX attachments_by_drive ON attachments (drive_id);"
+    "CREATE INDEX attachments_by_session ON attachments (session_id);"
+    "CREATE INDEX attachments_by_base ON attachments (base_layer_id);";
 /* clang-format on */
 
-const char *const migrations[] = {version_1, version_2};
+const char *const migrations[] = {version_1, version_2, version_3};
 const size_t migration_count = ARRAY_LEN(migrations);

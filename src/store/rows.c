@@ -41,7 +41,13 @@ TABLE(usage_table, "usage", COLUMN(session_id), COLUMN(project_id), COLUMN(sandb
 #undef ROW
 
 #define ROW struct image
-TABLE(image_table, "images", COLUMN(digest), COLUMN(name), COLUMN(config), COLUMN(created_at));
+TABLE(image_table, "images", COLUMN(digest), COLUMN(name), COLUMN(config), COLUMN(source_digest),
+      COLUMN(size_bytes), COLUMN(created_at));
+#undef ROW
+
+#define ROW struct image_name
+TABLE(image_name_table, "image_names", COLUMN(id), COLUMN(project_id), COLUMN(reference),
+      COLUMN(digest), COLUMN(source_digest), COLUMN(created_at));
 #undef ROW
 
 #define ROW struct sandbox
@@ -52,7 +58,10 @@ TABLE(sandbox_table, "sandboxes", COLUMN(id), COLUMN(project_id), COLUMN(name), 
       COLUMN(total_duration_ms), COLUMN(created_at), COLUMN(updated_at), COLUMN(status_updated_at),
       COLUMN(tags), COLUMN(lead_time), COLUMN(sealed_policy), COLUMN(sealed_authority),
       COLUMN(secrets), COLUMN(network_name), COLUMN(ports), COLUMN(awaits_source),
-      COLUMN(total_ingress_bytes), COLUMN(total_egress_bytes));
+      COLUMN(total_ingress_bytes), COLUMN(total_egress_bytes), COLUMN(mounts), COLUMN(runtime),
+      COLUMN(image_reference), COLUMN(failover_regions), COLUMN(snapshot_expiration),
+      COLUMN(keep_count), COLUMN(keep_expiration), COLUMN(spares_evicted), COLUMN(snapshot_gone),
+      COLUMN(is_perishable));
 #undef ROW
 
 #define ROW struct session
@@ -62,20 +71,37 @@ TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_
       COLUMN(base_layer_id), COLUMN(overlay_options), COLUMN(stop_reason), COLUMN(fault),
       COLUMN(cpu_ms), COLUMN(created_at), COLUMN(started_at), COLUMN(requested_stop_at),
       COLUMN(stopped_at), COLUMN(output_bytes), COLUMN(is_first), COLUMN(lead_time),
-      COLUMN(notified_of), COLUMN(updated_at), COLUMN(networked), COLUMN(ingress_bytes),
-      COLUMN(egress_bytes));
+      COLUMN(notified_of), COLUMN(updated_at), COLUMN(networked), COLUMN(pending_layer_id),
+      COLUMN(last_snapshot_id), COLUMN(wants_snapshot), COLUMN(snapshot_expiration),
+      COLUMN(snapshotted_at), COLUMN(is_rolled_back), COLUMN(runtime), COLUMN(logs_expire),
+      COLUMN(logs_gone), COLUMN(ingress_bytes), COLUMN(egress_bytes));
 #undef ROW
 
 #define ROW struct layer
 TABLE(layer_table, "layers", COLUMN(id), COLUMN(parent_id), COLUMN(project_id), COLUMN(sandbox_id),
-      COLUMN(size_bytes));
+      COLUMN(drive_id), COLUMN(file), COLUMN(size_bytes), COLUMN(file_bytes), COLUMN(mtime_ns),
+      COLUMN(checksum), COLUMN(damage), COLUMN(is_clean), COLUMN(disk_bytes));
 #undef ROW
 
 #define ROW struct snapshot
 TABLE(snapshot_table, "snapshots", COLUMN(id), COLUMN(project_id), COLUMN(sandbox_id),
-      COLUMN(session_id), COLUMN(parent_id), COLUMN(layer_id), COLUMN(image_digest),
-      COLUMN(overlay_options), COLUMN(region), COLUMN(disk_bytes), COLUMN(size_bytes),
-      COLUMN(created_at));
+      COLUMN(sandbox_name), COLUMN(session_id), COLUMN(parent_id), COLUMN(status), COLUMN(method),
+      COLUMN(layer_id), COLUMN(image_name), COLUMN(image_reference), COLUMN(image_digest),
+      COLUMN(runtime), COLUMN(cwd), COLUMN(overlay_options), COLUMN(region),
+      COLUMN(failover_regions), COLUMN(disk_bytes), COLUMN(size_bytes), COLUMN(expiration),
+      COLUMN(own_expiration), COLUMN(is_evicted), COLUMN(expires_at), COLUMN(created_at),
+      COLUMN(updated_at), COLUMN(last_used_at));
+#undef ROW
+
+#define ROW struct drive
+TABLE(drive_table, "drives", COLUMN(id), COLUMN(project_id), COLUMN(name), COLUMN(region),
+      COLUMN(max_bytes), COLUMN(layer_id), COLUMN(parent_id), COLUMN(root_id), COLUMN(created_at),
+      COLUMN(updated_at));
+#undef ROW
+
+#define ROW struct attachment
+TABLE(attachment_table, "attachments", COLUMN(id), COLUMN(session_id), COLUMN(drive_id),
+      COLUMN(sandbox_name), COLUMN(is_writer), COLUMN(base_layer_id), COLUMN(pending_layer_id));
 #undef ROW
 
 #define ROW struct secret
@@ -111,6 +137,11 @@ void sandbox_free(struct sandbox *row)
 void session_free(struct session *row)
 {
     db_row_free(&session_table, row);
+}
+
+void snapshot_free(struct snapshot *row)
+{
+    db_row_free(&snapshot_table, row);
 }
 
 void secret_free(struct secret *row)

@@ -7,7 +7,10 @@
 
 #define NAME_SIZE 129
 #define WORD_SIZE 32
+#define REFERENCE_SIZE 512 /* of an image */
 #define DIGEST_SIZE sizeof(struct digest)
+/* For a snapshot's lifetime, where 0 means that it never ends. */
+#define EXPIRATION_UNSET (-1)
 
 struct team {
     char id[ID_SIZE];
@@ -19,7 +22,7 @@ struct project {
     char id[ID_SIZE];
     char team_id[ID_SIZE];
     char name[NAME_SIZE];
-    char default_image[NAME_SIZE];
+    char default_image[REFERENCE_SIZE];
     char default_region[WORD_SIZE];
     char *default_policy, *sealed_policy; /* as in a sandbox */
     int64_t max_sandboxes, max_vcpus, max_storage, max_requests;
@@ -61,8 +64,20 @@ struct usage {
 
 struct image {
     char digest[DIGEST_SIZE];
-    char name[NAME_SIZE];
+    char name[REFERENCE_SIZE];
     char *config; /* JSON: user, uid, gid, home, cwd, env */
+    char source_digest[NAME_SIZE];
+    int64_t size_bytes;
+    int64_t created_at;
+};
+
+/* What a project calls an image. */
+struct image_name {
+    char id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char reference[REFERENCE_SIZE];
+    char digest[DIGEST_SIZE];
+    char source_digest[NAME_SIZE];
     int64_t created_at;
 };
 
@@ -73,9 +88,13 @@ struct sandbox {
     char status[WORD_SIZE]; /* that of its session */
     int64_t persistent;
     int64_t vcpus, timeout, disk_bytes;
-    char image_name[NAME_SIZE];
+    char image_name[REFERENCE_SIZE];
+    char image_reference[REFERENCE_SIZE]; /* as it is shown; if empty, name@digest is */
     char image_digest[DIGEST_SIZE];
+    char runtime[WORD_SIZE];
     char region[WORD_SIZE];
+    char *failover_regions; /* JSON */
+    char *mounts;           /* JSON: drives by path */
     char *cwd;
     char *sealed_env;
     char *network_policy, *sealed_policy; /* see core/policies.h */
@@ -88,6 +107,11 @@ struct sandbox {
     int64_t awaits_source; /* its create has not returned */
     char session_id[ID_SIZE];
     char snapshot_id[ID_SIZE];
+    int64_t snapshot_gone; /* that one has been deleted */
+    int64_t snapshot_expiration;
+    int64_t keep_count, keep_expiration,
+        spares_evicted;    /* keepLastSnapshots, if the count is set */
+    int64_t is_perishable; /* it is deleted after long without a way to resume */
     int64_t expires_at;
     int64_t total_cpu_ms, total_duration_ms;
     int64_t total_ingress_bytes, total_egress_bytes;
@@ -106,8 +130,15 @@ struct session {
     char region[WORD_SIZE];
     char *cwd;
     char *network_policy;
-    char snapshot_id[ID_SIZE]; /* that it began from */
+    char snapshot_id[ID_SIZE];      /* that it began from */
+    char last_snapshot_id[ID_SIZE]; /* that was taken of it */
     char base_layer_id[ID_SIZE];
+    char pending_layer_id[ID_SIZE];              /* see core/live.h */
+    int64_t wants_snapshot, snapshot_expiration; /* at its end, persistent or not */
+    int64_t snapshotted_at;
+    int64_t is_rolled_back; /* its sandbox is to resume from another snapshot than its own */
+    char runtime[WORD_SIZE];
+    int64_t logs_expire, logs_gone;
     char overlay_options[NAME_SIZE];
     char stop_reason[WORD_SIZE];
     char *fault;
@@ -119,26 +150,65 @@ struct session {
     int64_t created_at, started_at, requested_stop_at, stopped_at, updated_at;
 };
 
+/* A sealed part of a workspace or a drive. A merge changes its file and parent, never its id. */
 struct layer {
     char id[ID_SIZE];
     char parent_id[ID_SIZE];
     char project_id[ID_SIZE];
-    char sandbox_id[ID_SIZE];
-    int64_t size_bytes;
+    char sandbox_id[ID_SIZE], drive_id[ID_SIZE]; /* that wrote it, and may be gone */
+    char file[ID_SIZE];                          /* for HOME_LAYER */
+    int64_t size_bytes;                          /* that it takes of the host's disk */
+    int64_t file_bytes, mtime_ns;                /* 0 if they were never recorded */
+    char checksum[DIGEST_SIZE];
+    char damage[256];
+    int64_t is_clean; /* its file system has no journal to replay */
+    int64_t disk_bytes;
 };
 
 struct snapshot {
     char id[ID_SIZE];
     char project_id[ID_SIZE];
     char sandbox_id[ID_SIZE];
+    char sandbox_name[NAME_SIZE];
     char session_id[ID_SIZE];
     char parent_id[ID_SIZE];
+    char status[WORD_SIZE]; /* created, or deleted: then it holds neither its layer nor its image */
+    char method[WORD_SIZE]; /* automatic, manual, live or import */
     char layer_id[ID_SIZE];
+    char image_name[REFERENCE_SIZE], image_reference[REFERENCE_SIZE];
     char image_digest[DIGEST_SIZE];
+    char runtime[WORD_SIZE];
+    char *cwd;
     char overlay_options[NAME_SIZE];
     char region[WORD_SIZE];
+    char *failover_regions; /* JSON */
     int64_t disk_bytes, size_bytes;
-    int64_t created_at;
+    int64_t expiration;     /* how long it lasts after each use; 0 is for ever */
+    int64_t own_expiration; /* the same, once keepLastSnapshots has let go of it */
+    int64_t is_evicted;
+    int64_t expires_at;
+    int64_t created_at, updated_at, last_used_at;
+};
+
+struct drive {
+    char id[ID_SIZE];
+    char project_id[ID_SIZE];
+    char name[NAME_SIZE];
+    char region[WORD_SIZE];
+    int64_t max_bytes;
+    char layer_id[ID_SIZE];
+    char parent_id[ID_SIZE], root_id[ID_SIZE]; /* of a fork */
+    int64_t created_at, updated_at;
+};
+
+/* A drive in an unfinished session. A writer's id is that of the layer that it writes. */
+struct attachment {
+    char id[ID_SIZE];
+    char session_id[ID_SIZE];
+    char drive_id[ID_SIZE];
+    char sandbox_name[NAME_SIZE];
+    int64_t is_writer;
+    char base_layer_id[ID_SIZE], pending_layer_id[ID_SIZE];
 };
 
 /* A header that the broker adds to a project's requests for some domains. */
@@ -171,12 +241,13 @@ struct signing_key {
 
 extern const struct db_table team_table, delivery_table, usage_table, project_table, token_table,
     image_table, sandbox_table, session_table, layer_table, snapshot_table, secret_table,
-    network_table, signing_key_table;
+    network_table, signing_key_table, image_name_table, drive_table, attachment_table;
 
 void project_free(struct project *row);
 void image_free(struct image *row);
 void sandbox_free(struct sandbox *row);
 void session_free(struct session *row);
+void snapshot_free(struct snapshot *row);
 void secret_free(struct secret *row);
 void network_free(struct network *row);
 void signing_key_free(struct signing_key *row);
@@ -185,6 +256,7 @@ void signing_key_free(struct signing_key *row);
 #define auto_image CLEANUP(image_free) struct image
 #define auto_sandbox CLEANUP(sandbox_free) struct sandbox
 #define auto_session CLEANUP(session_free) struct session
+#define auto_snapshot CLEANUP(snapshot_free) struct snapshot
 #define auto_secret CLEANUP(secret_free) struct secret
 #define auto_network CLEANUP(network_free) struct network
 #define auto_signing_key CLEANUP(signing_key_free) struct signing_key
