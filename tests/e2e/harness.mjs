@@ -25,11 +25,23 @@ const BINARY = resolve(env.SANDLOT_TEST_BINARY || join(ROOT, 'build/sandlot'));
 const LOOPBACK_ONLY = join(ROOT, 'tests/clients/fixtures/loopback-only.cjs');
 // An empty cache means downloads and an image build.
 const PREPARE_MS = 3_600_000;
+const SETTINGS = {
+  // Filling a pool takes CPU time.
+  'pool-size': 0,
+  // No short name may mean a real registry.
+  'image-registry': 'registry.test',
+  // On a busy machine a template can take longer than a create would wait.
+  'image-wait': '10m',
+};
 
 export const CACHE = resolve(
   env.SANDLOT_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sandlot'),
 );
+// /tmp may be a small tmpfs, and admission counts the size of the home's file system.
+export const SCRATCH = env.TMPDIR || '/var/tmp';
 export const SANDBOXES = '/v2/sandboxes';
+export const SNAPSHOTS = `${SANDBOXES}/snapshots`;
+export const DRIVES = '/v1/drives';
 export const OWN = '/sandlot/v1';
 export const MIB = 2 ** 20;
 export const IS_ROOT = process.geteuid() === 0;
@@ -215,16 +227,14 @@ class Box {
 }
 
 export class Home {
-  /** There is no pool unless `settings` ask for one, since filling it takes CPU time. */
   constructor(settings = {}) {
-    this.settings = { 'pool-size': 0, ...settings };
+    this.settings = { ...SETTINGS, ...settings };
     this.launcher = AS_USER;
   }
 
   /** Creates the folders and fills the cache. The daemon is not started. */
-  async open() {
-    // /tmp may be a small tmpfs, and admission counts the size of the home's file system.
-    this.dir = fs.realpathSync(fs.mkdtempSync(join(env.TMPDIR || '/var/tmp', 'sandlot-e2e-')));
+  async open(parent = SCRATCH) {
+    this.dir = fs.realpathSync(fs.mkdtempSync(join(parent, 'sandlot-e2e-')));
     this.state = join(this.dir, 'home');
     this.binary = join(this.dir, 'bin/sandlot');
     fs.mkdirSync(this.state, { mode: 0o700 });
@@ -238,6 +248,7 @@ export class Home {
       SANDLOT_HOME: this.state,
       SANDLOT_CACHE: CACHE,
       SANDLOT_LISTEN: '127.0.0.1:0',
+      DOCKER_CONFIG: join(this.dir, '.docker'),
     };
     this.configure({});
     host.succeeded(await this.cli(['prepare'], { timeout: PREPARE_MS }));
@@ -461,17 +472,30 @@ export class Home {
     };
   }
 
+  /** Deletes the sandboxes, snapshots, drives and private images of every project. */
   async removeAll() {
     const { admin } = this;
-    for (const { id } of (await admin.call('GET', `${OWN}/projects`)).projects) {
-      const { sandboxes } = await admin.call('GET', `${SANDBOXES}?limit=1000&project=${id}`);
-      for (const { name } of sandboxes) {
-        await admin.call('DELETE', `${SANDBOXES}/${name}?deleteOrphanSnapshots=true&project=${id}`);
+    for (const { id: project } of (await admin.call('GET', `${OWN}/projects`)).projects) {
+      const scope = `project=${project}`;
+      const list = async (path, key, paging = '&limit=1000') => {
+        const reply = await admin.api('GET', `${path}?${scope}${paging}`);
+        return reply.body.error?.code === 'no_such_route' ? [] : accepted(reply)[key];
+      };
+      const remove = (path, query = '') => admin.call('DELETE', `${path}?${scope}${query}`);
+      for (const { name } of await list(SANDBOXES, 'sandboxes')) {
+        await remove(`${SANDBOXES}/${name}`, '&deleteOrphanSnapshots=true');
+      }
+      for (const { id, status } of await list(SNAPSHOTS, 'snapshots')) {
+        if (status === 'created') await remove(`${SNAPSHOTS}/${id}`);
+      }
+      for (const { id } of await list(DRIVES, 'drives')) await remove(`${DRIVES}/${id}`);
+      for (const { name, shared } of await list(`${OWN}/images`, 'images', '')) {
+        if (!shared) await remove(`${OWN}/images`, `&reference=${encodeURIComponent(name)}`);
       }
     }
   }
 
-  /** Deletes every sandbox, shuts down, and asserts that nothing is left. */
+  /** Deletes everything, shuts down, and asserts that nothing is left. */
   async close() {
     if (!fs.existsSync(this.dir)) return;
     try {
