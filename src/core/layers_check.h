@@ -1,0 +1,23 @@
+/* Whether a layer's file is still what was sealed. */
+#pragma once
+
+#include "core/core.h"
+
+#define LAYER_DAMAGED "layer_damaged"
+
+enum check_depth {
+    CHECK_QUICK,   /* size and mtime, and all the rest only if those differ or it was damaged */
+    CHECK_CONTENT, /* the checksum too */
+    CHECK_ALL,     /* and the structure, in a jail */
+};
+
+/* Fills in the sizes and the mtime of layer->file, and if asked its checksum. */
+int layer_describe(struct core *core, struct layer *layer, bool with_checksum, struct error *err);
+
+/* Sets or clears layer->damage, and fills in what the row lacks. Stores nothing. */
+int layer_examine(struct core *core, struct layer *layer, enum check_depth depth,
+                  struct error *err);
+
+/* Examines pinned layers and stores what it learns. Fails with 409 at the first damaged one. */
+int layers_check(struct core *core, struct layer *layers, size_t count, enum check_depth depth,
+                 struct error *err);

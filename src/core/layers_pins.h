@@ -1,0 +1,16 @@
+/* Layer files that work in this process needs, whether or not a row names them. */
+#pragma once
+
+#include "core/core.h"
+
+/* Held from reading a file's name in the store until it is pinned. */
+extern pthread_mutex_t pins_lock;
+
+/* The caller holds pins_lock. */
+void pin_add(const char *file);
+
+void pin_drop(const struct core *core, const char *file);
+bool pin_exists(const char *file);
+
+/* Unlinks a file that no row names any more, now or when its last pin is dropped. */
+void pin_doom(const struct core *core, const char *file);
