@@ -5,7 +5,7 @@
 source "$(dirname -- "$0")/common.sh"
 shopt -s nullglob
 
-scripts/install-packages.sh build run test node
+scripts/install-packages.sh build run test node ${SANDLOT_TEST_FULL:+full}
 scripts/install-node-modules.sh
 scripts/install-python-tools.sh test
 # Meson looks for the test libraries only when it configures, which may predate their install.
