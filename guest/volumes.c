@@ -65,6 +65,18 @@ static void make_mount_point(const char *path, uid_t uid, gid_t gid)
     }
 }
 
+/* Opening the file system is enough, so it is mounted nowhere. */
+static int replay_journal(uint32_t slot, struct error *err)
+{
+    auto_fd context = fsopen("ext4", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", DEVICE(slot), 0) < 0 ||
+        fsconfig(context, FSCONFIG_SET_FLAG, "ro", NULL, 0) < 0 ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return fail_internal(err, "read a drive's file system: %m");
+    fd_drop(&context);
+    return file_sync(DEVICE(slot)) < 0 ? fail_internal(err, "flush a drive: %m") : 0;
+}
+
 int volume_mount_drive(struct bytes request, struct error *err)
 {
     uint32_t slot, flags, uid, gid;
@@ -73,6 +85,8 @@ int volume_mount_drive(struct bytes request, struct error *err)
         !bytes_take_u32(&request, &uid) || !bytes_take_u32(&request, &gid) ||
         !bytes_take_text(&request, &path) || slot >= AGENT_SLOTS)
         return fail_internal(err, "malformed request for a drive");
+    if (!*path)
+        return replay_journal(slot, err);
     make_mount_point(path, uid, gid);
     int fd = volume_mount(slot, path, flags & AGENT_DRIVE_READ_ONLY, err);
     if (fd >= 0 && flags == AGENT_DRIVE_NEW && (fchown(fd, uid, gid) < 0 || fsync(fd) < 0))

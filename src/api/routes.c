@@ -1,5 +1,6 @@
 #include "api/routes.h"
 
+#include "api/drive_routes.h"
 #include "api/handlers.h"
 #include "base/encoding.h"
 #include "base/text.h"
@@ -19,10 +20,20 @@ static const struct route routes[] = {
     {HTTP_GET, SANDBOXES, NEEDS_READ, handle_sandbox_list, PAGED "sortBy namePrefix tags status "},
     {HTTP_GET, SANDBOXES "/sessions", NEEDS_READ, handle_session_list, PAGED "name "},
     {HTTP_GET, SANDBOXES "/snapshots", NEEDS_READ, NULL},
-    {HTTP_GET, SANDBOXES "/drives", NEEDS_READ, NULL},
+    {HTTP_GET, SANDBOXES "/drives", NEEDS_READ, handle_drive_list, PAGED "sortBy namePrefix "},
+    {HTTP_POST, SANDBOXES "/drives/*", NEEDS_WRITE, handle_drive_ensure},
+    {HTTP_GET, SANDBOXES "/drives/*", NEEDS_READ, handle_drive_get},
+    {HTTP_DELETE, SANDBOXES "/drives/*", NEEDS_WRITE, handle_drive_delete},
+    {HTTP_POST, SANDBOXES "/drives/*/fork", NEEDS_WRITE, handle_drive_fork},
     {HTTP_GET, SANDBOXES "/*", NEEDS_READ, handle_sandbox_get, "resume "},
     {HTTP_PATCH, SANDBOXES "/*", NEEDS_WRITE, handle_sandbox_update},
     {HTTP_DELETE, SANDBOXES "/*", NEEDS_WRITE, handle_sandbox_delete, "deleteOrphanSnapshots "},
+
+    {HTTP_GET, "/v1/drives", NEEDS_READ, handle_drive_list, PAGED "sortBy namePrefix "},
+    {HTTP_POST, "/v1/drives/*", NEEDS_WRITE, handle_drive_ensure},
+    {HTTP_GET, "/v1/drives/*", NEEDS_READ, handle_drive_get},
+    {HTTP_DELETE, "/v1/drives/*", NEEDS_WRITE, handle_drive_delete},
+    {HTTP_POST, "/v1/drives/*/fork", NEEDS_WRITE, handle_drive_fork},
 
     {HTTP_GET, SESSION, NEEDS_READ, handle_session_get},
     {HTTP_POST, SESSION "/stop", NEEDS_WRITE, handle_session_stop},

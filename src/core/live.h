@@ -19,8 +19,8 @@ struct sealing {
  */
 int live_seal_workspace(struct core *core, const char *session_id, struct sealing *ret,
                         struct error *err);
-int live_seal_drive(struct core *core, const char *attachment_id, struct sealing *ret,
-                    struct error *err);
+/* The same, and the new layer becomes the drive's. None is made if nothing was written. */
+int live_seal_drive(struct core *core, const struct attachment *writer, struct error *err);
 
 /*
  * Once the keeper is gone, and before the session's base layers are read: leaves none of its disks

@@ -6,9 +6,13 @@
 
 #include "core/core.h"
 
+#define MOUNT_READ_WRITE "read-write"
+
 /* Checks a request's `mounts`, and makes them the sandbox's. Its project and region must be set. */
 int mounts_apply(struct core *core, const json_t *mounts, struct sandbox *sandbox,
                  struct error *err);
+
+int mount_check_region(const struct sandbox *sandbox, const struct drive *drive, struct error *err);
 
 /* The drives that a starting session has taken. Freeing it gives back those not committed. */
 struct mount_plan;

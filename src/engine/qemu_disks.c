@@ -33,10 +33,21 @@ static int add_layer(struct machine *machine, int fd, json_t *below, bool writab
     return qmp_call(machine, "blockdev-add", TAKE(node), err);
 }
 
+static int add_nothing(struct machine *machine, struct error *err)
+{
+    return qmp_call(machine, "blockdev-add",
+                    JSON("{ss so sb}", "driver", "null-co", "node-name",
+                         node_name(++machine->layers_added), "read-zeroes", true),
+                    err);
+}
+
+/* With no layers, the slot is empty again. */
 int qemu_attach(struct machine *machine, unsigned slot, const int *layers, size_t count,
                 struct error *err)
 {
     bool writable = slot < AGENT_READ_ONLY_DRIVES;
+    if (count == 0 && add_nothing(machine, err) < 0)
+        return -1;
     for (size_t i = 0; i < count; i++)
         if (add_layer(machine, layers[i], i > 0 ? node_name(machine->layers_added) : json_null(),
                       writable && i == count - 1, err) < 0)

@@ -62,7 +62,9 @@ int disks_attach_scratch(struct keeper *keeper, const char *blank, struct error 
     return top < 0 ? -1 : attach(keeper, AGENT_WORKSPACE, sealed, top, err);
 }
 
-static int mount_drive(struct keeper *keeper, unsigned slot, const json_t *drive, struct error *err)
+/* With an empty `path` the guest only replays the drive's journal. */
+static int mount_drive(struct keeper *keeper, unsigned slot, const json_t *drive, const char *path,
+                       struct error *err)
 {
     auto_buf request = {0};
     buf_add_uint(&request, 4, slot);
@@ -72,16 +74,39 @@ static int mount_drive(struct keeper *keeper, unsigned slot, const json_t *drive
                                                 : 0);
     buf_add_uint(&request, 4, (uint64_t)json_int_at(drive, "uid"));
     buf_add_uint(&request, 4, (uint64_t)json_int_at(drive, "gid"));
-    buf_add_terminated(&request, json_text_at(drive, "path"));
+    buf_add_terminated(&request, path);
     if (agent_call(keeper->machine, AGENT_MOUNT_DRIVE, buf_bytes(&request), err) == 0)
         return 0;
     /* A path that is taken by a file, or a file system that its last writer broke. */
     return text_after(err->message, AGENT_REPORTS) ? fail_input(err, "%s", err->message) : -1;
 }
 
+/*
+ * For a reader of a drive that was not left clean. Its journal is replayed into a layer that is
+ * thrown away, and which the guest can no longer write by the time its programs run.
+ */
+static int mount_replayed(struct keeper *keeper, unsigned index, const json_t *drive,
+                          struct error *err)
+{
+    unsigned writable = AGENT_WRITABLE_DRIVES + index, slot = AGENT_READ_ONLY_DRIVES + index;
+    const json_t *sealed = json_object_get(drive, "sealed");
+    auto_fd top = create_scratch(json_int_at(drive, "bytes"), err);
+    if (top < 0 || attach(keeper, writable, sealed, top, err) < 0 ||
+        mount_drive(keeper, writable, drive, "", err) < 0 ||
+        attach(keeper, writable, NULL, -1, err) < 0)
+        return -1;
+    auto_fd reader = open(PATH("/proc/self/fd/%d", top), O_RDONLY | O_CLOEXEC);
+    if (reader < 0)
+        return fail_internal(err, "open a replayed layer: %m");
+    if (attach(keeper, slot, sealed, reader, err) < 0)
+        return -1;
+    return mount_drive(keeper, slot, drive, json_text_at(drive, "path"), err);
+}
+
 static int add_drive(struct keeper *keeper, unsigned index, const json_t *drive, struct error *err)
 {
     const char *layer = json_text_at(drive, "layer"), *blank = json_text_at(drive, "blank");
+    const char *path = json_text_at(drive, "path");
     bool needs_top = *layer || json_bool_at(drive, "scratch");
     unsigned slot = (needs_top ? AGENT_WRITABLE_DRIVES : AGENT_READ_ONLY_DRIVES) + index;
     struct top *top = &keeper->tops[slot];
@@ -94,7 +119,9 @@ static int add_drive(struct keeper *keeper, unsigned index, const json_t *drive,
         return -1;
     if (attach(keeper, slot, json_object_get(drive, "sealed"), needs_top ? top->fd : -1, err) < 0)
         return -1;
-    return *json_text_at(drive, "path") ? mount_drive(keeper, slot, drive, err) : 0;
+    if (!*path || mount_drive(keeper, slot, drive, path, err) == 0)
+        return 0;
+    return !needs_top && err->status == 400 ? mount_replayed(keeper, index, drive, err) : -1;
 }
 
 int disks_add_drives(struct keeper *keeper, const json_t *drives, struct error *err)

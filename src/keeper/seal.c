@@ -1,7 +1,9 @@
 #include "keeper/seal.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "disk/workspace.h"
@@ -13,6 +15,24 @@
 #define RELEASE_MS 5000
 /* Each one stays open in the VMM, and is a step in every read. */
 #define SEALS_MAX 256
+/* A thaw writes the superblock, which adds a cluster and its table to a new top. */
+#define THAW_BYTES (128 * KIB)
+
+/* The size of each slot's top when its last seal made it, or 0. */
+static off_t empty_sizes[AGENT_SLOTS];
+
+static off_t size_of(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_size : 0;
+}
+
+/* After a flush. Any change goes to the journal or to a file's blocks, which lie further on. */
+static bool is_unchanged(const struct keeper *keeper, unsigned slot)
+{
+    off_t size = size_of(keeper->tops[slot].fd);
+    return empty_sizes[slot] > 0 && size > 0 && size <= empty_sizes[slot] + THAW_BYTES;
+}
 
 static int ask_guest(struct keeper *keeper, enum agent_message request, unsigned slot,
                      int64_t patience_ms, struct error *err)
@@ -59,6 +79,7 @@ static int switch_top(struct keeper *keeper, unsigned slot, int *new_fd, int rea
                       struct error *err)
 {
     struct machine *machine = keeper->machine;
+    empty_sizes[slot] = size_of(*new_fd);
     int result = machine->spec.engine->cover(machine, slot, *new_fd, reader, err);
     HOLD(&keeper->lock);
     fd_drop(&keeper->tops[slot].fd);
@@ -72,12 +93,11 @@ static int seal(struct keeper *keeper, unsigned slot, const char *sealed, int64_
 {
     const struct top *top = &keeper->tops[slot];
     if (top->seals >= SEALS_MAX)
-        return fail_input(err, "a session can take %d live snapshots of a disk", SEALS_MAX);
+        return fail_input(err, "one session's disk can be captured %d times; stop and resume it",
+                          SEALS_MAX);
     auto_fd reader = open(top->path, O_RDONLY | O_CLOEXEC);
     if (reader < 0)
         return fail_internal(err, "open %s: %m", top->path);
-    if (ask_guest(keeper, AGENT_FLUSH, slot, FLUSH_MS, err) < 0)
-        return -1;
     auto_fd new_fd = shift_files(top, sealed, err);
     if (new_fd < 0)
         return -1;
@@ -106,16 +126,22 @@ int seal_live(struct keeper *keeper, struct frame_reader *link, const json_t *re
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     HOLD(&one_at_a_time);
     const char *layer = json_text_at(request, "layer"), *sealed = json_text_at(request, "as");
-    /* Without "as" it only tells a daemon that has just started that none is under way. */
+    /* Without "as" it only tells the daemon that none is under way. */
     if (!*sealed)
         return link_send(link, json_object(), err);
+    /* A daemon that gave up on this request may have been told just that by now. */
+    if (poll(&(struct pollfd){link->fd, POLLRDHUP, 0}, 1, 0) != 0)
+        return fail_internal(err, "the daemon no longer waits for the seal");
     unsigned slot = 0;
     while (slot < AGENT_SLOTS && !(*layer && text_equal(keeper->tops[slot].path, layer)))
         slot++;
     if (slot == AGENT_SLOTS)
         return fail_internal(err, "this session does not write %s", layer);
     int64_t paused_us = 0;
-    if (seal(keeper, slot, sealed, &paused_us, err) < 0)
+    if (ask_guest(keeper, AGENT_FLUSH, slot, FLUSH_MS, err) < 0)
+        return -1;
+    bool needless = json_bool_at(request, "ifChanged") && is_unchanged(keeper, slot);
+    if (!needless && seal(keeper, slot, sealed, &paused_us, err) < 0)
         return -1;
     return link_send(link, JSON("{sI}", "pausedUs", (json_int_t)paused_us), err);
 }
