@@ -96,17 +96,24 @@ class Daemon:
     def connect(self) -> Client:
         return Client(self.url, self.token)
 
+    def start(self, pool_size: int) -> None:
+        self.env["SANDLOT_POOL_SIZE"] = str(pool_size)
+        variables = json.loads(self.cli("env", "--json"))
+        self.url, self.token = variables["SANDLOT_URL"], variables["VERCEL_OIDC_TOKEN"]
+
+    def restart(self, pool_size: int) -> None:
+        self.cli("shutdown")
+        self.start(pool_size)
+
 
 @contextmanager
 def daemon(pool_size: int) -> Iterator[Daemon]:
     """Its home is under build/, since /tmp may be in memory and so hide the cost of fsync."""
     with tempfile.TemporaryDirectory(prefix="bench-", dir=ROOT / "build") as home:
-        settings = {"HOME": home, "LISTEN": "127.0.0.1:0", "POOL_SIZE": str(pool_size)}
-        env = os.environ | {f"SANDLOT_{key}": value for key, value in settings.items()}
-        server = Daemon(Path(home), env)
+        settings = {"SANDLOT_HOME": home, "SANDLOT_LISTEN": "127.0.0.1:0"}
+        server = Daemon(Path(home), os.environ | settings)
         try:
-            variables = json.loads(server.cli("env", "--json"))
-            server.url, server.token = variables["SANDLOT_URL"], variables["VERCEL_OIDC_TOKEN"]
+            server.start(pool_size)
             yield server
         finally:
             server.cli("shutdown")

@@ -7,12 +7,13 @@ import idle
 import metadata
 import network
 import start
+import storage
 import throughput
 from harness import Report
 
 BENCHMARKS = {
     module.__name__: module.measure
-    for module in (start, command, idle, metadata, throughput, network)
+    for module in (start, command, idle, metadata, throughput, network, storage)
 }
 
 
