@@ -50,11 +50,12 @@ def connect(address: Address) -> list[float]:
 
 
 def hello(address: Address) -> list[float]:
+    """For a plain port, whose refusal is quick: a handshake's own spread would hide our part."""
     written = ssl.MemoryBIO()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     with contextlib.suppress(ssl.SSLWantReadError):
         context.wrap_bio(ssl.MemoryBIO(), written, server_hostname="pass.test").do_handshake()
-    return first_bytes(address, written.read(), b"\x16")
+    return first_bytes(address, written.read(), b"HTTP/1.1 400")
 
 
 if __name__ == "__main__":

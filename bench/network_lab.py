@@ -33,7 +33,7 @@ NGINX_COMMON = """
     ssl_certificate_key origin.key;
 """
 ORIGIN = f"""
-    server {{ listen {BY_ADDRESS}:{HTTP}; root .; sendfile on; location = / {{ return 204; }} }}
+    server {{ listen {HTTP}; root .; sendfile on; location = / {{ return 204; }} }}
     server {{
         listen {BY_NAME}:{HTTPS} ssl;
         if ($http_authorization != "{SECRET}") {{ return 401; }}
@@ -142,7 +142,7 @@ def read_wrk(output: str) -> list[float]:
 
 def take_samples() -> dict[str, dict[str, list[float]]]:
     close = ("-H", "Connection: close")
-    by_address, by_name = client("connect", BY_ADDRESS, HTTP), client("hello", BY_NAME, HTTPS)
+    by_address, by_name = client("connect", BY_ADDRESS, HTTP), client("hello", BY_NAME, HTTP)
     # For each: the command in the guest's place, the same for the peer, and how to read its output.
     cases: dict[str, tuple[list[str], list[str], Callable[[str], list[float]]]] = {
         "stream": (
