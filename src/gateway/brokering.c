@@ -1,5 +1,6 @@
 #include "gateway/brokering.h"
 
+#include <sched.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -10,10 +11,12 @@
 
 /* Well within a token's life. */
 #define TOKEN_REUSE_MS 60000
+#define CROWD 8
 
 static int trust_fds[GATEWAY_TRUST_FILES_MAX];
 static size_t trust_count;
 static struct broker *broker;
+static _Atomic int serving;
 
 static pthread_mutex_t tokens_lock = PTHREAD_MUTEX_INITIALIZER;
 static json_t *tokens; /* by forwardURL */
@@ -38,6 +41,7 @@ void brokering_configure(const json_t *authority)
 struct brokered {
     struct flow *flow;
     const struct rule *last_logged;
+    bool takes_turns;
 };
 
 static struct flow *flow_of(void *context)
@@ -45,8 +49,24 @@ static struct flow *flow_of(void *context)
     return ((struct brokered *)context)->flow;
 }
 
+/*
+ * A thread that wakes takes the CPU from whoever woke it, so each request would cost several
+ * switches between processes. In a crowd, threads take turns instead, and mostly find their answer
+ * there without having slept.
+ */
+static void mind_crowd(struct brokered *brokered)
+{
+    bool is_crowded = serving >= CROWD;
+    if (brokered->takes_turns != is_crowded)
+        sched_setscheduler(0, is_crowded ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0});
+    brokered->takes_turns = is_crowded;
+    if (is_crowded)
+        sched_yield();
+}
+
 static int wait_for(void *context, struct pollfd *fds, size_t count, int64_t deadline)
 {
+    mind_crowd(context);
     return flow_wait(flow_of(context), fds, count, deadline);
 }
 
@@ -131,13 +151,16 @@ static void count(void *context, size_t sent, size_t received)
 bool brokering_serve(struct flow *flow, struct bytes hello)
 {
     static const struct broker_host host = {wait_for, dial, token, report, count};
-    return broker_serve(broker, &(struct broker_flow){
-                                    .host = &host,
-                                    .flow = &(struct brokered){flow},
-                                    .guest_fd = flow->guest_fd,
-                                    .hello = hello,
-                                    .name = flow->facts.sni,
-                                    .port = flow->facts.port,
-                                    .domain = flow->decision.domain,
-                                });
+    serving++;
+    bool in_order = broker_serve(broker, &(struct broker_flow){
+                                             .host = &host,
+                                             .flow = &(struct brokered){flow},
+                                             .guest_fd = flow->guest_fd,
+                                             .hello = hello,
+                                             .name = flow->facts.sni,
+                                             .port = flow->facts.port,
+                                             .domain = flow->decision.domain,
+                                         });
+    serving--;
+    return in_order;
 }

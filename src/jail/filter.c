@@ -108,6 +108,8 @@ static const struct condition gateway_conditions[] = {
     {S(fcntl), 1, F_GETFD},
     {S(fcntl), 1, F_SETPIPE_SZ},
     {S(ioctl), 1, SIOCOUTQNSD},
+    {S(sched_setscheduler), 1, SCHED_BATCH},
+    {S(sched_setscheduler), 1, SCHED_OTHER},
 };
 
 static const struct condition tool_conditions[] = {

@@ -72,7 +72,9 @@ static int open_listener(void)
     auto_fd fd = open_transparent(SOCK_STREAM);
     if (fd < 0 || listen(fd, SOMAXCONN) < 0)
         return -1;
-    /* Accepted sockets inherit this. */
+    /* Accepted sockets inherit these. This link has no congestion, so the plainest control will do.
+     */
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     tcp_prepare_for_relay(fd);
     return fd_take(&fd);
 }

@@ -1,5 +1,7 @@
 #include "policy/shape.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
 
 const json_t *shape_member(const json_t *object, const char *key)
@@ -61,7 +63,9 @@ const char *shape_text(const json_t *value, size_t len_max, const char *field, s
 
 bool shape_is_token(const char *text)
 {
-    static const char characters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-                                     "0123456789!#$%&'*+-.^_`|~";
-    return *text && !text[strspn(text, characters)];
+    /* Not strspn, which would build a table for each header of each brokered request. */
+    const char *end = text;
+    while (isalnum((unsigned char)*end) || (*end && strchr("-!#$%&'*+.^_`|~", *end)))
+        end++;
+    return end > text && !*end;
 }
