@@ -25,9 +25,8 @@ const BINARY = resolve(env.SANDLOT_TEST_BINARY || join(ROOT, 'build/sandlot'));
 const LOOPBACK_ONLY = join(ROOT, 'tests/clients/fixtures/loopback-only.cjs');
 // An empty cache means downloads and an image build.
 const PREPARE_MS = 3_600_000;
-const SETTINGS = {
-  // Filling a pool takes CPU time.
-  'pool-size': 0,
+// Unless a test has its own. They go in the environment, where an earlier release ignores them.
+const GUARD_SETTINGS = {
   // No short name may mean a real registry.
   'image-registry': 'registry.test',
   // On a busy machine a template can take longer than a create would wait.
@@ -227,8 +226,9 @@ class Box {
 }
 
 export class Home {
+  /** There is no pool unless `settings` ask for one, since filling it takes CPU time. */
   constructor(settings = {}) {
-    this.settings = { ...SETTINGS, ...settings };
+    this.settings = { 'pool-size': 0, ...settings };
     this.launcher = AS_USER;
   }
 
@@ -260,6 +260,9 @@ export class Home {
     const entries = Object.entries(this.settings).filter(([, value]) => value !== undefined);
     const lines = entries.map(([key, value]) => `${key} = ${value}\n`);
     fs.writeFileSync(join(this.state, 'sandlot.conf'), lines.join(''));
+    for (const [key, value] of Object.entries(GUARD_SETTINGS)) {
+      this.env[`SANDLOT_${key.toUpperCase().replace('-', '_')}`] = this.settings[key] ?? value;
+    }
   }
 
   /** Moves to a copy of the cache that may be changed. Of the templates it has only `template`. */
