@@ -1,10 +1,13 @@
 #include "system.h"
 
 #include <fcntl.h>
+#include <linux/major.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "base/file.h"
 
@@ -67,6 +70,29 @@ static int mount_kernel_file_systems(struct error *err)
     return 0;
 }
 
+/* What udev would provide. The first open of one loads its module. */
+static int offer_devices(struct error *err)
+{
+    static const struct {
+        const char *path;
+        unsigned minor;
+        mode_t mode;
+    } devices[] = {
+        {"/dev/fuse", 229, 0666},
+        {"/dev/net/tun", 200, 0666},
+        {"/dev/loop-control", 237, 0600},
+    };
+    if (dir_create("/dev/net", 0755) < 0)
+        return fail_internal(err, "create /dev/net: %m");
+    for (size_t i = 0; i < ARRAY_LEN(devices); i++) {
+        const char *path = devices[i].path;
+        if ((mknod(path, S_IFCHR, makedev(MISC_MAJOR, devices[i].minor)) < 0 && errno != EEXIST) ||
+            chmod(path, devices[i].mode) < 0)
+            return fail_internal(err, "create %s: %m", path);
+    }
+    return 0;
+}
+
 static int configure_kernel(struct error *err)
 {
     static const char *const settings[][2] = {
@@ -96,5 +122,7 @@ static int configure_kernel(struct error *err)
 
 int system_setup(struct error *err)
 {
-    return mount_kernel_file_systems(err) < 0 ? -1 : configure_kernel(err);
+    if (mount_kernel_file_systems(err) < 0 || offer_devices(err) < 0)
+        return -1;
+    return configure_kernel(err);
 }
