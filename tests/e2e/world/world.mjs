@@ -164,6 +164,11 @@ export class World {
     this.atEnd(() => socket.close());
   }
 
+  /** Goes before a program that is to run among the stand-ins. */
+  get onFarSide() {
+    return ['nsenter', '--net', `--target=${this.#far.pid}`];
+  }
+
   /** Runs a tool in the world's folder, and returns its output. */
   run([file, ...args], options) {
     return execFileSync(file, args, { cwd: this.dir, stdio: 'pipe', ...options });
@@ -189,9 +194,9 @@ export class World {
 }
 
 /** As `describeHome`, for a home in a world. `define` gets both. One to a file. */
-export function describeWorld(name, settings, define) {
-  const skip = !process.env.CI && !mayMakeTaps() && 'this user may not open /dev/net/tun';
-  describe(name, { skip, timeout: HANG_MS }, () => {
+export function describeWorld(name, settings, define, options = {}) {
+  const barred = !process.env.CI && !mayMakeTaps() && 'this user may not open /dev/net/tun';
+  describe(name, { timeout: HANG_MS, ...options, skip: options.skip || barred }, () => {
     const world = new World();
     const home = new Home({ 'egress-allow': `${RANGES.open},${RANGES.open6}`, ...settings });
     before(async () => {
