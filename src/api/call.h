@@ -12,6 +12,7 @@ struct call {
     struct token token;
     struct project project;              /* that it acts in */
     struct session session;              /* if the route names one */
+    struct snapshot snapshot;            /* the same; it may be a deleted one */
     const char *params[CALL_PARAMS_MAX]; /* the route's wildcards */
     json_t *query;                       /* strings by name */
     json_t *body;                        /* an object; empty if none was sent */

@@ -1,11 +1,18 @@
-/* A sandbox's config, as create and update take it. */
+/* A sandbox's config, as create, fork and update take it. */
 #pragma once
 
+#include "api/call.h"
 #include "core/sandboxes.h"
 
-/* The wish points into `body`. Only a create may have a name and an image. */
-int config_decode(const struct core *core, const json_t *body, bool creates,
-                  struct sandbox_wish *ret, struct error *err);
+enum config_use {
+    CONFIG_CREATE,
+    CONFIG_FORK,
+    CONFIG_UPDATE,
+};
+
+/* The wish points into the call. */
+int config_decode(const struct call *call, enum config_use use, struct sandbox_wish *ret,
+                  struct error *err);
 
 /* NULL passes. `field` is what to call it in an error. */
 int config_check_image(const struct core *core, const char *field, const char *image,

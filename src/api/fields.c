@@ -35,6 +35,18 @@ static int decode_int(const struct field *field, const json_t *value, struct err
     return 0;
 }
 
+/* The least is a day, as in the hosted API, so that seconds sent for ms lose nobody's files. */
+static int decode_lifetime(const struct field *field, const json_t *value, struct error *err)
+{
+    const int64_t day = 86400000, longest = 3653 * day;
+    bool is_never = json_is_number(value) && json_number_value(value) == 0;
+    struct field range = {field->name, FIELD_INT, field->target, is_never ? 0 : day, longest};
+    if (decode_int(&range, value, err) < 0)
+        return fail_input(err, "%s must be 0 for never, or from 1 day to 10 years in ms",
+                          field->name);
+    return 0;
+}
+
 static int check_array(const struct field *field, const json_t *value, struct error *err)
 {
     int64_t len = (int64_t)json_array_size(value);
@@ -87,11 +99,8 @@ static int decode(const struct field *field, const json_t *value, struct error *
             return fail_input(err, "%s must be true or false", field->name);
         *(bool *)field->target = json_is_true(value);
         return 0;
-    case FIELD_UNSERVED:
-        if ((json_is_array(value) || json_is_object(value)) &&
-            json_array_size(value) + json_object_size(value) == 0)
-            return 0;
-        return fail_input(err, "%s is not supported by this release of Sandlot", field->name);
+    case FIELD_LIFETIME:
+        return decode_lifetime(field, value, err);
     case FIELD_OBJECT:
         result = json_is_object(value) ? 0 : fail_input(err, "%s must be an object", field->name);
         break;

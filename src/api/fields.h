@@ -13,7 +13,7 @@ enum field_type {
     FIELD_ARRAY,    /* const json_t *; min and max bound its length */
     FIELD_ARGS,     /* const json_t *: strings that exec accepts */
     FIELD_ENV,      /* const json_t *: the same, by name */
-    FIELD_UNSERVED, /* part of the hosted API, but not of ours: refused unless empty */
+    FIELD_LIFETIME, /* int64_t: a snapshot's, in ms */
 };
 
 struct field {

@@ -4,7 +4,11 @@
 
 /* sandbox_routes.c */
 call_handler handle_sandbox_create, handle_sandbox_list, handle_sandbox_get, handle_sandbox_update,
-    handle_sandbox_delete;
+    handle_sandbox_delete, handle_sandbox_fork;
+
+/* snapshot_routes.c */
+call_handler handle_snapshot_take, handle_snapshot_list, handle_snapshot_tree, handle_snapshot_get,
+    handle_snapshot_delete;
 
 /* session_routes.c */
 call_handler handle_session_list, handle_session_get, handle_session_stop, handle_session_extend,

@@ -106,22 +106,41 @@ static int find_named_project(struct call *call, struct error *err)
     return 0;
 }
 
+/* Makes the owner of what a route names the call's project. Returns 0 if it is out of reach. */
+static int enter_project(struct call *call, const char *project_id, struct error *err)
+{
+    if (!*call->project.id &&
+        access_project(call->core, &call->token, project_id, &call->project, err) < 0 &&
+        err->status >= 500)
+        return -1;
+    if (text_equal(call->project.id, project_id) && token_reaches(&call->token, &call->project))
+        return 1;
+    project_free(&call->project);
+    return 0;
+}
+
 /* To one who may not reach it, a session does not exist. */
 static int find_session(struct call *call, struct error *err)
 {
-    struct session *session = &call->session;
-    if (session_get(call->core, call->params[0], session, err) < 0)
+    if (session_get(call->core, call->params[0], &call->session, err) < 0)
         return -1;
-    if (!*call->project.id &&
-        access_project(call->core, &call->token, session->project_id, &call->project, err) < 0 &&
-        err->status >= 500)
-        return -1;
-    if (text_equal(call->project.id, session->project_id) &&
-        token_reaches(&call->token, &call->project))
-        return 0;
-    session_free(session);
-    project_free(&call->project);
+    int reached = enter_project(call, call->session.project_id, err);
+    if (reached != 0)
+        return MIN(reached, 0);
+    session_free(&call->session);
     return fail_missing(err, "there is no session %.64s", call->params[0]);
+}
+
+/* Nor does a snapshot. */
+static int find_snapshot(struct call *call, struct error *err)
+{
+    auto_db db = store_read(call->core->store);
+    int found = db_get_by_key(db, &snapshot_table, call->params[0], &call->snapshot, err);
+    db_release(&db);
+    if (found > 0)
+        found = enter_project(call, call->snapshot.project_id, err);
+    return found == 0 ? fail_missing(err, "there is no snapshot %.64s", call->params[0])
+                      : MIN(found, 0);
 }
 
 static int check_rights(struct call *call, const struct route *route, struct error *err)
@@ -131,7 +150,8 @@ static int check_rights(struct call *call, const struct route *route, struct err
     if ((route->need == NEEDS_WRITE && call_require_write(call, err) < 0) ||
         (!route->streams_body && read_json_body(call, err) < 0) ||
         find_named_project(call, err) < 0 ||
-        (text_after(route->pattern, ROUTE_SESSION) && find_session(call, err) < 0))
+        (text_after(route->pattern, ROUTE_SESSION) && find_session(call, err) < 0) ||
+        (strstr(route->pattern, ROUTE_SNAPSHOT) && find_snapshot(call, err) < 0))
         return -1;
     return *call->project.id ? 0
                              : access_project(call->core, &call->token, NULL, &call->project, err);
@@ -201,4 +221,5 @@ void router_serve(struct core *core, struct http_conn *conn)
     json_decref(call.body);
     project_free(&call.project);
     session_free(&call.session);
+    snapshot_free(&call.snapshot);
 }

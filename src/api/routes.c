@@ -19,15 +19,20 @@ static const struct route routes[] = {
     {HTTP_POST, "/v4/sandboxes", NEEDS_WRITE, handle_sandbox_create},
     {HTTP_GET, SANDBOXES, NEEDS_READ, handle_sandbox_list, PAGED "sortBy namePrefix tags status "},
     {HTTP_GET, SANDBOXES "/sessions", NEEDS_READ, handle_session_list, PAGED "name "},
-    {HTTP_GET, SANDBOXES "/snapshots", NEEDS_READ, NULL},
     {HTTP_GET, SANDBOXES "/drives", NEEDS_READ, handle_drive_list, PAGED "sortBy namePrefix "},
     {HTTP_POST, SANDBOXES "/drives/*", NEEDS_WRITE, handle_drive_ensure},
     {HTTP_GET, SANDBOXES "/drives/*", NEEDS_READ, handle_drive_get},
     {HTTP_DELETE, SANDBOXES "/drives/*", NEEDS_WRITE, handle_drive_delete},
     {HTTP_POST, SANDBOXES "/drives/*/fork", NEEDS_WRITE, handle_drive_fork},
+    {HTTP_GET, SANDBOXES "/snapshots", NEEDS_READ, handle_snapshot_list, PAGED "name "},
+    {HTTP_GET, SANDBOXES "/snapshots/tree", NEEDS_READ, handle_snapshot_tree,
+     "snapshotId limit sortOrder "},
+    {HTTP_GET, SANDBOXES "/snapshots/*", NEEDS_READ, handle_snapshot_get},
+    {HTTP_DELETE, SANDBOXES "/snapshots/*", NEEDS_WRITE, handle_snapshot_delete},
     {HTTP_GET, SANDBOXES "/*", NEEDS_READ, handle_sandbox_get, "resume "},
     {HTTP_PATCH, SANDBOXES "/*", NEEDS_WRITE, handle_sandbox_update},
     {HTTP_DELETE, SANDBOXES "/*", NEEDS_WRITE, handle_sandbox_delete, "deleteOrphanSnapshots "},
+    {HTTP_POST, SANDBOXES "/*/fork", NEEDS_WRITE, handle_sandbox_fork},
 
     {HTTP_GET, "/v1/drives", NEEDS_READ, handle_drive_list, PAGED "sortBy namePrefix "},
     {HTTP_POST, "/v1/drives/*", NEEDS_WRITE, handle_drive_ensure},
@@ -37,6 +42,7 @@ static const struct route routes[] = {
 
     {HTTP_GET, SESSION, NEEDS_READ, handle_session_get},
     {HTTP_POST, SESSION "/stop", NEEDS_WRITE, handle_session_stop},
+    {HTTP_POST, SESSION "/snapshot", NEEDS_WRITE, handle_snapshot_take},
     {HTTP_POST, SESSION "/extend-timeout", NEEDS_WRITE, handle_session_extend},
     {HTTP_POST, SESSION "/network-policy", NEEDS_WRITE, handle_session_policy},
 
@@ -114,9 +120,6 @@ const struct route *route_find(llhttp_method_t method, char *path, const char **
     for (const struct route *route = routes; valid && route < routes + ARRAY_LEN(routes); route++) {
         if (!matches(route->pattern, rest, ret_params))
             continue;
-        /* A route without a handler only keeps its path from being taken for a sandbox's name. */
-        if (!route->handle)
-            break;
         if (route->method == method)
             return route;
         path_exists = true;

@@ -21,6 +21,8 @@ struct route {
 
 /* What routes that name a session begin with. */
 #define ROUTE_SESSION "/v2/sandboxes/sessions/*"
+/* What those that name a snapshot have in them, with the first wildcard. */
+#define ROUTE_SNAPSHOT "/snapshots/*"
 
 /* Cuts up `path`, in which `ret_params` then lie. Fails with 404 or 405. */
 const struct route *route_find(llhttp_method_t method, char *path, const char **ret_params,

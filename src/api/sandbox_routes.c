@@ -4,6 +4,7 @@
 #include "api/shapes.h"
 #include "base/text.h"
 #include "core/access.h"
+#include "core/forks.h"
 #include "core/ports.h"
 #include "core/tags.h"
 
@@ -18,6 +19,8 @@ static json_t *view_for_log(const struct sandbox_view *view)
 {
     json_t *details = config_for_log(&view->sandbox);
     json_put_text(details, "session", view->session.id);
+    if (*view->session.snapshot_id)
+        json_put_text(details, "snapshot", view->session.snapshot_id);
     return details;
 }
 
@@ -25,10 +28,25 @@ int handle_sandbox_create(struct call *call, struct error *err)
 {
     struct sandbox_wish wish;
     auto_view view = {0};
-    if (config_decode(call->core, call->body, true, &wish, err) < 0 ||
+    if (config_decode(call, CONFIG_CREATE, &wish, err) < 0 ||
         sandbox_create(call->core, &call->project, &wish, &view, err) < 0)
         return -1;
     call_audit_done(call, "sandbox.create", view_for_log(&view));
+    return call_reply(call, shape_view(call->core, &view));
+}
+
+int handle_sandbox_fork(struct call *call, struct error *err)
+{
+    const char *source = call->params[0];
+    struct sandbox_wish wish;
+    auto_view view = {0};
+    if (config_decode(call, CONFIG_FORK, &wish, err) < 0 ||
+        sandbox_fork(call->core, &call->project, source, &wish, json_bool_at(call->body, "live"),
+                     &view, err) < 0)
+        return -1;
+    json_t *details = view_for_log(&view);
+    json_put_text(details, "target", source);
+    call_audit_done(call, "sandbox.fork", details);
     return call_reply(call, shape_view(call->core, &view));
 }
 
@@ -113,11 +131,13 @@ int handle_sandbox_update(struct call *call, struct error *err)
 {
     struct sandbox_wish wish;
     auto_sandbox sandbox = {0};
-    if (config_decode(call->core, call->body, false, &wish, err) < 0)
+    if (config_decode(call, CONFIG_UPDATE, &wish, err) < 0)
         return -1;
     int result =
         sandbox_update(call->core, call->project.id, call->params[0], &wish, &sandbox, err);
     json_t *details = config_for_log(&sandbox);
+    if (wish.snapshot_id)
+        json_put_text(details, "snapshot", wish.snapshot_id);
     if (call_audit_synced(call, "sandbox.update", details, result, err) < 0)
         return -1;
     return call_reply(call, JSON("{so so}", "sandbox", shape_sandbox(&sandbox), "routes",
@@ -126,14 +146,11 @@ int handle_sandbox_update(struct call *call, struct error *err)
 
 int handle_sandbox_delete(struct call *call, struct error *err)
 {
-    bool with_snapshots = true;
+    bool with_snapshots = false;
     auto_view view = {0};
-    if (call_query_flag(call, "deleteOrphanSnapshots", &with_snapshots, err) < 0)
-        return -1;
-    if (!with_snapshots)
-        return fail_input(
-            err, "deleteOrphanSnapshots=false is not supported by this release of Sandlot");
-    if (sandbox_delete(call->core, call->project.id, call->params[0], &view, err) < 0)
+    if (call_query_flag(call, "deleteOrphanSnapshots", &with_snapshots, err) < 0 ||
+        sandbox_delete(call->core, call->project.id, call->params[0], with_snapshots, &view, err) <
+            0)
         return -1;
     call_audit_done(call, "sandbox.delete", view_for_log(&view));
     return call_reply(call, JSON("{so}", "sandbox", shape_sandbox(&view.sandbox)));

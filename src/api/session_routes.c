@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "core/ports.h"
 #include "core/sessions.h"
+#include "core/snapshots.h"
 
 static json_t *shape_row(const struct core *core, const void *row)
 {
@@ -42,7 +43,7 @@ int handle_session_stop(struct call *call, struct error *err)
     struct session *session = &call->session;
     bool was_running = !session->stopped_at;
     if (fields_decode(call->body, NULL, 0, err) < 0 ||
-        session_stop(call->core, session->id, false, err) < 0)
+        session_stop(call->core, session->id, STOP_PLAIN, err) < 0)
         return -1;
     if (was_running)
         call_audit_done(call, "session.stop", NULL);
@@ -53,8 +54,7 @@ int handle_session_stop(struct call *call, struct error *err)
     auto_snapshot snapshot = {0};
     auto_db db = store_read(call->core->store);
     int has_sandbox = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
-    int has_snapshot = db_get(db, &snapshot_table, "WHERE session_id = $1",
-                              DB_ARGS(DB_TEXT(session->id)), &snapshot, err);
+    int has_snapshot = snapshot_of_stop(db, session->id, &snapshot, err);
     if (has_sandbox < 0 || has_snapshot < 0)
         return -1;
     return call_reply(call, JSON("{so so* so*}", "session", shape_session(call->core, session),

@@ -2,6 +2,7 @@
 
 #include "core/keepers.h"
 #include "core/ports.h"
+#include "core/snapshots.h"
 #include "core/usage.h"
 
 /* Terminals use no port of the guest, but the official CLI insists on one. */
@@ -34,13 +35,36 @@ static void put_resources(json_t *object, int64_t vcpus, int64_t timeout)
     json_put_int(object, "timeout", timeout);
 }
 
+static void put_expiration_if(json_t *object, const char *key, int64_t expiration)
+{
+    if (expiration != EXPIRATION_UNSET)
+        json_put_int(object, key, expiration);
+}
+
+static void put_retention(json_t *shape, const struct sandbox *sandbox)
+{
+    put_expiration_if(shape, "snapshotExpiration", sandbox->snapshot_expiration);
+    if (!sandbox->keep_count)
+        return;
+    json_t *keep = JSON("{si sb}", "count", (int)sandbox->keep_count, "deleteEvicted",
+                        !sandbox->spares_evicted);
+    put_expiration_if(keep, "expiration", sandbox->keep_expiration);
+    json_object_set_new(shape, "keepLastSnapshots", keep);
+}
+
 json_t *shape_sandbox(const struct sandbox *sandbox)
 {
     json_t *shape =
         JSON("{ss sb ss ss ss ss so}", "name", sandbox->name, "persistent",
              (int)sandbox->persistent, "status", sandbox->status, "currentSessionId",
              sandbox->session_id, "region", sandbox->region, "cwd", sandbox->cwd, "image",
-             json_sprintf("%s@sha256:%s", sandbox->image_name, sandbox->image_digest));
+             *sandbox->image_reference
+                 ? json_string(sandbox->image_reference)
+                 : json_sprintf("%s@sha256:%s", sandbox->image_name, sandbox->image_digest));
+    put_text_if(shape, "runtime", sandbox->runtime);
+    put_json_if(shape, "failoverRegions", sandbox->failover_regions);
+    put_json_if(shape, "mounts", sandbox->mounts);
+    put_retention(shape, sandbox);
     put_resources(shape, sandbox->vcpus, sandbox->timeout);
     put_json_if(shape, "networkPolicy", sandbox->network_policy);
     put_text_if(shape, "networkId", sandbox->network_name);
@@ -74,6 +98,8 @@ static json_t *shape_stored_session(const struct session *session)
     put_resources(shape, session->vcpus, session->timeout);
     put_json_if(shape, "networkPolicy", session->network_policy);
     put_text_if(shape, "sourceSnapshotId", session->snapshot_id);
+    put_int_if(shape, "snapshottedAt", session->snapshotted_at);
+    put_text_if(shape, "runtime", session->runtime);
     json_put_int(shape, "interactivePort", INTERACTIVE_PORT);
     json_put_int(shape, "requestedAt", session->created_at);
     json_put_int(shape, "createdAt", session->created_at);
@@ -105,12 +131,18 @@ json_t *shape_session(const struct core *core, const struct session *session)
 
 json_t *shape_snapshot(const struct snapshot *snapshot)
 {
-    json_t *shape = JSON("{ss ss ss ss}", "id", snapshot->id, "sourceSessionId",
-                         snapshot->session_id, "region", snapshot->region, "status", "created");
+    json_t *shape =
+        JSON("{ss ss ss ss}", "id", snapshot->id, "sourceSessionId", snapshot->session_id, "region",
+             snapshot->region, "status", snapshot->status);
+    json_object_set_new(shape, "regions", snapshot_regions(snapshot));
+    put_text_if(shape, "sourceSandboxName", snapshot->sandbox_name);
+    put_text_if(shape, "creationMethod", snapshot->method);
+    put_int_if(shape, "expiresAt", snapshot->expires_at);
+    json_put_int(shape, "lastUsedAt", snapshot->last_used_at);
     put_text_if(shape, "parentId", snapshot->parent_id);
     json_put_int(shape, "sizeBytes", snapshot->size_bytes);
     json_put_int(shape, "createdAt", snapshot->created_at);
-    json_put_int(shape, "updatedAt", snapshot->created_at);
+    json_put_int(shape, "updatedAt", snapshot->updated_at);
     return shape;
 }
 

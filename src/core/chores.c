@@ -2,14 +2,22 @@
 
 #include "base/log.h"
 #include "core/quotas.h"
+#include "core/retention.h"
 #include "core/webhooks.h"
 
 #define PERIOD_MS 500
 
 static void *do_chores(void *core)
 {
-    static int (*const chores[])(struct core *, struct error *) = {webhooks_raise, webhooks_deliver,
-                                                                   quota_enforce_storage};
+    static int (*const chores[])(struct core *, struct error *) = {
+        webhooks_raise,
+        webhooks_deliver,
+        quota_enforce_storage,
+        retention_expire_snapshots,
+        retention_remove_stranded,
+        retention_remove_logs,
+        retention_forget_snapshots,
+    };
     bool failing[ARRAY_LEN(chores)] = {0};
     for (;; sleep_ms(PERIOD_MS)) {
         for (size_t i = 0; i < ARRAY_LEN(chores); i++) {

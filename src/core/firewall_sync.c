@@ -28,7 +28,7 @@ static int fail_sync(struct error *err)
 
 static int stop_instead(struct core *core, const struct sandbox *sandbox, struct error *err)
 {
-    bool stopped = session_stop(core, sandbox->session_id, false, &(struct error){0}) == 0;
+    bool stopped = session_stop(core, sandbox->session_id, STOP_PLAIN, &(struct error){0}) == 0;
     error_prefix(err, "%s did not take its network's rules, and %s", sandbox->name,
                  stopped ? "was stopped" : "was killed");
     return fail_sync(err);

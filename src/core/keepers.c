@@ -23,23 +23,6 @@ json_t *keeper_blank_workspace(void)
     return JSON("{ss}", "overlayOptions", WORKSPACE_OVERLAY_OPTIONS);
 }
 
-json_t *keeper_snapshot_workspace(struct core *core, const struct snapshot *snapshot,
-                                  struct error *err)
-{
-    auto_json *sealed = json_array();
-    auto_db db = store_read(core->store);
-    struct layer layer;
-    for (const char *id = snapshot->layer_id; *id; id = layer.parent_id) {
-        int found = db_get_by_key(db, &layer_table, id, &layer, err);
-        if (found == 0)
-            error_set(err, 500, "internal", "the store has lost the layer %s", id);
-        if (found <= 0)
-            return NULL;
-        json_array_insert_new(sealed, 0, json_string(HOME_LAYER(&core->host.home, layer.id)));
-    }
-    return JSON("{ss sO}", "overlayOptions", snapshot->overlay_options, "sealed", sealed);
-}
-
 static int spawn(const struct core *core, struct keeper_handle *keeper, struct error *err)
 {
     /* The lock passes to the keeper with the descriptor, so the folder is never without it. */

@@ -19,10 +19,8 @@ struct keeper_handle {
 
 #define KEEPER_HANDLE_INIT ((struct keeper_handle){.link.fd = -1, .pidfd = -1})
 
-/* The "workspace" member of a request: a new one, or one on top of a snapshot. */
+/* The "workspace" member of a request, for a new one. */
 json_t *keeper_blank_workspace(void);
-json_t *keeper_snapshot_workspace(struct core *core, const struct snapshot *snapshot,
-                                  struct error *err);
 
 /*
  * Starts a keeper and waits until its machine can be claimed. Without a `workspace` the claim must

@@ -59,16 +59,19 @@ int team_create(struct core *core, const char *name, struct team *ret, struct er
     return !db || insert_team(db, name, ret, err) < 0 ? -1 : db_commit(db, err);
 }
 
-/* Runs `deletions` unless `holders` finds a row. Each statement takes the id. */
-static int delete_if_empty(struct db *db, const char *id, const char *holders, const char *what,
-                           const char *const *deletions, struct error *err)
+/* Fails if a row of `rows`, which is a table and a condition, has the id. */
+static int check_has_no(struct db *db, const char *id, const char *what, const char *rows,
+                        struct error *err)
 {
-    struct db_values key = DB_ARGS(DB_TEXT(id));
-    int held = db_run(db, holders, key, err);
-    if (held != 0)
-        return held < 0 ? -1 : fail_input(err, "it still has %s; delete those first", what);
-    for (; *deletions; deletions++)
-        if (db_run(db, *deletions, key, err) < 0)
+    int held = db_run(db, PATH("SELECT 1 FROM %s = $1", rows), DB_ARGS(DB_TEXT(id)), err);
+    return held > 0 ? fail_input(err, "it still has %s; delete those first", what) : held;
+}
+
+/* Each statement takes the id. */
+static int run_all(struct db *db, const char *id, const char *const *statements, struct error *err)
+{
+    for (; *statements; statements++)
+        if (db_run(db, *statements, DB_ARGS(DB_TEXT(id)), err) < 0)
             return -1;
     return 0;
 }
@@ -79,8 +82,8 @@ int team_delete(struct core *core, const char *name, struct team *ret, struct er
                                             "DELETE FROM teams WHERE id = $1", NULL};
     auto_db db = store_begin(core->store, err);
     if (!db || team_get(db, name, ret, err) < 0 ||
-        delete_if_empty(db, ret->id, "SELECT 1 FROM projects WHERE team_id = $1", "projects",
-                        deletions, err) < 0)
+        check_has_no(db, ret->id, "projects", "projects WHERE team_id", err) < 0 ||
+        run_all(db, ret->id, deletions, err) < 0)
         return -1;
     return db_commit(db, err);
 }
@@ -126,6 +129,7 @@ int project_delete(struct core *core, const char *name, struct project *ret, str
         "DELETE FROM deliveries WHERE project_id = $1",
         "DELETE FROM secrets WHERE project_id = $1",
         "DELETE FROM network_grants WHERE project_id = $1",
+        "DELETE FROM snapshots WHERE project_id = $1",
         "DELETE FROM usage WHERE project_id = $1",
         "DELETE FROM projects WHERE id = $1",
         NULL,
@@ -138,8 +142,12 @@ int project_delete(struct core *core, const char *name, struct project *ret, str
                          DB_ARGS(DB_TEXT(ret->id)), err);
     if (is_home != 0)
         return is_home < 0 ? -1 : fail_input(err, "the home's own tokens need this project");
-    if (delete_if_empty(db, ret->id, "SELECT 1 FROM sandboxes WHERE project_id = $1", "sandboxes",
-                        deletions, err) < 0)
+    if (check_has_no(db, ret->id, "sandboxes", "sandboxes WHERE project_id", err) < 0 ||
+        check_has_no(db, ret->id, "snapshots", "snapshots WHERE status = 'created' AND project_id",
+                     err) < 0 ||
+        check_has_no(db, ret->id, "drives", "drives WHERE project_id", err) < 0 ||
+        check_has_no(db, ret->id, "images", "image_names WHERE project_id", err) < 0 ||
+        run_all(db, ret->id, deletions, err) < 0)
         return -1;
     return db_commit(db, err);
 }

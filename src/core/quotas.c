@@ -100,7 +100,8 @@ int quota_check_storage(struct core *core, const struct project *project, struct
     if (bytes <= project->max_storage)
         return bytes < 0 ? -1 : 0;
     return fail(err, 400, "storage_quota_exceeded",
-                "the project stores %" PRId64 " MB, and may store %" PRId64 "; delete sandboxes",
+                "the project stores %" PRId64 " MB, and may store %" PRId64
+                "; delete sandboxes, snapshots, drives or images",
                 bytes / MIB, project->max_storage / MIB);
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "core/firewall_sync.h"
+#include "core/layers.h"
+#include "core/mounts.h"
 #include "core/sandboxes.h"
 #include "core/sessions.h"
 
@@ -30,28 +32,10 @@ static int sweep_sessions(struct core *core, struct error *err)
     return 0;
 }
 
-static int sweep_layers(struct core *core, struct error *err)
-{
-    static const char owner[] = "SELECT 1 FROM layers WHERE id = $1 UNION ALL "
-                                "SELECT 1 FROM sessions WHERE id = $1 AND stopped_at = 0";
-    auto_strings names = {0};
-    if (dir_list(HOME_LAYERS(&core->host.home), &names) < 0)
-        return fail_internal(err, "list the layers: %m");
-    for (size_t i = 0; i < names.count; i++) {
-        char *id = names.items[i];
-        id[strcspn(id, ".")] = '\0';
-        int named = is_named(core, owner, id, err);
-        if (named < 0)
-            return -1;
-        if (!named && id_is_valid(SESSION_ID_PREFIX, id))
-            unlink(HOME_LAYER(&core->host.home, id));
-    }
-    return 0;
-}
-
 int recovery_run(struct core *core, struct error *err)
 {
-    if (sweep_sessions(core, err) < 0 || sweep_layers(core, err) < 0)
+    if (sweep_sessions(core, err) < 0 || mounts_recover(core, err) < 0 ||
+        layers_sweep(core, err) < 0)
         return -1;
     auto_rows unfinished = {0};
     auto_db db = store_read(core->store);

@@ -46,8 +46,8 @@ int sandbox_get(struct core *core, const char *project_id, const char *name,
     return found < 0 ? -1 : db_commit(db, err);
 }
 
-static int remove_rows(struct core *core, const char *id, struct db_rows *sessions,
-                       struct strings *layers, struct error *err)
+static int remove_rows(struct core *core, const char *id, bool with_snapshots,
+                       struct db_rows *sessions, struct strings *layers, struct error *err)
 {
     struct db_values sandbox = DB_ARGS(DB_TEXT(id));
     auto_db db = store_begin(core->store, err);
@@ -55,53 +55,70 @@ static int remove_rows(struct core *core, const char *id, struct db_rows *sessio
         db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", sandbox, err) < 0 ||
         db_run(db, "DELETE FROM sandboxes WHERE id = $1", sandbox, err) < 0 ||
         tags_forget(db, id, err) < 0 || ports_forget(db, id, err) < 0 ||
-        snapshots_remove_of(db, id, layers, err) < 0)
+        (with_snapshots && snapshots_drop_orphans(db, id, layers, err) < 0))
         return -1;
     return db_commit(db, err);
 }
 
 /* With its name held. */
 static int remove_sandbox(struct core *core, const char *project_id, const char *name,
-                          struct sandbox_view *ret, struct error *err)
+                          bool with_snapshots, struct sandbox_view *ret, struct error *err)
 {
-    if (!ret->session.stopped_at && (session_stop(core, ret->session.id, true, err) < 0 ||
+    if (!ret->session.stopped_at && (session_stop(core, ret->session.id, STOP_DISCARD, err) < 0 ||
                                      sandbox_get(core, project_id, name, ret, err) < 0))
         return -1;
 
     auto_rows sessions = {0};
     auto_strings layers = {0};
     admission_drop_ballast_if_full(core);
-    if (remove_rows(core, ret->sandbox.id, &sessions, &layers, err) < 0)
+    if (remove_rows(core, ret->sandbox.id, with_snapshots, &sessions, &layers, err) < 0)
         return -1;
     ports_close_removed(core, ret->sandbox.ports, "");
     /* Rows go first: after a crash here, the next daemon removes what they no longer name. */
     const struct home *home = &core->host.home;
     for (size_t i = 0; i < sessions.count; i++)
         dir_remove(HOME_SESSION(home, ((struct session *)db_rows_at(&sessions, i))->id));
-    for (size_t i = 0; i < layers.count; i++)
-        unlink(HOME_LAYER(home, layers.items[i]));
+    layers_discard(core, &layers);
+    admission_restore_ballast(core);
     return 0;
 }
 
-int sandbox_delete(struct core *core, const char *project_id, const char *name,
+int sandbox_delete(struct core *core, const char *project_id, const char *name, bool with_snapshots,
                    struct sandbox_view *ret, struct error *err)
 {
     HOLD_NAME(core, project_id, name);
     if (sandbox_get(core, project_id, name, ret, err) < 0)
         return -1;
-    return remove_sandbox(core, project_id, name, ret, err);
+    return remove_sandbox(core, project_id, name, with_snapshots, ret, err);
 }
 
-/* It may have been deleted meanwhile, and its name taken by another. */
+/* It may have been deleted meanwhile, and its name taken by another. Returns 0 then. */
+static int find_again(struct core *core, const struct sandbox *sandbox, struct sandbox_view *ret,
+                      struct error *err)
+{
+    if (sandbox_get(core, sandbox->project_id, sandbox->name, ret, err) < 0)
+        return err->status == 404 ? 0 : -1;
+    return text_equal(ret->sandbox.id, sandbox->id);
+}
+
+int sandbox_delete_if_unchanged(struct core *core, const struct sandbox *sandbox, struct error *err)
+{
+    HOLD_NAME(core, sandbox->project_id, sandbox->name);
+    auto_view now = {0};
+    int found = find_again(core, sandbox, &now, err);
+    if (found <= 0 || now.sandbox.updated_at != sandbox->updated_at)
+        return MIN(found, 0);
+    return remove_sandbox(core, sandbox->project_id, sandbox->name, false, &now, err);
+}
+
 static int remove_incomplete(struct core *core, const struct sandbox *sandbox, struct error *err)
 {
     HOLD_NAME(core, sandbox->project_id, sandbox->name);
     auto_view now = {0};
-    if (sandbox_get(core, sandbox->project_id, sandbox->name, &now, err) < 0)
-        return err->status == 404 ? 0 : -1;
-    if (!text_equal(now.sandbox.id, sandbox->id))
-        return 0;
-    return remove_sandbox(core, sandbox->project_id, sandbox->name, &now, err);
+    int found = find_again(core, sandbox, &now, err);
+    if (found <= 0)
+        return found;
+    return remove_sandbox(core, sandbox->project_id, sandbox->name, true, &now, err);
 }
 
 int sandboxes_remove_incomplete(struct core *core, struct error *err)
@@ -207,6 +224,23 @@ static int check_update(struct core *core, const char *project_id, const char *n
     return firewall_check(core, &draft.sandbox, wish, err);
 }
 
+/* A session that runs keeps its disk and its image; the next one starts from the snapshot. */
+static int roll_back(struct db *db, const char *id, struct sandbox *sandbox, struct error *err)
+{
+    auto_snapshot snapshot = {0};
+    if (snapshot_use(db, sandbox->project_id, id, &snapshot, err) < 0 ||
+        (!text_equal(snapshot.sandbox_id, sandbox->id) &&
+         snapshot_check_region(&snapshot, sandbox->region, err) < 0))
+        return -1;
+    TEXT_COPY(sandbox->snapshot_id, snapshot.id);
+    sandbox->snapshot_gone = false;
+    if (sandbox->expires_at)
+        return db_run(db, "UPDATE sessions SET is_rolled_back = 1 WHERE id = $1",
+                      DB_ARGS(DB_TEXT(sandbox->session_id)), err);
+    snapshot_shape_sandbox(&snapshot, sandbox);
+    return 0;
+}
+
 static int store_update(struct core *core, const char *project_id, const char *name,
                         const struct sandbox_wish *wish, struct sandbox *ret, struct error *err)
 {
@@ -220,8 +254,10 @@ static int store_update(struct core *core, const char *project_id, const char *n
         return link_fail_stopped(err);
     auto_free char *ports_before = must(strdup(ret->ports));
     ret->updated_at = epoch_ms();
-    if (wish_apply(core, wish, ret, err) < 0 || db_update(db, &sandbox_table, ret, err) < 0 ||
-        tags_index(db, ret, err) < 0 || ports_index(db, ret, err) < 0 ||
+    if (wish_apply(core, wish, ret, err) < 0 ||
+        (wish->snapshot_id && roll_back(db, wish->snapshot_id, ret, err) < 0) ||
+        db_update(db, &sandbox_table, ret, err) < 0 || tags_index(db, ret, err) < 0 ||
+        ports_index(db, ret, err) < 0 ||
         (wish->network_policy && session_mirror_policy(db, ret, err) < 0) || db_commit(db, err) < 0)
         return -1;
     db_release(&db);

@@ -28,9 +28,13 @@ int sandbox_resume(struct core *core, const struct project *project, const char 
 int sandbox_update(struct core *core, const char *project_id, const char *name,
                    const struct sandbox_wish *wish, struct sandbox *ret, struct error *err);
 
-/* Its snapshots go with it. */
-int sandbox_delete(struct core *core, const char *project_id, const char *name,
+/* Even `with_snapshots`, those that another sandbox would resume from stay. */
+int sandbox_delete(struct core *core, const char *project_id, const char *name, bool with_snapshots,
                    struct sandbox_view *ret, struct error *err);
+
+/* Does nothing if the row has been updated since it was read. Its snapshots stay. */
+int sandbox_delete_if_unchanged(struct core *core, const struct sandbox *sandbox,
+                                struct error *err);
 
 /* Before the daemon serves: deletes those whose source the last daemon was still fetching. */
 int sandboxes_remove_incomplete(struct core *core, struct error *err);

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "core/firewall.h"
 #include "core/firewall_sync.h"
+#include "core/mounts.h"
+#include "core/origin.h"
 #include "core/pool.h"
 #include "core/ports.h"
 #include "core/projects.h"
@@ -14,32 +16,45 @@
 #define CLAIM_MS 240000
 #define QUICK_FAILURE_MS 5000
 
-/* What a keeper is told of its network, and core->network_changes from before that was read. */
-struct briefing {
-    json_t *network;
-    int64_t changes;
+struct start {
+    struct core *core;
+    struct sandbox *sandbox;
+    bool is_new;
+    struct origin origin;
+    struct mount_plan *mounts;
+    json_t *network;         /* what the keeper is told of it */
+    int64_t network_changes; /* the core's count from before that was read */
 };
 
-static void briefing_free(struct briefing *briefing)
+static void start_free(struct start *start)
 {
-    json_decref(briefing->network);
+    json_decref(start->network);
+    mount_plan_free(&start->mounts);
+    origin_close(&start->origin);
 }
 
-static int prepare_briefing(struct core *core, const struct sandbox *sandbox, struct briefing *ret,
-                            struct error *err)
+static int compose_network(struct start *start, struct error *err)
 {
-    briefing_free(ret);
-    ret->changes = core->network_changes;
-    ret->network = firewall_compose(core, sandbox, err);
-    return ret->network ? 0 : -1;
+    json_decref(start->network);
+    start->network_changes = start->core->network_changes;
+    start->network = firewall_compose(start->core, start->sandbox, err);
+    return start->network ? 0 : -1;
+}
+
+/* What was asked for cannot be had, such as a mount. Another machine would do no better. */
+static bool is_refusal(const struct error *err)
+{
+    return err->status == 400;
 }
 
 /* Returns when the session began, or -1 with the keeper discarded. */
-static int64_t claim(struct core *core, struct keeper_handle *keeper, const struct sandbox *sandbox,
-                     const json_t *workspace, json_t *network, struct error *err)
+static int64_t claim(struct start *start, struct keeper_handle *keeper, const json_t *workspace,
+                     struct error *err)
 {
+    struct core *core = start->core;
+    const struct sandbox *sandbox = start->sandbox;
     if (!*sandbox->sealed_authority)
-        json_object_set(network, "authority", keeper->authority);
+        json_object_set(start->network, "authority", keeper->authority);
     /* A host name has at most 63 letters, digits and hyphens. */
     char hostname[64];
     TEXT_COPY(hostname, sandbox->name);
@@ -47,29 +62,33 @@ static int64_t claim(struct core *core, struct keeper_handle *keeper, const stru
         *c = '-';
     json_t *request = JSON("{ss ss so*}", "hostname", hostname, "machineId",
                            strchr(sandbox->id, '_') + 1, "workspace", json_deep_copy(workspace));
-    json_object_set(request, "network", network);
+    json_object_set(request, "network", start->network);
     json_put_int(request, "timeout", sandbox->timeout);
     json_put_int(request, "outputLimit", core->host.settings.output_limit);
     json_put_int(request, "diskReserve", core->host.settings.disk_reserve);
+    mounts_add_to_claim(start->mounts, request);
     auto_json *reply = link_send(&keeper->link, request, err) < 0
                            ? NULL
                            : link_receive(&keeper->link, deadline_in(CLAIM_MS), err);
     if (reply)
         return json_int_at(reply, "startedAt");
     keeper_discard(core, keeper);
+    if (is_refusal(err))
+        return -1;
     return fail_internal(err, "%s", err->status == 410 ? "the keeper died" : err->message);
 }
 
-static int64_t acquire_machine(struct core *core, const struct sandbox *sandbox,
-                               const json_t *workspace, json_t *network, struct keeper_handle *ret,
-                               struct error *err)
+static int64_t acquire_machine(struct start *start, struct keeper_handle *ret, struct error *err)
 {
+    struct core *core = start->core;
+    const struct sandbox *sandbox = start->sandbox;
+    const json_t *workspace = start->origin.workspace;
     struct shape shape = {.vcpus = sandbox->vcpus, .disk_bytes = sandbox->disk_bytes};
     TEXT_COPY(shape.image.hex, sandbox->image_digest);
     bool resumes = *sandbox->snapshot_id;
     if (pool_take(core, &shape, resumes ? POOL_BARE : POOL_BLANK, ret)) {
-        int64_t started_at = claim(core, ret, sandbox, resumes ? workspace : NULL, network, err);
-        if (started_at >= 0)
+        int64_t started_at = claim(start, ret, resumes ? workspace : NULL, err);
+        if (started_at >= 0 || is_refusal(err))
             return started_at;
         log_line("a machine from the pool failed: %s", err->message);
     }
@@ -77,35 +96,20 @@ static int64_t acquire_machine(struct core *core, const struct sandbox *sandbox,
     for (int64_t retry_until = deadline_in(QUICK_FAILURE_MS);; retry_until = 0) {
         int64_t started_at = keeper_launch(core, &shape, workspace, false, ret, err) < 0
                                  ? -1
-                                 : claim(core, ret, sandbox, NULL, network, err);
-        if (started_at >= 0 || monotonic_ms() >= retry_until)
+                                 : claim(start, ret, NULL, err);
+        if (started_at >= 0 || is_refusal(err) || monotonic_ms() >= retry_until)
             return started_at;
         log_line("a machine failed to start, and is tried once more: %s", err->message);
     }
 }
 
-/* Returns the workspace to start from, and notes it in the session. */
-static json_t *choose_workspace(struct core *core, const struct sandbox *sandbox,
-                                struct session *session, struct error *err)
+static void fill_session(const struct start *start, struct session *session)
 {
-    if (!*sandbox->snapshot_id)
-        return keeper_blank_workspace();
-    auto_snapshot snapshot = {0};
-    auto_db db = store_read(core->store);
-    int found = db_get_by_key(db, &snapshot_table, sandbox->snapshot_id, &snapshot, err);
-    db_release(&db);
-    if (found == 0)
-        error_set(err, 410, "snapshot_not_found", "the snapshot %s is gone", sandbox->snapshot_id);
-    if (found <= 0)
-        return NULL;
-    TEXT_COPY(session->snapshot_id, snapshot.id);
-    TEXT_COPY(session->base_layer_id, snapshot.layer_id);
-    return keeper_snapshot_workspace(core, &snapshot, err);
-}
-
-static void fill_session(const struct core *core, struct sandbox *sandbox, bool is_new,
-                         struct session *session)
-{
+    const struct core *core = start->core;
+    struct sandbox *sandbox = start->sandbox;
+    TEXT_COPY(session->snapshot_id, start->origin.snapshot.id);
+    TEXT_COPY(session->base_layer_id, start->origin.snapshot.layer_id);
+    TEXT_COPY(session->overlay_options, json_text_at(start->origin.workspace, "overlayOptions"));
     TEXT_COPY(session->sandbox_id, sandbox->id);
     TEXT_COPY(session->project_id, sandbox->project_id);
     TEXT_COPY(session->sandbox_name, sandbox->name);
@@ -115,7 +119,9 @@ static void fill_session(const struct core *core, struct sandbox *sandbox, bool 
     row_set(&session->cwd, sandbox->cwd);
     row_set(&session->network_policy, sandbox->network_policy);
     row_set(&session->fault, "");
-    session->is_first = is_new;
+    TEXT_COPY(session->runtime, sandbox->runtime);
+    session->is_first = start->is_new;
+    session->logs_expire = true;
     session->networked = core->host.networked;
     session->lead_time = sandbox->lead_time;
     session->vcpus = sandbox->vcpus;
@@ -128,55 +134,55 @@ static void fill_session(const struct core *core, struct sandbox *sandbox, bool 
  * A secret or a network may have changed while the machine started, when no one could find it to
  * tell it. So the transaction that makes it known begins only once it has missed nothing.
  */
-static struct db *begin_briefed(struct core *core, const struct sandbox *sandbox,
-                                const struct session *session, struct briefing *briefing,
+static struct db *begin_briefed(struct start *start, const struct session *session,
                                 struct error *err)
 {
+    struct core *core = start->core;
     for (;;) {
         auto_db db = store_begin(core->store, err);
-        if (!db || !session->networked || briefing->changes == core->network_changes)
+        if (!db || !session->networked || start->network_changes == core->network_changes)
             return TAKE(db);
         db_release(&db);
-        auto_json *told = TAKE(briefing->network);
-        if (prepare_briefing(core, sandbox, briefing, err) < 0 ||
-            (!json_equal(told, briefing->network) &&
-             firewall_send(core, session->id, briefing->network, err) < 0))
+        auto_json *told = TAKE(start->network);
+        if (compose_network(start, err) < 0 ||
+            (!json_equal(told, start->network) &&
+             firewall_send(core, session->id, start->network, err) < 0))
             return NULL;
     }
 }
 
-static int store_start(struct core *core, const struct sandbox *sandbox,
-                       const struct session *session, struct briefing *briefing, struct error *err)
+static int store_start(struct start *start, const struct session *session, struct error *err)
 {
-    bool is_new = session->is_first;
-    auto_db db = begin_briefed(core, sandbox, session, briefing, err);
+    const struct sandbox *sandbox = start->sandbox;
+    auto_db db = begin_briefed(start, session, err);
     if (!db || project_check_exists(db, sandbox->project_id, err) < 0 ||
-        (is_new ? db_insert : db_update)(db, &sandbox_table, sandbox, err) < 0 ||
+        origin_commit(db, &start->origin, err) < 0 ||
+        (start->is_new ? db_insert : db_update)(db, &sandbox_table, sandbox, err) < 0 ||
         db_insert(db, &session_table, session, err) < 0 ||
-        (is_new && (tags_index(db, sandbox, err) < 0 || ports_index(db, sandbox, err) < 0)))
+        mounts_commit(db, start->mounts, session->id, err) < 0 ||
+        (start->is_new && (tags_index(db, sandbox, err) < 0 || ports_index(db, sandbox, err) < 0)))
         return -1;
     return db_commit(db, err);
 }
 
-static int start_admitted(struct core *core, struct sandbox *sandbox, bool is_new,
-                          struct session *session, struct error *err)
+static int start_admitted(struct start *start, struct session *session, struct error *err)
 {
+    struct core *core = start->core;
+    struct sandbox *sandbox = start->sandbox;
     session->created_at = epoch_ms();
-    auto_json *workspace = choose_workspace(core, sandbox, session, err);
-    CLEANUP(briefing_free) struct briefing briefing = {0};
-    if (!workspace || prepare_briefing(core, sandbox, &briefing, err) < 0)
+    if (compose_network(start, err) < 0 ||
+        !(start->mounts = mounts_reserve(core, sandbox, start->is_new, err)))
         return -1;
-    TEXT_COPY(session->overlay_options, json_text_at(workspace, "overlayOptions"));
 
     struct keeper_handle keeper;
-    session->started_at = acquire_machine(core, sandbox, workspace, briefing.network, &keeper, err);
+    session->started_at = acquire_machine(start, &keeper, err);
     if (session->started_at < 0)
         return fail_context(err, "start the sandbox");
     TEXT_COPY(session->id, keeper.id);
     if (!*sandbox->sealed_authority)
         firewall_set_authority(core, sandbox, keeper.authority);
-    fill_session(core, sandbox, is_new, session);
-    if (store_start(core, sandbox, session, &briefing, err) < 0) {
+    fill_session(start, session);
+    if (store_start(start, session, err) < 0) {
         keeper_discard(core, &keeper);
         return -1;
     }
@@ -187,11 +193,14 @@ static int start_admitted(struct core *core, struct sandbox *sandbox, bool is_ne
 int session_start(struct core *core, const struct project *project, struct sandbox *sandbox,
                   bool is_new, struct session *ret, struct error *err)
 {
+    CLEANUP(start_free) struct start start = {core, sandbox, is_new};
+    if (origin_open(core, sandbox, &start.origin, err) < 0)
+        return -1;
     struct grant grant = grant_for(sandbox);
     if (admission_request(core, project, grant, err) < 0)
         return -1;
     session_free(ret);
-    int result = start_admitted(core, sandbox, is_new, ret, err);
+    int result = start_admitted(&start, ret, err);
     admission_started(core);
     if (result < 0) {
         HOLD(&core->lock);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "core/live.h"
 #include "core/settle.h"
 
 /* Longer than a keeper takes to give up on its guest. */
@@ -70,11 +71,13 @@ int session_adopt(struct core *core, const struct session *session, struct error
     if (keeper_adopt(core, session->id, &keeper)) {
         /* The last daemon may have died between storing a change and telling the keeper. */
         json_int_t expires_at = session->started_at + session->timeout;
-        json_t *request = session->requested_stop_at
-                              ? JSON("{ss}", "op", "stop")
-                              : JSON("{ss sI}", "op", "expire", "at", expires_at);
+        json_t *request =
+            session->requested_stop_at
+                ? JSON("{ss sb}", "op", "stop", "snapshot", (int)session->wants_snapshot)
+                : JSON("{ss sI}", "op", "expire", "at", expires_at);
         auto_link link = link_over(-1);
         keeper_request(core, session->id, request, &link, err);
+        live_adopt(core, session->id);
     } else {
         keeper_await_end(core, &keeper, NO_DEADLINE);
         if (settle_session(core, session->id, err) == 0)
@@ -135,19 +138,21 @@ static void mark_stopping(struct core *core, const char *id)
 }
 
 /* Returns whether the keeper took the request, or is ending anyway. */
-static bool ask_to_stop(struct core *core, const char *id, bool discard)
+static bool ask_to_stop(struct core *core, const char *id, enum stop_kind kind)
 {
     struct error err;
-    auto_json *reply =
-        keeper_call(core, id, JSON("{ss sb}", "op", "stop", "discard", discard), &err);
-    if (reply && !discard)
+    auto_json *reply = keeper_call(core, id,
+                                   JSON("{ss sb sb}", "op", "stop", "discard", kind == STOP_DISCARD,
+                                        "snapshot", kind == STOP_SNAPSHOT),
+                                   &err);
+    if (reply && kind == STOP_PLAIN)
         mark_stopping(core, id);
     return reply || err.status == 410;
 }
 
-int session_stop(struct core *core, const char *id, bool discard, struct error *err)
+int session_stop(struct core *core, const char *id, enum stop_kind kind, struct error *err)
 {
-    return await_settled(core, id, ask_to_stop(core, id, discard) ? STOP_MS : 0, err);
+    return await_settled(core, id, ask_to_stop(core, id, kind) ? STOP_MS : 0, err);
 }
 
 void sessions_stop_all(struct core *core)
@@ -159,7 +164,7 @@ void sessions_stop_all(struct core *core)
     pthread_mutex_unlock(&core->lock);
 
     for (size_t i = 0; i < ids.count; i++)
-        ask_to_stop(core, ids.items[i], false);
+        ask_to_stop(core, ids.items[i], STOP_PLAIN);
     struct error err;
     for (size_t i = 0; i < ids.count; i++)
         if (await_settled(core, ids.items[i], STOP_MS, &err) < 0)

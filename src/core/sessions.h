@@ -15,8 +15,14 @@ int session_adopt(struct core *core, const struct session *session, struct error
 
 int session_get(struct core *core, const char *id, struct session *ret, struct error *err);
 
-/* Returns once the session is settled. With `discard` there is no grace, and no snapshot. */
-int session_stop(struct core *core, const char *id, bool discard, struct error *err);
+enum stop_kind {
+    STOP_PLAIN,
+    STOP_SNAPSHOT, /* its row already says so */
+    STOP_DISCARD,  /* no grace, and no snapshot */
+};
+
+/* Returns once the session is settled. */
+int session_stop(struct core *core, const char *id, enum stop_kind kind, struct error *err);
 void sessions_stop_all(struct core *core);
 
 /* Returns 1 if it runs. If it is ending, waits until it is settled and returns 0. */

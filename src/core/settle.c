@@ -3,9 +3,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "core/admission.h"
+#include "core/compaction.h"
+#include "core/live.h"
+#include "core/mounts.h"
 #include "core/snapshots.h"
 #include "core/usage.h"
-#include "disk/workspace.h"
 #include "keeper/link.h"
 
 void sandbox_mirror_session(struct sandbox *sandbox, const struct session *session)
@@ -59,6 +61,9 @@ static int load(struct db *db, const char *id, struct session *session, struct s
 static void apply_result(const json_t *result, struct session *session, struct sandbox *sandbox)
 {
     TEXT_COPY(session->stop_reason, result ? json_text_at(result, "reason") : "error");
+    /* A keeper of an earlier release knows no such reason. */
+    if (session->wants_snapshot && text_equal(session->stop_reason, "requested"))
+        TEXT_COPY(session->stop_reason, "snapshot");
     row_set(&session->fault, result ? json_text_at(result, "fault") : "its keeper was lost");
     TEXT_COPY(session->status, text_equal(session->stop_reason, "error") ? "failed" : "stopped");
     session->updated_at = epoch_ms();
@@ -72,11 +77,39 @@ static void apply_result(const json_t *result, struct session *session, struct s
     sandbox->total_duration_ms += MAX(0, session->stopped_at - session->started_at);
 }
 
-int settle_session(struct core *core, const char *id, struct error *err)
+static bool keeps_workspace(const struct sandbox *sandbox, const struct session *session,
+                            const json_t *result)
 {
-    const char *dir = HOME_SESSION(&core->host.home, id);
-    const char *layer = HOME_LAYER(&core->host.home, id);
-    auto_json *result = json_read_file(PATH("%s/" KEEPER_RESULT, dir));
+    return session->wants_snapshot || (sandbox->persistent && !json_bool_at(result, "discard"));
+}
+
+static int store_snapshot(struct db *db, struct sandbox *sandbox, struct session *session,
+                          struct layer *layer, struct strings *freed, struct error *err)
+{
+    TEXT_COPY(layer->parent_id, session->base_layer_id);
+    TEXT_COPY(layer->project_id, sandbox->project_id);
+    TEXT_COPY(layer->sandbox_id, sandbox->id);
+    layer->disk_bytes = sandbox->disk_bytes;
+    bool is_asked = session->wants_snapshot;
+    struct snapshot_order order = {
+        .layer = layer,
+        .method = is_asked ? "manual" : "automatic",
+        .expiration = is_asked ? session->snapshot_expiration : EXPIRATION_UNSET,
+        .becomes_current = !session->is_rolled_back,
+    };
+    auto_snapshot snapshot = {0};
+    if (db_insert(db, &layer_table, layer, err) < 0)
+        return -1;
+    return snapshot_record(db, sandbox, session, &order, &snapshot, freed, err);
+}
+
+enum {
+    SETTLED,
+    CHANGED_MEANWHILE
+};
+
+static int store_end(struct core *core, const char *id, const json_t *result, struct error *err)
+{
     auto_session session = {0};
     auto_sandbox sandbox = {0};
     auto_db db = store_read(core->store);
@@ -85,34 +118,55 @@ int settle_session(struct core *core, const char *id, struct error *err)
     if (found <= 0)
         return found;
 
-    admission_drop_ballast_if_full(core);
-    bool keep = sandbox.persistent && !json_bool_at(result, "discard");
-    int64_t layer_bytes = 0;
-    if (keep && layer_seal(layer, &layer_bytes, err) < 0) {
+    bool wanted = keeps_workspace(&sandbox, &session, result), keep = wanted;
+    struct layer layer;
+    if (keep && layer_finish(core, id, &layer, err) < 0) {
         if (err->status != 404)
             return -1;
         log_line("%s keeps its last snapshot: %s", sandbox.name, err->message);
         keep = false;
     }
+    layer.is_clean = json_bool_at(result, "flushed");
 
     /* Sealing can take long, so the rows are read again now that nothing can change them. */
     db = store_begin(core->store, err);
     found = db ? load(db, id, &session, &sandbox, err) : -1;
     if (found <= 0)
         return found;
+    if (wanted != keeps_workspace(&sandbox, &session, result))
+        return CHANGED_MEANWHILE;
     apply_result(result, &session, &sandbox);
-    if ((keep && snapshot_record(db, &sandbox, &session, layer_bytes, err) < 0) ||
+    auto_strings freed = {0};
+    if ((keep && store_snapshot(db, &sandbox, &session, &layer, &freed, err) < 0) ||
         usage_record(db, &sandbox, &session, err) < 0 ||
-        store_both(db, &sandbox, &session, err) < 0 || db_commit(db, err) < 0)
+        store_both(db, &sandbox, &session, err) < 0 ||
+        layers_release(db, session.base_layer_id, &freed, err) < 0 || db_commit(db, err) < 0)
         return -1;
     db_release(&db);
 
-    if (!keep)
-        unlink(layer);
+    if (keep)
+        compaction_request(core, id);
+    else
+        unlink(HOME_LAYER(&core->host.home, id));
+    layers_discard(core, &freed);
+    if (*session.fault)
+        log_line("%s ended: %s", sandbox.name, session.fault);
+    return SETTLED;
+}
+
+int settle_session(struct core *core, const char *id, struct error *err)
+{
+    const char *dir = HOME_SESSION(&core->host.home, id);
+    auto_json *result = json_read_file(PATH("%s/" KEEPER_RESULT, dir));
+    admission_drop_ballast_if_full(core);
+    if (live_settle(core, id, err) < 0 ||
+        mounts_settle(core, id, json_bool_at(result, "flushed"), err) < 0)
+        return -1;
+    for (int outcome; (outcome = store_end(core, id, result, err)) != SETTLED;)
+        if (outcome < 0)
+            return -1;
     unlink(PATH("%s/" KEEPER_RESULT, dir));
     unlink(PATH("%s/" KEEPER_SOCKET, dir));
     admission_restore_ballast(core);
-    if (*session.fault)
-        log_line("%s ended: %s", sandbox.name, session.fault);
     return 0;
 }

@@ -1,93 +1,240 @@
 #include "core/snapshots.h"
 
 #include "base/text.h"
+#include "core/admission.h"
+
+#define NOBODYS_CURRENT                                                                            \
+    "NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.project_id = snapshots.project_id"        \
+    " AND sandboxes.snapshot_id = snapshots.id)"
+
+static int fail_unknown(const char *id, struct error *err)
+{
+    return fail_missing(err, "there is no snapshot %.64s", id);
+}
+
+static int find(struct db *db, const char *project_id, const char *id, struct snapshot *ret,
+                struct error *err)
+{
+    int found = db_get_by_key(db, &snapshot_table, id, ret, err);
+    if (found < 0)
+        return -1;
+    if (!found || !text_equal(ret->project_id, project_id))
+        return fail_unknown(id, err);
+    bool has_expired = ret->expires_at && ret->expires_at <= epoch_ms();
+    if (has_expired || !text_equal(ret->status, "created"))
+        return fail(err, 410, "snapshot_not_found", "the snapshot %s %s", ret->id,
+                    has_expired ? "has expired" : "was deleted");
+    return 0;
+}
 
 int snapshot_find(struct core *core, const char *project_id, const char *id, struct snapshot *ret,
                   struct error *err)
 {
     auto_db db = store_read(core->store);
-    int found = db_get(db, &snapshot_table, "WHERE id = $1 AND project_id = $2",
-                       DB_ARGS(DB_TEXT(id), DB_TEXT(project_id)), ret, err);
-    if (found <= 0)
-        return found < 0 ? -1 : fail_missing(err, "there is no snapshot %.64s", id);
-    if (!text_equal(ret->status, "created"))
-        return fail(err, 410, "snapshot_not_found", "the snapshot %s is gone", id);
-    return 0;
+    return find(db, project_id, id, ret, err);
+}
+
+static void set_expiry(struct snapshot *snapshot)
+{
+    snapshot->updated_at = epoch_ms();
+    snapshot->expires_at = snapshot->expiration ? snapshot->last_used_at + snapshot->expiration : 0;
+}
+
+int snapshot_use(struct db *db, const char *project_id, const char *id, struct snapshot *ret,
+                 struct error *err)
+{
+    if (find(db, project_id, id, ret, err) < 0)
+        return -1;
+    ret->last_used_at = epoch_ms();
+    set_expiry(ret);
+    return db_update(db, &snapshot_table, ret, err);
+}
+
+int snapshot_of_stop(struct db *db, const char *session_id, struct snapshot *ret, struct error *err)
+{
+    return db_get(db, &snapshot_table, "WHERE session_id = $1 AND layer_id = $1",
+                  DB_ARGS(DB_TEXT(session_id)), ret, err);
+}
+
+json_t *snapshot_regions(const struct snapshot *snapshot)
+{
+    json_t *regions = JSON("[s]", snapshot->region);
+    auto_json *others = row_json(snapshot->failover_regions);
+    for (size_t i = 0; i < json_array_size(others); i++)
+        if (!json_equal(json_array_get(others, i), json_array_get(regions, 0)))
+            json_array_append(regions, json_array_get(others, i));
+    return regions;
+}
+
+int snapshot_check_region(const struct snapshot *snapshot, const char *region, struct error *err)
+{
+    auto_json *regions = snapshot_regions(snapshot);
+    for (size_t i = 0; i < json_array_size(regions); i++)
+        if (text_equal(json_string_value(json_array_get(regions, i)), region))
+            return 0;
+    return fail(err, 400, "snapshot_region_mismatch", "the snapshot %s is in %s, and not in %s",
+                snapshot->id, snapshot->region, region);
+}
+
+void snapshot_shape_sandbox(const struct snapshot *snapshot, struct sandbox *sandbox)
+{
+    TEXT_COPY(sandbox->image_name, snapshot->image_name);
+    TEXT_COPY(sandbox->image_reference, snapshot->image_reference);
+    TEXT_COPY(sandbox->image_digest, snapshot->image_digest);
+    TEXT_COPY(sandbox->runtime, snapshot->runtime);
+    row_set(&sandbox->cwd, snapshot->cwd);
+    sandbox->disk_bytes = snapshot->disk_bytes;
 }
 
 int snapshot_insert(struct db *db, struct snapshot *snapshot, struct error *err)
 {
     id_generate(SNAPSHOT_ID_PREFIX, snapshot->id);
     TEXT_COPY(snapshot->status, "created");
-    snapshot->created_at = snapshot->updated_at = snapshot->last_used_at = epoch_ms();
-    snapshot->expires_at = snapshot->expiration ? snapshot->created_at + snapshot->expiration : 0;
+    snapshot->created_at = snapshot->last_used_at = epoch_ms();
+    set_expiry(snapshot);
     return db_insert(db, &snapshot_table, snapshot, err);
 }
 
-int snapshot_record(struct db *db, struct sandbox *sandbox, const struct session *session,
-                    int64_t layer_bytes, struct error *err)
+int snapshot_drop(struct db *db, struct snapshot *snapshot, struct strings *freed,
+                  struct error *err)
 {
-    struct layer layer = {.size_bytes = layer_bytes};
-    TEXT_COPY(layer.id, session->id);
-    TEXT_COPY(layer.file, session->id);
-    layer.disk_bytes = sandbox->disk_bytes;
-    TEXT_COPY(layer.project_id, sandbox->project_id);
-    TEXT_COPY(layer.sandbox_id, sandbox->id);
-    TEXT_COPY(layer.parent_id, session->base_layer_id);
-
-    auto_snapshot snapshot = {0};
-    if (*session->snapshot_id &&
-        db_get_by_key(db, &snapshot_table, session->snapshot_id, &snapshot, err) < 0)
+    TEXT_COPY(snapshot->status, "deleted");
+    snapshot->updated_at = epoch_ms();
+    if (db_update(db, &snapshot_table, snapshot, err) < 0 ||
+        db_run(db,
+               "UPDATE sandboxes SET snapshot_gone = 1, updated_at = $3"
+               " WHERE project_id = $1 AND snapshot_id = $2",
+               DB_ARGS(DB_TEXT(snapshot->project_id), DB_TEXT(snapshot->id),
+                       DB_INT(snapshot->updated_at)),
+               err) < 0)
         return -1;
-    snapshot.size_bytes += layer_bytes;
-    snapshot.disk_bytes = sandbox->disk_bytes;
-    snapshot.created_at = epoch_ms();
-    id_generate("snap_", snapshot.id);
-    TEXT_COPY(snapshot.status, "created");
-    TEXT_COPY(snapshot.project_id, sandbox->project_id);
-    TEXT_COPY(snapshot.sandbox_id, sandbox->id);
-    TEXT_COPY(snapshot.session_id, session->id);
-    TEXT_COPY(snapshot.parent_id, session->snapshot_id);
-    TEXT_COPY(snapshot.layer_id, layer.id);
-    TEXT_COPY(snapshot.image_digest, sandbox->image_digest);
-    TEXT_COPY(snapshot.overlay_options, session->overlay_options);
-    TEXT_COPY(snapshot.region, session->region);
-    TEXT_COPY(sandbox->snapshot_id, snapshot.id);
-    if (db_insert(db, &layer_table, &layer, err) < 0)
-        return -1;
-    return db_insert(db, &snapshot_table, &snapshot, err);
+    return layers_release(db, snapshot->layer_id, freed, err);
 }
 
-/* Drops a layer and those below it, for as long as nothing else stands on them. */
-static int release_layers(struct db *db, const char *top, struct strings *freed, struct error *err)
+static int spare(struct db *db, struct snapshot *snapshot, struct error *err)
 {
-    static const char unused[] =
-        "WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM snapshots WHERE layer_id = $1) "
-        "AND NOT EXISTS (SELECT 1 FROM layers above WHERE above.parent_id = $1) "
-        "AND NOT EXISTS (SELECT 1 FROM sessions WHERE base_layer_id = $1 AND stopped_at = 0)";
-    struct layer layer;
-    for (const char *id = top;; id = layer.parent_id) {
-        int found = db_get(db, &layer_table, unused, DB_ARGS(DB_TEXT(id)), &layer, err);
-        if (found <= 0)
-            return found;
-        if (db_run(db, "DELETE FROM layers WHERE id = $1", DB_ARGS(DB_TEXT(layer.id)), err) < 0)
-            return -1;
-        strings_add(freed, layer.id);
-    }
+    snapshot->is_evicted = true;
+    snapshot->expiration = snapshot->own_expiration;
+    set_expiry(snapshot);
+    return db_update(db, &snapshot_table, snapshot, err);
 }
 
-int snapshots_remove_of(struct db *db, const char *sandbox_id, struct strings *freed_layers,
-                        struct error *err)
+/* One that a sandbox would resume from is passed over, until a later snapshot finds it free. */
+static int evict(struct db *db, const struct sandbox *sandbox, struct strings *freed,
+                 struct error *err)
 {
-    auto_rows snapshots = {0};
-    struct db_values key = DB_ARGS(DB_TEXT(sandbox_id));
-    if (db_list(db, &snapshot_table, "WHERE sandbox_id = $1", key, &snapshots, err) < 0 ||
-        db_run(db, "DELETE FROM snapshots WHERE sandbox_id = $1", key, err) < 0)
+#define KEPT "WHERE sandbox_id = $1 AND status = 'created' AND is_evicted = 0"
+    static const char surplus[] = KEPT " AND id NOT IN (SELECT id FROM snapshots " KEPT
+                                       " ORDER BY created_at DESC, id DESC LIMIT $2)"
+                                       " AND " NOBODYS_CURRENT;
+#undef KEPT
+    auto_rows rows = {0};
+    if (db_list(db, &snapshot_table, surplus,
+                DB_ARGS(DB_TEXT(sandbox->id), DB_INT(sandbox->keep_count)), &rows, err) < 0)
         return -1;
-    for (size_t i = 0; i < snapshots.count; i++) {
-        const struct snapshot *snapshot = db_rows_at(&snapshots, i);
-        if (release_layers(db, snapshot->layer_id, freed_layers, err) < 0)
+    for (size_t i = 0; i < rows.count; i++) {
+        struct snapshot *old = db_rows_at(&rows, i);
+        if ((sandbox->spares_evicted ? spare(db, old, err) : snapshot_drop(db, old, freed, err)) <
+            0)
             return -1;
     }
+    return 0;
+}
+
+static int64_t first_set(int64_t expiration, int64_t fallback)
+{
+    return expiration == EXPIRATION_UNSET ? fallback : expiration;
+}
+
+static void choose_lifetime(const struct sandbox *sandbox, const struct snapshot_order *order,
+                            struct snapshot *snapshot)
+{
+    int64_t usual = first_set(sandbox->snapshot_expiration, SNAPSHOT_DEFAULT_EXPIRATION_MS);
+    bool is_kept = sandbox->keep_count && !order->is_for_fork;
+    snapshot->is_evicted = order->is_for_fork;
+    snapshot->own_expiration = first_set(order->expiration, usual);
+    snapshot->expiration =
+        first_set(order->expiration, is_kept ? first_set(sandbox->keep_expiration, usual) : usual);
+}
+
+static void describe(const struct sandbox *sandbox, const struct session *session,
+                     struct snapshot *snapshot)
+{
+    TEXT_COPY(snapshot->project_id, sandbox->project_id);
+    TEXT_COPY(snapshot->sandbox_id, sandbox->id);
+    TEXT_COPY(snapshot->sandbox_name, sandbox->name);
+    TEXT_COPY(snapshot->session_id, session->id);
+    TEXT_COPY(snapshot->parent_id,
+              *session->last_snapshot_id ? session->last_snapshot_id : session->snapshot_id);
+    TEXT_COPY(snapshot->image_name, sandbox->image_name);
+    TEXT_COPY(snapshot->image_reference, sandbox->image_reference);
+    TEXT_COPY(snapshot->image_digest, sandbox->image_digest);
+    TEXT_COPY(snapshot->runtime, sandbox->runtime);
+    TEXT_COPY(snapshot->overlay_options, session->overlay_options);
+    TEXT_COPY(snapshot->region, session->region);
+    row_set(&snapshot->cwd, session->cwd);
+    row_set(&snapshot->failover_regions, sandbox->failover_regions);
+    snapshot->disk_bytes = sandbox->disk_bytes;
+}
+
+int snapshot_record(struct db *db, struct sandbox *sandbox, struct session *session,
+                    const struct snapshot_order *order, struct snapshot *ret, struct strings *freed,
+                    struct error *err)
+{
+    static const char chain_bytes[] =
+        "WITH RECURSIVE chain AS (SELECT parent_id, size_bytes FROM layers WHERE id = $1 UNION"
+        " SELECT layers.parent_id, layers.size_bytes FROM layers JOIN chain"
+        " ON layers.id = chain.parent_id) SELECT SUM(size_bytes) FROM chain";
+    snapshot_free(ret);
+    describe(sandbox, session, ret);
+    choose_lifetime(sandbox, order, ret);
+    TEXT_COPY(ret->layer_id, order->layer->id);
+    TEXT_COPY(ret->method, order->method);
+    if (db_number(db, chain_bytes, DB_ARGS(DB_TEXT(ret->layer_id)), &ret->size_bytes, err) < 0 ||
+        snapshot_insert(db, ret, err) < 0)
+        return -1;
+
+    TEXT_COPY(session->last_snapshot_id, ret->id);
+    session->snapshotted_at = ret->created_at;
+    if (order->becomes_current) {
+        TEXT_COPY(sandbox->snapshot_id, ret->id);
+        sandbox->snapshot_gone = session->is_rolled_back = false;
+        if (db_update(db, &sandbox_table, sandbox, err) < 0)
+            return -1;
+    }
+    /* A damaged one must not push out those that could be rolled back to. */
+    bool evicts = sandbox->keep_count && !order->is_for_fork && !*order->layer->damage;
+    return evicts ? evict(db, sandbox, freed, err) : 0;
+}
+
+int snapshots_drop_orphans(struct db *db, const char *sandbox_id, struct strings *freed,
+                           struct error *err)
+{
+    auto_rows rows = {0};
+    if (db_list(db, &snapshot_table,
+                "WHERE sandbox_id = $1 AND status = 'created' AND " NOBODYS_CURRENT,
+                DB_ARGS(DB_TEXT(sandbox_id)), &rows, err) < 0)
+        return -1;
+    for (size_t i = 0; i < rows.count; i++)
+        if (snapshot_drop(db, db_rows_at(&rows, i), freed, err) < 0)
+            return -1;
+    return 0;
+}
+
+int snapshot_delete(struct core *core, const char *id, struct snapshot *ret, struct error *err)
+{
+    admission_drop_ballast_if_full(core);
+    auto_strings freed = {0};
+    auto_db db = store_begin(core->store, err);
+    int found = db ? db_get_by_key(db, &snapshot_table, id, ret, err) : -1;
+    if (found <= 0)
+        return found < 0 ? -1 : fail_unknown(id, err);
+    if (!text_equal(ret->status, "created"))
+        return 0;
+    if (snapshot_drop(db, ret, &freed, err) < 0 || db_commit(db, err) < 0)
+        return -1;
+    db_release(&db);
+    layers_discard(core, &freed);
+    admission_restore_ballast(core);
     return 0;
 }

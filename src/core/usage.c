@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/keepers.h"
+#include "core/mounts.h"
 
 #define BUSY_SECONDS 3
 
@@ -60,12 +61,15 @@ static struct stat top_layer_status(const struct core *core, const struct sessio
 
 int64_t usage_top_layer_bytes(const struct core *core, const struct session *session)
 {
-    return top_layer_status(core, session).st_blocks * 512;
+    return top_layer_status(core, session).st_blocks * 512 +
+           mounts_measure(core, session->id).bytes;
 }
 
 bool usage_top_layer_is_busy(const struct core *core, const struct session *session)
 {
-    return time(NULL) - top_layer_status(core, session).st_mtime <= BUSY_SECONDS;
+    int64_t drives_written_at = mounts_measure(core, session->id).last_ms / 1000;
+    return time(NULL) - MAX(top_layer_status(core, session).st_mtime, drives_written_at) <=
+           BUSY_SECONDS;
 }
 
 void usage_take_counters(struct session *session, const json_t *report)
@@ -145,10 +149,12 @@ static int add_storage(struct db *db, const char *project_id, const struct usage
         {"MAX(tags)", DB_LONG_TEXT, offsetof(struct holding, tags), sizeof(char *)},
         {"SUM(size_bytes)", DB_NUMBER, offsetof(struct holding, bytes), sizeof(int64_t)},
     };
-    static const struct db_table holdings = {"stored JOIN sandboxes ON sandboxes.id = sandbox_id",
-                                             sizeof(struct holding), columns, ARRAY_LEN(columns)};
+    /* What has no sandbox, or has outlived it, is in no group. */
+    static const struct db_table holdings = {
+        "stored LEFT JOIN sandboxes ON sandboxes.id = sandbox_id", sizeof(struct holding), columns,
+        ARRAY_LEN(columns)};
     auto_rows rows = {0};
-    if (db_list(db, &holdings, "WHERE stored.project_id = $1 GROUP BY sandbox_id",
+    if (db_list(db, &holdings, "WHERE stored.project_id = $1 GROUP BY sandboxes.id",
                 DB_ARGS(DB_TEXT(project_id)), &rows, err) < 0)
         return -1;
     for (size_t i = 0; i < rows.count; i++) {

@@ -5,9 +5,11 @@
 
 #include "base/text.h"
 #include "core/firewall.h"
+#include "core/mounts.h"
 #include "core/policies.h"
 #include "core/ports.h"
 #include "core/secrets.h"
+#include "core/snapshots.h"
 
 #define DEFAULT_TIMEOUT_MS 300000
 #define DEFAULT_LEAD_TIME_MS 60000
@@ -25,6 +27,32 @@ static void attach_secrets(const struct sandbox_wish *wish, struct sandbox *sand
     row_set_json(&sandbox->secrets, names);
 }
 
+static void apply_retention(const struct sandbox_wish *wish, struct sandbox *sandbox)
+{
+    if (wish->sets_expiration)
+        sandbox->snapshot_expiration = wish->snapshot_expiration;
+    if (wish->sets_keep) {
+        sandbox->keep_count = wish->keep_count;
+        sandbox->keep_expiration = wish->keep_expiration;
+        sandbox->spares_evicted = wish->spares_evicted;
+    }
+}
+
+static int apply_regions(const struct sandbox_wish *wish, struct sandbox *sandbox,
+                         struct error *err)
+{
+    if (wish->region)
+        TEXT_COPY(sandbox->region, wish->region);
+    if (wish->failover_regions)
+        row_set_json(&sandbox->failover_regions, wish->failover_regions);
+    auto_json *others = row_json(sandbox->failover_regions);
+    for (size_t i = 0; i < json_array_size(others); i++)
+        if (text_equal(json_string_value(json_array_get(others, i)), sandbox->region))
+            return fail_input(err, "failoverRegions must not name the sandbox's region, %s",
+                              sandbox->region);
+    return 0;
+}
+
 int wish_apply(struct core *core, const struct sandbox_wish *wish, struct sandbox *sandbox,
                struct error *err)
 {
@@ -39,8 +67,10 @@ int wish_apply(struct core *core, const struct sandbox_wish *wish, struct sandbo
         sandbox->lead_time = wish->lead_time_ms;
     if (wish->sets_persistent)
         sandbox->persistent = wish->persistent;
-    if (wish->region)
-        TEXT_COPY(sandbox->region, wish->region);
+    apply_retention(wish, sandbox);
+    if (apply_regions(wish, sandbox, err) < 0 ||
+        (wish->mounts && mounts_apply(core, wish->mounts, sandbox, err) < 0))
+        return -1;
     if (wish->env)
         secrets_seal(core, sandbox->id, wish->env, &sandbox->sealed_env);
     if (wish->tags)
@@ -57,26 +87,80 @@ int wish_apply(struct core *core, const struct sandbox_wish *wish, struct sandbo
                           &sandbox->network_policy, &sandbox->sealed_policy, err);
 }
 
-static int apply_defaults(struct core *core, const struct project *project, struct sandbox *sandbox,
-                          struct error *err)
+static void apply_defaults(const struct core *core, const struct project *project,
+                           struct sandbox *sandbox)
 {
-    auto_json *image = core_image_config(core, core->default_image.digest, err);
-    if (!image)
-        return -1;
-    sandbox->persistent = true;
+    sandbox->persistent = sandbox->is_perishable = true;
     sandbox->vcpus = DEFAULT_VCPUS;
     sandbox->timeout = MIN(DEFAULT_TIMEOUT_MS, core->host.settings.max_timeout_ms);
     sandbox->lead_time = DEFAULT_LEAD_TIME_MS;
     sandbox->disk_bytes = core->host.settings.disk_size;
-    TEXT_COPY(sandbox->image_name, core->default_image.name);
-    TEXT_COPY(sandbox->image_digest, core->default_image.digest);
+    sandbox->snapshot_expiration = EXPIRATION_UNSET;
     TEXT_COPY(sandbox->region, *project->default_region ? project->default_region : DEFAULT_REGION);
-    row_set(&sandbox->cwd, json_text_at(image, "cwd"));
     row_set(&sandbox->sealed_authority, "");
     row_set(&sandbox->secrets, "");
     row_set(&sandbox->ports, "");
     row_set(&sandbox->tags, "");
+    row_set(&sandbox->mounts, "");
+    row_set(&sandbox->failover_regions, "");
+}
+
+/* What needs sealing or checking comes in the wish instead: see core/forks.c. */
+static void apply_model(const struct core *core, const struct sandbox *model,
+                        struct sandbox *sandbox)
+{
+    sandbox->persistent = model->persistent;
+    sandbox->vcpus = model->vcpus;
+    sandbox->timeout = MIN(model->timeout, core->host.settings.max_timeout_ms);
+    sandbox->lead_time = model->lead_time;
+    sandbox->disk_bytes = model->disk_bytes;
+    sandbox->snapshot_expiration = model->snapshot_expiration;
+    sandbox->keep_count = model->keep_count;
+    sandbox->keep_expiration = model->keep_expiration;
+    sandbox->spares_evicted = model->spares_evicted;
+    TEXT_COPY(sandbox->region, model->region);
+    TEXT_COPY(sandbox->image_name, model->image_name);
+    TEXT_COPY(sandbox->image_reference, model->image_reference);
+    TEXT_COPY(sandbox->image_digest, model->image_digest);
+    TEXT_COPY(sandbox->runtime, model->runtime);
+    row_set(&sandbox->cwd, model->cwd);
+}
+
+static int choose_image(struct core *core, struct sandbox *sandbox, struct error *err)
+{
+    auto_json *image = core_image_config(core, core->default_image.digest, err);
+    if (!image)
+        return -1;
+    TEXT_COPY(sandbox->image_name, core->default_image.name);
+    TEXT_COPY(sandbox->image_digest, core->default_image.digest);
+    row_set(&sandbox->cwd, json_text_at(image, "cwd"));
     return 0;
+}
+
+static int choose_snapshot(struct core *core, const struct sandbox_wish *wish,
+                           struct sandbox *sandbox, struct error *err)
+{
+    auto_snapshot snapshot = {0};
+    if (snapshot_find(core, sandbox->project_id, wish->snapshot_id, &snapshot, err) < 0)
+        return -1;
+    TEXT_COPY(sandbox->snapshot_id, snapshot.id);
+    if (wish->region)
+        return snapshot_check_region(&snapshot, wish->region, err);
+    if (!wish->model && snapshot_check_region(&snapshot, sandbox->region, err) < 0)
+        TEXT_COPY(sandbox->region, snapshot.region);
+    return 0;
+}
+
+static int choose_origin(struct core *core, const struct sandbox_wish *wish,
+                         struct sandbox *sandbox, struct error *err)
+{
+    bool has_image = wish->model || wish->snapshot_id;
+    if ((wish->image || wish->runtime || !has_image) && choose_image(core, sandbox, err) < 0)
+        return -1;
+    /* A fork onto another image has no use for files that were written over the old one. */
+    if (wish->model && !text_equal(wish->model->image_digest, sandbox->image_digest))
+        return 0;
+    return wish->snapshot_id ? choose_snapshot(core, wish, sandbox, err) : 0;
 }
 
 int wish_build(struct core *core, const struct project *project, const struct sandbox_wish *wish,
@@ -97,7 +181,10 @@ int wish_build(struct core *core, const struct project *project, const struct sa
                                                project->sealed_policy, err);
     if (inherited)
         whole.network_policy = inherited;
-    if (!whole.network_policy || apply_defaults(core, project, ret, err) < 0 ||
+    apply_defaults(core, project, ret);
+    if (wish->model)
+        apply_model(core, wish->model, ret);
+    if (!whole.network_policy || choose_origin(core, wish, ret, err) < 0 ||
         wish_apply(core, &whole, ret, err) < 0)
         return -1;
     return firewall_check(core, ret, &whole, err);

@@ -9,15 +9,26 @@
 
 /* What is absent is NULL or 0, and takes its default or stays as it is. */
 struct sandbox_wish {
+    const struct token *caller;
     const char *name;
+    const char *image, *runtime;
+    const char *snapshot_id;     /* to start from, or in an update to roll back to */
+    const struct sandbox *model; /* a fork's source, which gives its defaults */
     int64_t vcpus;
     int64_t timeout_ms;
     int64_t lead_time_ms;
     bool sets_persistent, persistent;
+    bool sets_expiration;
+    int64_t snapshot_expiration;
+    bool sets_keep; /* a count of 0 clears it */
+    int64_t keep_count, keep_expiration;
+    bool spares_evicted;
     const char *region;
+    const json_t *failover_regions;
+    const json_t *mounts;
     const json_t *env, *tags;
-    const json_t *ports; /* numbers */
-    const json_t *source;
+    const json_t *ports;  /* numbers */
+    const json_t *source; /* to fetch */
     const json_t *network_policy;
     const json_t *secrets; /* names */
     bool attaches_npm;

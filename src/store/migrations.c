@@ -182,14 +182,15 @@ static const char version_3[] =
     "CREATE INDEX sessions_with_logs ON sessions (stopped_at)"
     "  WHERE logs_expire = 1 AND logs_gone = 0;"
 
-    "CREATE INDEX sandboxes_by_image ON sandboxes (image_digest);"
+    "CREATE INDEX sandboxes_by_image ON sandboxes (image_digest, project_id);"
     "CREATE INDEX sandboxes_stranded ON sandboxes (updated_at)"
     "  WHERE is_perishable = 1 AND expires_at = 0 AND (snapshot_id = '' OR snapshot_gone = 1);"
 
     "CREATE INDEX snapshots_by_age ON snapshots (project_id, created_at, id);"
     "CREATE INDEX snapshots_by_name ON snapshots (project_id, sandbox_name, created_at, id);"
     "CREATE INDEX snapshots_by_parent ON snapshots (parent_id, created_at, id);"
-    "CREATE INDEX snapshots_by_image ON snapshots (image_digest) WHERE status = 'created';"
+    "CREATE INDEX snapshots_by_image ON snapshots (image_digest, project_id)"
+    "  WHERE status = 'created';"
     "CREATE INDEX snapshots_kept ON snapshots (sandbox_id, is_evicted, created_at, id)"
     "  WHERE status = 'created';"
     "CREATE INDEX snapshots_expiring ON snapshots (expires_at)"

@@ -20,7 +20,7 @@ static int decode(const json_t *body)
         {"object", FIELD_OBJECT, &got.object},
         {"args", FIELD_ARGS, &got.args},
         {"env", FIELD_ENV, &got.env},
-        {"ports", FIELD_UNSERVED},
+        {"lifetime", FIELD_LIFETIME, &got.number},
     };
     return FIELDS_DECODE(body, fields, &err);
 }
@@ -28,7 +28,7 @@ static int decode(const json_t *body)
 static void every_type_is_decoded(void **state)
 {
     auto_json *body = parse_json("{'text':'éé', 'name':'a-Z_9', 'number':1000.0, 'flag':true,"
-                                 "'object':{'a':1}, 'args':['','b'], 'env':{'A':''}, 'ports':[]}");
+                                 "'object':{'a':1}, 'args':['','b'], 'env':{'A':''}}");
     assert_ok(decode(body));
     assert_string_equal(got.text, "éé");
     assert_string_equal(got.name, "a-Z_9");
@@ -41,7 +41,7 @@ static void every_type_is_decoded(void **state)
 
 static void absent_null_and_private_members_change_nothing(void **state)
 {
-    auto_json *body = parse_json("{'number':null, 'ports':null, '__private':1}");
+    auto_json *body = parse_json("{'number':null, 'lifetime':null, '__private':1}");
     got.number = 7;
     got.text = "kept";
     assert_ok(decode(body));
@@ -52,12 +52,12 @@ static void absent_null_and_private_members_change_nothing(void **state)
 static void a_refusal_names_the_member(void **state)
 {
     static const char *const cases[][2] = {
-        {"text", "''"},       {"text", "'ééa'"},   {"text", "1"},          {"name", "'../a'"},
-        {"name", "'é'"},      {"number", "-2"},    {"number", "1001"},     {"number", "1.5"},
-        {"number", "1e300"},  {"number", "'1'"},   {"number", "true"},     {"flag", "1"},
-        {"object", "[]"},     {"args", "'a'"},     {"args", "['a',null]"}, {"env", "[]"},
-        {"env", "{'A':1}"},   {"env", "{'':'a'}"}, {"env", "{'A=B':'c'}"}, {"ports", "[80]"},
-        {"ports", "{'a':1}"}, {"ports", "0"},      {"_other", "1"},        {"Text", "null"},
+        {"text", "''"},      {"text", "'ééa'"},   {"text", "1"},          {"name", "'../a'"},
+        {"name", "'é'"},     {"number", "-2"},    {"number", "1001"},     {"number", "1.5"},
+        {"number", "1e300"}, {"number", "'1'"},   {"number", "true"},     {"flag", "1"},
+        {"object", "[]"},    {"args", "'a'"},     {"args", "['a',null]"}, {"env", "[]"},
+        {"env", "{'A':1}"},  {"env", "{'':'a'}"}, {"env", "{'A=B':'c'}"}, {"lifetime", "86399999"},
+        {"lifetime", "-1"},  {"lifetime", "'0'"}, {"_other", "1"},        {"Text", "null"},
     };
     for (EACH(it, cases)) {
         auto_json *body = JSON("{so}", (*it)[0], parse_json((*it)[1]));
