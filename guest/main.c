@@ -159,6 +159,8 @@ static void receive(struct frame_reader *link)
     while (frame_next(link, &frame) > 0) {
         if (frame.channel == 0 && frame.type == AGENT_SHUTDOWN)
             begin_shutdown(frame.payload);
+        else if (frame.channel == 0 && frame.type == AGENT_WAKE)
+            continue;
         else if (frame.channel == 0)
             answer(carry_out(&frame, &err), &err);
         else if (!ports_receive(&frame))

@@ -19,6 +19,7 @@
 
 #define WORKSPACE "/workspace"
 #define ROOT "/root"
+#define THROWAWAY "/throwaway"
 /* An image's programs may hang. */
 #define PRELOAD_SECONDS 25
 
@@ -67,12 +68,6 @@ _Noreturn void root_exec_as_nobody(const char *root, char **argv)
     _exit(127);
 }
 
-void root_park(void)
-{
-    sync();
-    warmup_arm(workspace_fd < 0 ? IMAGE : "/");
-}
-
 int root_preload(struct bytes lines, struct error *err)
 {
     for (const char *line; bytes_take_text(&lines, &line);) {
@@ -88,13 +83,17 @@ int root_preload(struct bytes lines, struct error *err)
     return 0;
 }
 
+/* And makes it the working directory. */
+static int mount_overlay(const char *workspace, const char *target, const char *more_options)
+{
+    const char *options = PATH("lowerdir=" SHIM ":" IMAGE ",upperdir=%s/upper,workdir=%s/work,%s",
+                               workspace, workspace, more_options);
+    return mount("overlay", target, "overlay", MS_NOATIME, options) < 0 ? -1 : chdir(target);
+}
+
 static int enter_overlay(const char *overlay_options, struct error *err)
 {
-    auto_buf options = {0};
-    buf_add_text(&options, "lowerdir=" SHIM ":" IMAGE ",upperdir=" WORKSPACE
-                           "/upper,workdir=" WORKSPACE "/work,");
-    buf_add_text(&options, overlay_options);
-    if (mount("overlay", ROOT, "overlay", MS_NOATIME, options.data) < 0 || chdir(ROOT) < 0)
+    if (mount_overlay(WORKSPACE, ROOT, overlay_options) < 0)
         return fail_internal(err, "mount the root: %m");
 
     /* A sandbox that deleted a mount point gets it back. At worst it loses a mount, not files. */
@@ -105,6 +104,26 @@ static int enter_overlay(const char *overlay_options, struct error *err)
     if (mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
         return fail_internal(err, "switch the root: %m");
     return 0;
+}
+
+/* While the agent mounts the workspace's ext4, this goes ahead to the overlay. */
+static void enter_throwaway_root(void)
+{
+    if (mount_overlay(THROWAWAY, THROWAWAY "/root", "redirect_dir=on,xino=on") < 0 ||
+        chroot(".") < 0)
+        _exit(127);
+}
+
+void root_park(void)
+{
+    if (workspace_fd < 0 && mkdir(THROWAWAY, 0755) == 0 &&
+        mount("tmpfs", THROWAWAY, "tmpfs", 0, NULL) == 0) {
+        mkdir(THROWAWAY "/upper", 0755);
+        mkdir(THROWAWAY "/work", 0755);
+        mkdir(THROWAWAY "/root", 0755);
+    }
+    sync();
+    warmup_arm(workspace_fd < 0 ? enter_throwaway_root : NULL);
 }
 
 int root_mount(struct bytes request, struct error *err)

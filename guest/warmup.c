@@ -1,6 +1,7 @@
 #include "warmup.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -17,17 +18,23 @@ static int pin_to(int cpu)
     return sched_setaffinity(0, sizeof only, &only);
 }
 
-void warmup_arm(const char *root)
+static _Noreturn void become_warmup(void (*prologue)(void))
+{
+    /* A traced process stops at a signal, and after exec. `env` covers loading, exec and exit. */
+    if (pin_to(1) < 0 || ptrace(PTRACE_TRACEME, 0, NULL, NULL) < 0)
+        _exit(127);
+    if (prologue && raise(SIGTRAP) == 0)
+        prologue();
+    root_exec_as_nobody("/", (char *[]){"/usr/bin/env", "true", NULL});
+}
+
+void warmup_arm(void (*prologue)(void))
 {
     if (sched_getaffinity(0, sizeof all_cpus, &all_cpus) < 0 || CPU_COUNT(&all_cpus) < 2)
         return;
     pid_t pid = fork();
-    /* A traced process stops after exec. `env` then covers loading, exec and exit, in that order.
-     */
-    if (pid == 0 && pin_to(1) == 0 && ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
-        root_exec_as_nobody(root, (char *[]){"/usr/bin/env", "true", NULL});
     if (pid == 0)
-        _exit(127);
+        become_warmup(prologue);
     int status;
     if (pid > 0 && waitpid(pid, &status, 0) == pid && WIFSTOPPED(status)) {
         stopped = pid;

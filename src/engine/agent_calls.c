@@ -55,6 +55,14 @@ int agent_call(struct machine *machine, enum agent_message request, struct bytes
     return exchange(machine, request, 0, payload, AGENT_DONE, err);
 }
 
+int agent_wake(struct machine *machine, struct error *err)
+{
+    if (frame_send(machine->agent.fd, AGENT_WAKE, 0, bytes_of(NULL, 0),
+                   deadline_in(AGENT_CALL_MS)) < 0)
+        return fail_internal(err, "write to the guest: %m");
+    return 0;
+}
+
 int agent_refresh(struct machine *machine, const struct guest_identity *identity, struct error *err)
 {
     uint8_t entropy[AGENT_ENTROPY_SIZE];

@@ -15,6 +15,9 @@ int agent_await_boot(struct machine *machine, int64_t deadline, struct error *er
 int agent_call(struct machine *machine, enum agent_message request, struct bytes payload,
                struct error *err);
 
+/* Does not wait. */
+int agent_wake(struct machine *machine, struct error *err);
+
 struct guest_identity {
     const char *hostname, *machine_id;
     const char *authority, *extra_certificates; /* PEM */

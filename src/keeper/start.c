@@ -14,9 +14,11 @@
 /* The first has a journal to replay, which a resume seldom has. */
 #define TRIALS 2
 
+/* The guest gets going, and its second vCPU too, while the VMM takes the layers. */
 static int mount_sealed(struct keeper *keeper, const json_t *workspace, struct error *err)
 {
-    if (disks_attach_workspace(keeper, json_object_get(workspace, "sealed"), err) < 0)
+    if (agent_wake(keeper->machine, err) < 0 ||
+        disks_attach_workspace(keeper, json_object_get(workspace, "sealed"), err) < 0)
         return -1;
     return agent_mount(keeper->machine, json_text_at(workspace, "overlayOptions"), err);
 }

@@ -19,6 +19,7 @@ enum agent_message {
     AGENT_REFRESH,     /* time in ns (8), entropy (32), host name, machine id, CA, more CAs */
     AGENT_MOUNT,       /* overlay options: mount the workspace and make it the root */
     AGENT_PARK,        /* get ready to be saved; the next request wakes a clone */
+    AGENT_WAKE,        /* only that; it gets no answer */
     AGENT_SHUTDOWN,    /* grace in ms (4): end all processes, then flush and freeze the disks */
     AGENT_MOUNT_DRIVE, /* slot (4), enum agent_drive_flag (4), uid (4), gid (4), path */
     AGENT_FLUSH,       /* slot (4), as for the next two */
