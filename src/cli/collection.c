@@ -1,5 +1,6 @@
 #include "cli/collection.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/connection.h"
 #include "cli/values.h"
@@ -50,4 +51,23 @@ int collection_run(const struct home *home, const struct args *args, struct erro
     if (args_value(args, "json") || !text_equal(operation->method, "DELETE"))
         print_report(args, result, args->word_count ? collection->details : collection->columns);
     return 0;
+}
+
+int apply_to_each(const struct home *home, const struct args *args, named_action *action,
+                  const char *key, struct error *err)
+{
+    auto_client client = {0};
+    if (connect_server(home, args, &client, err) < 0)
+        return -1;
+    auto_json *done = json_array();
+    for (size_t i = 0; i < args->word_count; i++) {
+        auto_json *reply = action(&client, args->words[i], err);
+        if (reply)
+            json_array_append(done, json_object_get(reply, key));
+        else
+            log_line("%s", err->message);
+    }
+    if (args_value(args, "json"))
+        print_json(done);
+    return json_array_size(done) == args->word_count ? 0 : 1;
 }

@@ -26,6 +26,15 @@ json_t *collection_call(const struct home *home, const struct args *args, struct
 /* The same, and prints the answer. */
 int collection_run(const struct home *home, const struct args *args, struct error *err);
 
+typedef json_t *named_action(struct client *client, const char *name, struct error *err);
+
+/*
+ * Acts on each of the verb's words, and with --json prints the answers' `key`. A failure with one
+ * does not keep the others from their turn.
+ */
+int apply_to_each(const struct home *home, const struct args *args, named_action *action,
+                  const char *key, struct error *err);
+
 /* clang-format off */
 #define CALLS(collection, ...) .context = &(const struct operation){&(collection), __VA_ARGS__}
 #define LISTER(collection, text)                                                                   \

@@ -99,7 +99,7 @@ static int apply(const struct home *home, const struct args *args, json_t *chang
     const json_t *sandbox = json_object_get(reply, "sandbox");
     json_t *policy = json_object_get(change, "networkPolicy");
     /* A tighter policy must not wait for the next session. */
-    if (policy && text_equal(json_text_at(sandbox, "status"), "running")) {
+    if (policy && sandbox_is_running(sandbox)) {
         const char *path =
             SESSION_PATH(json_text_at(sandbox, "currentSessionId"), "/network-policy");
         auto_json *applied = client_call(&client, "POST", path, json_incref(policy), err);

@@ -156,9 +156,8 @@ const struct verb verb_cp = {
     .flags = {(const struct flag[]){
                   {"recursive", 'r', NULL, "changes nothing: folders are always copied whole"},
                   {"gitignore", 0, NULL, "leave out what git would ignore"},
-                  {"silent", 0, NULL, "show no progress"},
                   {0}},
-              json_flags},
+              silent_flags, json_flags},
     .min_words = 2,
     .max_words = 2,
     .run = copy,

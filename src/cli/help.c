@@ -126,6 +126,7 @@ static int print_manual(const struct home *home, const struct args *args, struct
         {"1", "A verb that runs no command failed."},
         {"2", "There is a mistake on the command line."},
         {"125", "Sandlot could not run the command, or lost its output."},
+        {"126", "The command cannot be executed."},
         {"127", "The command was not found."},
         {"others", "The command's own, or 128 + n if signal n ended it."},
         {0},

@@ -10,6 +10,7 @@
 #define COLUMNS_MAX 24
 
 const struct flag json_flags[] = {{"json", 0, NULL, "print JSON"}, {0}};
+const struct flag silent_flags[] = {{"silent", 0, NULL, "show no progress"}, {0}};
 
 void print_json(const json_t *value)
 {
@@ -143,7 +144,8 @@ static int width_of(const char *text)
 
 static enum style status_style(const char *status)
 {
-    if (text_equal(status, "running") || text_equal(status, "active"))
+    if (text_equal(status, "running") || text_equal(status, "active") ||
+        text_equal(status, "created"))
         return STYLE_GOOD;
     return text_equal(status, "failed") ? STYLE_BAD : STYLE_DIM;
 }

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "cli/args.h"
 
-extern const struct flag json_flags[];
+extern const struct flag json_flags[], silent_flags[];
 
 void print_json(const json_t *value);
 void print_line(const char *text);

@@ -19,6 +19,8 @@ struct progress progress_begin(bool silent)
 static void draw(const struct progress *progress)
 {
     auto_buf line = {0};
+    if (progress->label)
+        buf_printf(&line, "%-12s ", progress->label);
     if (progress->total_bytes > 0) {
         double part = MIN((double)progress->bytes / (double)progress->total_bytes, 1);
         buf_add_text(&line, "[");
@@ -26,9 +28,10 @@ static void draw(const struct progress *progress)
             buf_add_text(&line, i < (int)(part * BAR_WIDTH) ? "#" : "-");
         buf_printf(&line, "] %3d%%  ", (int)(part * 100));
     }
-    format_bytes(progress->bytes, &line);
+    if (progress->bytes > 0)
+        format_bytes(progress->bytes, &line);
     int64_t elapsed = progress->drawn - progress->began;
-    if (elapsed >= REDRAW_MS) {
+    if (progress->bytes > 0 && elapsed >= REDRAW_MS) {
         buf_add_text(&line, "  ");
         format_bytes(progress->bytes / elapsed * 1000, &line);
         buf_add_text(&line, "/s");

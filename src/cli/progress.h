@@ -4,6 +4,7 @@
 #include "base/scope.h"
 
 struct progress {
+    const char *label; /* may be NULL */
     int64_t files, bytes;
     int64_t total_bytes; /* 0 if it is not known */
     bool visible;

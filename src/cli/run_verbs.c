@@ -1,12 +1,12 @@
-/* Verbs that start a sandbox, run a command in one, or both. */
+/* Verbs that start a sandbox, and may then run a command in it. */
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/attach.h"
 #include "cli/connection.h"
+#include "cli/exec_verbs.h"
+#include "cli/images.h"
 #include "cli/output.h"
 #include "cli/sandbox_flags.h"
 #include "cli/sandboxes.h"
@@ -14,131 +14,6 @@
 #include "cli/terminal.h"
 #include "cli/transfer.h"
 #include "cli/values.h"
-
-/* A lost sandbox breaks its streams a moment before the daemon has recorded why. */
-#define SETTLE_MS 200
-
-static const char *const shell_argv[] = {"sh", "-c",
-                                         "command -v bash >/dev/null && exec bash; exec sh", NULL};
-
-static const struct flag terminal_flags[] = {
-    {"interactive", 'i', NULL, "give the command a terminal, if stdin is one"},
-    {"tty", 't', NULL, "the same as --interactive"},
-    {0},
-};
-
-static const struct flag extension_flags[] = {
-    {"no-extend-timeout", 0, NULL, "let the sandbox time out under an open terminal"},
-    {0},
-};
-
-static const struct flag exec_flags[] = {
-    {"timeout", 0, "TIME", "kill the command after this long", "timeout", VALUE_DURATION},
-    {"detach", 'd', NULL, "print the command's id and return; see `sandlot logs`"},
-    {"json", 0, NULL, "with --detach, print the command as JSON"},
-    {0},
-};
-
-/* A verb that has no command word runs a shell. */
-static json_t *verb_command(const struct args *args, struct error *err)
-{
-    size_t word = args->verb->command_word;
-    return command_request(args, word ? args->words + word - 1 : shell_argv, err);
-}
-
-static bool asks_for_terminal(const struct args *args)
-{
-    return !args->verb->command_word || args_value(args, "interactive") || args_value(args, "tty");
-}
-
-/* Without this, a command that the sandbox's end cut short would seem to die for no reason. */
-static void explain_end(struct client *client, const json_t *view)
-{
-    struct error ignored;
-    auto_json *reply =
-        client_call(client, "GET", SESSION_PATH(view_session_id(view), ""), NULL, &ignored);
-    const json_t *session = json_object_get(reply, "session");
-    if (*json_text_at(session, "stopDetail"))
-        log_line("%s: %s", view_name(view), json_text_at(session, "stopDetail"));
-    else if (session && epoch_ms() >= session_deadline(session))
-        log_line("%s reached its timeout of %d s; --timeout sets a longer one at creation",
-                 view_name(view), (int)(json_int_at(session, "timeout") / 1000));
-}
-
-static int run_in(struct client *client, const struct args *args, const json_t *view,
-                  const json_t *command, struct error *err)
-{
-    signals_hold();
-    int code =
-        asks_for_terminal(args) && isatty(STDIN_FILENO)
-            ? terminal_run(client, view, command, !args_value(args, "no-extend-timeout"), err)
-            : attach_run(client, view_session_id(view), command, err);
-    if (code < 0 && text_equal(err->code, "sandbox_stream_closed"))
-        sleep_ms(SETTLE_MS);
-    if (code < 0 || code == 128 + SIGTERM || code == 128 + SIGKILL || code == 128 + SIGHUP)
-        explain_end(client, view);
-    return code;
-}
-
-static int detach(struct client *client, const struct args *args, const json_t *view,
-                  json_t *command, struct error *err)
-{
-    auto_json *reply = client_call(client, "POST", SESSION_PATH(view_session_id(view), "/cmd"),
-                                   json_incref(command), err);
-    if (!reply)
-        return -1;
-    const json_t *started = json_object_get(reply, "command");
-    if (args_value(args, "json"))
-        print_json(started);
-    else
-        print_line(json_text_at(started, "id"));
-    return 0;
-}
-
-static int exec(const struct home *home, const struct args *args, struct error *err)
-{
-    bool detaches = args_value(args, "detach");
-    if (asks_for_terminal(args) && (detaches || args_value(args, "timeout")))
-        return fail_usage(err, "a terminal excludes --detach and --timeout");
-    if (args_value(args, "json") && !detaches)
-        return fail_usage(err, "--json needs --detach");
-    auto_json *command = verb_command(args, err);
-    auto_client client = {0};
-    if (!command || values_put(command, args, exec_flags, err) < 0 ||
-        connect_server(home, args, &client, err) < 0)
-        return -1;
-    auto_json *view = resume_sandbox(&client, args->words[0], err);
-    if (!view)
-        return -1;
-    return detaches ? detach(&client, args, view, command, err)
-                    : run_in(&client, args, view, command, err);
-}
-
-const struct verb verb_exec = {
-    .name = "exec",
-    .words = "NAME -- COMMAND [ARG...]",
-    .summary = "Run a command in a sandbox, which resumes if it has stopped",
-    .flags = {env_flags, command_flags, exec_flags, terminal_flags, extension_flags},
-    .min_words = 2,
-    .max_words = ANY_NUMBER,
-    .command_word = 2,
-    .passes_exit_code = true,
-    .run = exec,
-};
-
-const struct verb verb_connect = {
-    .name = "connect",
-    .aliases = {"ssh", "shell"},
-    .words = "NAME",
-    .summary = "Open a shell in a sandbox, which resumes if it has stopped",
-    .flags = {env_flags, command_flags, extension_flags,
-              (const struct flag[]){
-                  {"timeout", 0, "TIME", "refused, as a shell has no time limit of its own"}, {0}}},
-    .min_words = 1,
-    .max_words = 1,
-    .passes_exit_code = true,
-    .run = exec,
-};
 
 /* Finds every mistake that it can before a sandbox exists. */
 static json_t *plan_sandbox(const struct args *args, bool with_env, struct error *err)
@@ -155,14 +30,15 @@ static json_t *plan_sandbox(const struct args *args, bool with_env, struct error
     return TAKE(config);
 }
 
-static json_t *create_sandbox(struct client *client, json_t *config, struct error *err)
+static json_t *create_sandbox(struct client *client, const struct args *args, json_t *config,
+                              struct error *err)
 {
     const char *path = json_object_get(config, "runtime") ? "/v2/sandboxes" : "/v3/sandboxes";
-    return client_call(client, "POST", path, json_incref(config), err);
+    return call_with_image(client, args, "POST", path, config, err);
 }
 
-static json_t *find_or_create(struct client *client, const char *name, json_t *config,
-                              struct error *err)
+static json_t *find_or_create(struct client *client, const struct args *args, const char *name,
+                              json_t *config, struct error *err)
 {
     json_t *view = name ? resume_sandbox(client, name, err) : NULL;
     if (view && !has_requested_policy(json_object_get(view, "sandbox"), config))
@@ -170,7 +46,7 @@ static json_t *find_or_create(struct client *client, const char *name, json_t *c
                  name);
     if (view || (name && err->status != 404))
         return view;
-    view = create_sandbox(client, config, err);
+    view = create_sandbox(client, args, config, err);
     /* Someone else may have created it meanwhile. */
     return !view && name && strstr(err->message, "already exists")
                ? resume_sandbox(client, name, err)
@@ -213,9 +89,21 @@ static int end_sandbox(struct client *client, const json_t *view, bool removes, 
     return code == 0 ? fail(err, 500, REPORTED_ERROR, "%s", cleanup.message) : code;
 }
 
+static int hand_over(struct client *client, const struct args *args, const json_t *view,
+                     const json_t *shell, struct error *err)
+{
+    auto_json *sandbox = view_sandbox_with_routes(view);
+    if (args_value(args, "json"))
+        print_json(sandbox);
+    else if (!args_value(args, "silent"))
+        print_line(view_name(view));
+    fflush(stdout);
+    announce_ports(args, view);
+    return args_value(args, "connect") ? run_in(client, args, view, shell, err) : 0;
+}
+
 static int create(const struct home *home, const struct args *args, struct error *err)
 {
-    bool connects = args_value(args, "connect");
     auto_json *config = plan_sandbox(args, true, err);
     auto_json *shell = config ? verb_command(args, err) : NULL;
     auto_client client = {0};
@@ -224,27 +112,76 @@ static int create(const struct home *home, const struct args *args, struct error
         return -1;
     if (args_value(args, "copy"))
         signals_hold();
-    auto_json *view = create_sandbox(&client, config, err);
+    auto_json *view = create_sandbox(&client, args, config, err);
     if (!view)
         return -1;
     if (copy_project(&client, args, view, err) < 0)
         return end_sandbox(&client, view, true, -1, err);
-    auto_json *sandbox = view_sandbox_with_routes(view);
-    if (args_value(args, "json"))
-        print_json(sandbox);
-    else if (!args_value(args, "silent"))
-        print_line(view_name(view));
-    fflush(stdout);
-    announce_ports(args, view);
-    return connects ? run_in(&client, args, view, shell, err) : 0;
+    return hand_over(&client, args, view, shell, err);
 }
+
+static const struct flag connect_flags[] = {{"connect", 0, NULL, "then open a shell in it"}, {0}};
 
 const struct verb verb_create = {
     .name = "create",
     .summary = "Start a sandbox and print its name",
-    .flags = {(const struct flag[]){{"connect", 0, NULL, "then open a shell in it"}, {0}},
-              extension_flags, env_flags, CREATE_FLAGS, json_flags},
+    .flags = {connect_flags, extension_flags, env_flags, CREATE_FLAGS, json_flags},
     .run = create,
+};
+
+static void warn_if_running(struct client *client, const char *source)
+{
+    auto_json *view = get_sandbox(client, source, &(struct error){0});
+    const json_t *sandbox = json_object_get(view, "sandbox");
+    if (sandbox_is_running(sandbox))
+        log_line("%s is running, and the fork has the files of its %s; --live takes them as they "
+                 "are now",
+                 source, *json_text_at(sandbox, "currentSnapshotId") ? "last snapshot" : "image");
+}
+
+static int fork_sandbox(const struct home *home, const struct args *args, struct error *err)
+{
+    const char *source = args->words[0];
+    auto_json *config = json_object();
+    for (const struct flag *const *table = args->verb->flags; *table; table++)
+        if (values_put(config, args, *table, err) < 0)
+            return -1;
+    if ((args_value(args, "env") || args_value(args, "env-file")) &&
+        json_object_set_new(config, "env", env_from_flags(args, err)) < 0)
+        return -1;
+    auto_json *shell = verb_command(args, err);
+    auto_client client = {0};
+    if (!shell || check_policy(args, err) < 0 || connect_server(home, args, &client, err) < 0 ||
+        allow_secret_domains(&client, args, config, err) < 0)
+        return -1;
+    auto_json *view =
+        call_with_image(&client, args, "POST", SANDBOX_PATH(source, "/fork"), config, err);
+    if (!view)
+        return -1;
+    if (!args_value(args, "live") && !args_value(args, "silent"))
+        warn_if_running(&client, source);
+    return hand_over(&client, args, view, shell, err);
+}
+
+static const struct flag fork_flags[] = {
+    {"live", 0, NULL, "take a running source's files as they are now", "live", .none = "true"},
+    {"name", 0, "NAME", "the new sandbox's name", "name"},
+    {"non-persistent", 0, NULL, "discard its files when it stops", "persistent", .none = "false"},
+    {"silent", 0, NULL, "do not print its name or its URLs"},
+    {0},
+};
+
+const struct verb verb_fork = {
+    .name = "fork",
+    .words = "NAME",
+    .summary = "Start a copy of a sandbox and print its name",
+    .details = "The copy has the source's current snapshot, and its config but for the mounts.\n"
+               "A flag replaces that part of the config whole, as -e does all the variables.\n",
+    .flags = {fork_flags, connect_flags, extension_flags, env_flags, tag_flags, config_flags,
+              policy_flags, secret_flags, port_flags, mount_flags, json_flags},
+    .min_words = 1,
+    .max_words = 1,
+    .run = fork_sandbox,
 };
 
 static int shell_first(struct client *client, const struct args *args, const json_t *view,
@@ -276,7 +213,7 @@ static int run(const struct home *home, const struct args *args, struct error *e
 
     /* Before the sandbox exists, so that no signal can make us leave it behind. */
     signals_begin_wait("the sandbox is still starting; once more to leave without cleaning up");
-    auto_json *view = find_or_create(&client, is_shell ? NULL : name, config, err);
+    auto_json *view = find_or_create(&client, args, is_shell ? NULL : name, config, err);
     signals_end_wait();
     if (!view)
         return -1;
@@ -303,7 +240,7 @@ const struct verb verb_run = {
     .summary = "Run a command in a new sandbox",
     .details = "The sandbox is deleted afterwards. With --name it stays, and one that has that\n"
                "name already is used as it is. The exit code is the command's; 127 says that it\n"
-               "was not found, and 125 that Sandlot failed.\n",
+               "was not found, 126 that it cannot be executed, and 125 that Sandlot failed.\n",
     .flags = {ending_flags,
               (const struct flag[]){{"connect", 0, NULL, "open a shell before the command runs"},
                                     {0}},

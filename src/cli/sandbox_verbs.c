@@ -1,33 +1,10 @@
 /* Verbs that end sandboxes. */
-#include "base/log.h"
-#include "cli/connection.h"
-#include "cli/output.h"
+#include "cli/collection.h"
 #include "cli/sandboxes.h"
-
-/* A failure with one name does not keep the others from their turn. */
-static int apply_to_each(const struct home *home, const struct args *args,
-                         json_t *(*action)(struct client *, const char *, struct error *),
-                         struct error *err)
-{
-    auto_client client = {0};
-    if (connect_server(home, args, &client, err) < 0)
-        return -1;
-    auto_json *done = json_array();
-    for (size_t i = 0; i < args->word_count; i++) {
-        auto_json *reply = action(&client, args->words[i], err);
-        if (reply)
-            json_array_append(done, json_object_get(reply, "sandbox"));
-        else
-            log_line("%s", err->message);
-    }
-    if (args_value(args, "json"))
-        print_json(done);
-    return json_array_size(done) == args->word_count ? 0 : 1;
-}
 
 static int stop(const struct home *home, const struct args *args, struct error *err)
 {
-    return apply_to_each(home, args, stop_sandbox, err);
+    return apply_to_each(home, args, stop_sandbox, "sandbox", err);
 }
 
 const struct verb verb_stop = {
@@ -40,18 +17,27 @@ const struct verb verb_stop = {
     .run = stop,
 };
 
+static json_t *remove_alone(struct client *client, const char *name, struct error *err)
+{
+    return client_call(client, "DELETE", SANDBOX_PATH(name, ""), NULL, err);
+}
+
 static int remove_each(const struct home *home, const struct args *args, struct error *err)
 {
-    return apply_to_each(home, args, remove_sandbox, err);
+    bool keeps = args_value(args, "keep-snapshots");
+    if (keeps && args_value(args, "delete-orphan-snapshots"))
+        return fail_usage(err, "--keep-snapshots and --delete-orphan-snapshots exclude each other");
+    return apply_to_each(home, args, keeps ? remove_alone : remove_sandbox, "sandbox", err);
 }
 
 const struct verb verb_rm = {
     .name = "rm",
     .aliases = {"remove"},
     .words = "NAME...",
-    .summary = "Delete sandboxes and their files",
+    .summary = "Delete sandboxes, and those of their snapshots that no other uses",
     .flags = {(const struct flag[]){
-                  {"delete-orphan-snapshots", 0, NULL, "delete their snapshots too, as always"},
+                  {"keep-snapshots", 0, NULL, "leave their snapshots, until those expire"},
+                  {"delete-orphan-snapshots", 0, NULL, "changes nothing: this is the default"},
                   {0}},
               json_flags},
     .min_words = 1,

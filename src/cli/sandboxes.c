@@ -1,5 +1,6 @@
 #include "cli/sandboxes.h"
 
+#include "base/text.h"
 #include "cli/connection.h"
 
 json_t *get_sandbox(struct client *client, const char *name, struct error *err)
@@ -30,6 +31,30 @@ json_t *remove_sandbox(struct client *client, const char *name, struct error *er
 {
     return client_call(client, "DELETE", SANDBOX_PATH(name, "?deleteOrphanSnapshots=true"), NULL,
                        err);
+}
+
+int find_snapshot(struct client *client, const char *word, struct buf *ret_id, struct error *err)
+{
+    if (text_after(word, "snap_")) {
+        buf_add_text(ret_id, word);
+        return 0;
+    }
+    auto_json *view = get_sandbox(client, word, err);
+    if (!view)
+        return -1;
+    const json_t *sandbox = json_object_get(view, "sandbox");
+    if (sandbox_is_running(sandbox))
+        return fail_input(err,
+                          "%s is running; stop it, or use the id that `sandlot snapshot "
+                          "--live %s` prints",
+                          word, word);
+    buf_add_text(ret_id, json_text_at(sandbox, "currentSnapshotId"));
+    return ret_id->len > 0 ? 0 : fail_input(err, "%s has no snapshot", word);
+}
+
+bool sandbox_is_running(const json_t *sandbox)
+{
+    return text_equal(json_text_at(sandbox, "status"), "running");
 }
 
 const char *view_name(const json_t *view)

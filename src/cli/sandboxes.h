@@ -16,6 +16,11 @@ json_t *open_sandbox(const struct home *home, const struct args *args, struct cl
 json_t *stop_sandbox(struct client *client, const char *name, struct error *err);
 json_t *remove_sandbox(struct client *client, const char *name, struct error *err);
 
+/* `word` is a snapshot's id, or the name of a stopped sandbox, which stands for its current one. */
+int find_snapshot(struct client *client, const char *word, struct buf *ret_id, struct error *err);
+
+bool sandbox_is_running(const json_t *sandbox);
+
 const char *view_name(const json_t *view);
 const char *view_session_id(const json_t *view);
 const char *view_cwd(const json_t *view);

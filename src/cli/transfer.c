@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/bulk.h"
 #include "cli/extract.h"
 #include "cli/sandboxes.h"
 #include "cli/signals.h"
@@ -13,7 +14,6 @@
 #include "http/reply.h"
 
 #define CHUNK (256 * KIB)
-#define SIGNAL_CHECK_MS 100
 #define STALL_MS 300000
 
 struct upload {
@@ -143,12 +143,10 @@ static ssize_t download_read(void *source, void *into, size_t len, struct error 
     while (download->taken == body->len) {
         buf_clear(body);
         download->taken = 0;
-        if (signals_check(err) < 0)
-            return -1;
-        int more = http_read_more(download->conn, deadline_in(SIGNAL_CHECK_MS), err);
-        if (more == 0)
-            return 0;
-        if (more < 0 && err->status != 408)
+        int more = bulk_read_more(download->conn, err);
+        if (more == 0 || (more < 0 && signals_pending()))
+            return more;
+        if (more < 0)
             return fail_internal(err,
                                  "the copy broke off: a file could not be read, or the sandbox "
                                  "or its server ended");

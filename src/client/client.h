@@ -59,6 +59,7 @@ json_t *client_call(struct client *client, const char *method, const char *path,
 /* `before`, `name` percent-encoded, and `after`. Lives as a PATH does. */
 #define API_PATH(before, name, after) client_path((char[PATH_MAX]){0}, before, name, after)
 #define SANDBOX_PATH(name, after) API_PATH("/v2/sandboxes/", name, after)
+#define SNAPSHOT_PATH(id) API_PATH("/v2/sandboxes/snapshots/", id, "")
 #define SESSION_PATH(id, after) API_PATH("/v2/sandboxes/sessions/", id, after)
 const char *client_path(char out[PATH_MAX], const char *before, const char *name,
                         const char *after);
