@@ -8,8 +8,10 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#define BLOCK 512
-#define EXTENSION_MAX (64 * KIB)
+#define BLOCK TAR_BLOCK
+#define EXTENSION_MAX (256 * KIB)
+#define OCTAL_ID_MAX 07777777U
+#define XATTR_PREFIX "SCHILY.xattr."
 #define OCTAL_MAX INT64_C(077777777777)
 
 struct header {
@@ -25,6 +27,31 @@ enum {
     GNU_NAME = 'L',
     GNU_LINK = 'K'
 };
+
+/* Numbers that PAX records give in place of the header's; -1 where they give none. */
+struct overrides {
+    int64_t size, mtime, uid, gid;
+};
+
+void tar_pair_add(struct buf *list, const char *name, struct bytes value)
+{
+    buf_add_terminated(list, name);
+    buf_add_uint(list, 4, value.len);
+    buf_add(list, value.at, value.len);
+}
+
+bool tar_pair_take(struct bytes *list, const char **ret_name, struct bytes *ret_value)
+{
+    uint32_t len;
+    return bytes_take_text(list, ret_name) && bytes_take_u32(list, &len) &&
+           bytes_take(list, len, ret_value);
+}
+
+void tar_extras_free(struct tar_extras *extras)
+{
+    buf_free(&extras->xattrs);
+    buf_free(&extras->sparse);
+}
 
 static int64_t padding_for(int64_t size)
 {
@@ -46,7 +73,7 @@ static ssize_t read_some(struct tar_reader *reader, void *into, size_t len, stru
     return n == 0 ? fail_input(err, "the archive is cut short") : n;
 }
 
-static int read_exactly(struct tar_reader *reader, void *into, size_t len, struct error *err)
+int tar_read_raw(struct tar_reader *reader, void *into, size_t len, struct error *err)
 {
     for (size_t done = 0; done < len;) {
         ssize_t n = read_some(reader, (char *)into + done, len - done, err);
@@ -72,14 +99,13 @@ static int skip_entry(struct tar_reader *reader, struct error *err)
     ssize_t n;
     while ((n = tar_read(reader, skipped, sizeof skipped, err)) > 0)
         continue;
-    if (n < 0 || read_exactly(reader, skipped, (size_t)reader->padding_left, err) < 0)
+    if (n < 0 || tar_read_raw(reader, skipped, (size_t)reader->padding_left, err) < 0)
         return -1;
     reader->padding_left = 0;
     return 0;
 }
 
-/* Octal, or big-endian binary after a first byte of 0x80. Returns -1 for anything else. */
-static int64_t parse_number(const char *field, size_t len)
+int64_t tar_number(const char *field, size_t len)
 {
     bool binary = (uint8_t)field[0] == 0x80;
     size_t i = binary;
@@ -94,15 +120,45 @@ static int64_t parse_number(const char *field, size_t len)
     return value;
 }
 
-#define NUMBER(field) parse_number(field, sizeof(field))
+#define NUMBER(field) tar_number(field, sizeof(field))
 
 static int set_path(char to[PATH_MAX], const char *from, struct error *err)
 {
     return text_copy(to, PATH_MAX, from) ? 0 : fail_input(err, "the archive has too long a name");
 }
 
+static int keep_pair(struct buf *list, const char *name, struct bytes value, struct error *err)
+{
+    tar_pair_add(list, name, value);
+    return list->len > EXTENSION_MAX ? fail_input(err, "the archive has too long a header") : 0;
+}
+
+/* A NUL follows the value. */
+static int apply_record(const char *key, struct bytes value, struct tar_extras *extras,
+                        struct tar_entry *entry, struct overrides *numbers, struct error *err)
+{
+    const char *text = (const char *)value.at, *name;
+    if ((name = text_after(key, XATTR_PREFIX)))
+        return extras ? keep_pair(&extras->xattrs, name, value, err) : 0;
+    if ((name = text_after(key, "GNU.sparse.")))
+        return extras ? keep_pair(&extras->sparse, name, value, err)
+                      : fail_input(err, "the archive has a sparse file, which is not supported");
+    if (text_equal(key, "path") || text_equal(key, "linkpath"))
+        return set_path(*key == 'p' ? entry->name : entry->link, text, err);
+    if (text_equal(key, "mtime") && *text)
+        numbers->mtime = MAX(strtoll(text, NULL, 10), 0);
+    int64_t *number = text_equal(key, "size")  ? &numbers->size
+                      : text_equal(key, "uid") ? &numbers->uid
+                      : text_equal(key, "gid") ? &numbers->gid
+                                               : NULL;
+    if (number && *text && !text_to_int(text, 0, INT64_C(1) << 60, number))
+        return fail_input(err, "the archive has a malformed %s", key);
+    return 0;
+}
+
 /* Records are "LENGTH key=value\n", where the length counts the whole record. */
-static int parse_pax(struct buf *records, struct tar_entry *entry, struct error *err)
+static int parse_pax(struct buf *records, struct tar_extras *extras, struct tar_entry *entry,
+                     struct overrides *numbers, struct error *err)
 {
     for (size_t at = 0; at < records->len;) {
         char *record = records->data + at, *value;
@@ -115,35 +171,32 @@ static int parse_pax(struct buf *records, struct tar_entry *entry, struct error 
         const char *key = strsep(&value, "=");
         if (!value)
             return fail_input(err, "the archive has a malformed PAX header");
-        if ((text_equal(key, "path") && set_path(entry->name, value, err) < 0) ||
-            (text_equal(key, "linkpath") && set_path(entry->link, value, err) < 0))
+        struct bytes content = bytes_of(value, (size_t)(record + len - 1 - value));
+        if (apply_record(key, content, extras, entry, numbers, err) < 0)
             return -1;
-        if (text_equal(key, "size") && !text_to_int(value, 0, INT64_C(1) << 60, &entry->size))
-            return fail_input(err, "the archive has a malformed size");
-        if (text_after(key, "GNU.sparse."))
-            return fail_input(err, "the archive has a sparse file, which is not supported");
         at += len;
     }
     return 0;
 }
 
 static int read_extension(struct tar_reader *reader, char type, int64_t size,
-                          struct tar_entry *entry, struct error *err)
+                          struct tar_entry *entry, struct overrides *numbers, struct error *err)
 {
     if (size > EXTENSION_MAX)
         return fail_input(err, "the archive has too long a header");
     auto_buf text = {0};
     size_t padded = (size_t)(size + padding_for(size));
-    if (read_exactly(reader, buf_reserve(&text, padded), padded, err) < 0)
+    if (tar_read_raw(reader, buf_reserve(&text, padded), padded, err) < 0)
         return -1;
     buf_grew(&text, (size_t)size);
     if (type == PAX || type == PAX_GLOBAL)
-        return type == PAX ? parse_pax(&text, entry, err) : 0;
+        return type == PAX ? parse_pax(&text, reader->extras, entry, numbers, err) : 0;
     return set_path(type == GNU_NAME ? entry->name : entry->link, text.data, err);
 }
 
 /* Fills in what no extension has given. */
-static void apply_header(const struct header *header, struct tar_entry *entry)
+static int apply_header(const struct header *header, const struct overrides *numbers,
+                        bool has_extras, struct tar_entry *entry, struct error *err)
 {
     bool prefixed = memcmp(header->magic, "ustar", sizeof header->magic) == 0 && header->prefix[0];
     if (!*entry->name)
@@ -151,16 +204,30 @@ static void apply_header(const struct header *header, struct tar_entry *entry)
                  header->prefix, prefixed ? "/" : "", (int)sizeof header->name, header->name);
     if (!*entry->link)
         snprintf(entry->link, PATH_MAX, "%.*s", (int)sizeof header->link, header->link);
-    if (entry->size < 0)
-        entry->size = NUMBER(header->size);
+    entry->size = numbers->size < 0 ? NUMBER(header->size) : numbers->size;
     entry->mode = (unsigned)NUMBER(header->mode) & 07777;
-    entry->mtime = MAX(NUMBER(header->mtime), 0);
+    entry->mtime = numbers->mtime < 0 ? MAX(NUMBER(header->mtime), 0) : numbers->mtime;
     if (header->type == '\0' || header->type == '7')
         entry->type = TAR_FILE;
     else
-        entry->type = strchr("0125", header->type) ? (enum tar_type)header->type : TAR_OTHER;
+        entry->type = strchr(has_extras ? "0123456" : "0125", header->type)
+                          ? (enum tar_type)header->type
+                          : TAR_OTHER;
     if (entry->type != TAR_FILE && entry->type != TAR_OTHER)
         entry->size = 0;
+
+    bool is_device = entry->type == TAR_CHARACTER_DEVICE || entry->type == TAR_BLOCK_DEVICE;
+    int64_t uid = numbers->uid < 0 ? NUMBER(header->uid) : numbers->uid;
+    int64_t gid = numbers->gid < 0 ? NUMBER(header->gid) : numbers->gid;
+    int64_t major = is_device ? NUMBER(header->major) : 0;
+    int64_t minor = is_device ? NUMBER(header->minor) : 0;
+    if (has_extras && (uint64_t)(uid | gid | major | minor) > UINT32_MAX)
+        return fail_input(err, "%.200s: its owner or device number is out of range", entry->name);
+    entry->uid = (uint32_t)uid;
+    entry->gid = (uint32_t)gid;
+    entry->device_major = (uint32_t)major;
+    entry->device_minor = (uint32_t)minor;
+    return 0;
 }
 
 int tar_next(struct tar_reader *reader, struct tar_entry *ret, struct error *err)
@@ -169,10 +236,13 @@ int tar_next(struct tar_reader *reader, struct tar_entry *ret, struct error *err
     if (skip_entry(reader, err) < 0)
         return -1;
     ret->name[0] = ret->link[0] = '\0';
-    ret->size = -1;
+    struct overrides numbers = {-1, -1, -1, -1};
+    struct tar_extras *extras = reader->extras;
+    if (extras)
+        tar_extras_free(extras);
     struct header header;
     for (;;) {
-        if (read_exactly(reader, &header, BLOCK, err) < 0)
+        if (tar_read_raw(reader, &header, BLOCK, err) < 0)
             return -1;
         if (memcmp(&header, &end_marker, BLOCK) == 0)
             return 0;
@@ -181,10 +251,14 @@ int tar_next(struct tar_reader *reader, struct tar_entry *ret, struct error *err
             return fail_input(err, "the archive is not a tar file, or is damaged");
         if (!memchr((char[]){PAX, PAX_GLOBAL, GNU_NAME, GNU_LINK}, header.type, 4))
             break;
-        if (read_extension(reader, header.type, NUMBER(header.size), ret, err) < 0)
+        if (read_extension(reader, header.type, NUMBER(header.size), ret, &numbers, err) < 0)
             return -1;
     }
-    apply_header(&header, ret);
+    if (apply_header(&header, &numbers, extras != NULL, ret, err) < 0)
+        return -1;
+    ret->xattrs = extras ? buf_bytes(&extras->xattrs) : (struct bytes){0};
+    if (extras)
+        memcpy(extras->header, &header, BLOCK);
     reader->content_left = ret->size;
     reader->padding_left = padding_for(ret->size);
     return 1;
@@ -196,8 +270,12 @@ static void add_block(struct buf *out, char type, const struct tar_entry *entry,
     memcpy(header.name, entry->name, strnlen(entry->name, sizeof header.name));
     memcpy(header.link, entry->link, strnlen(entry->link, sizeof header.link));
     snprintf(header.mode, sizeof header.mode, "%07o", entry->mode & 07777);
-    snprintf(header.uid, sizeof header.uid, "%07o", 0);
-    snprintf(header.gid, sizeof header.gid, "%07o", 0);
+    snprintf(header.uid, sizeof header.uid, "%07o", MIN(entry->uid, OCTAL_ID_MAX));
+    snprintf(header.gid, sizeof header.gid, "%07o", MIN(entry->gid, OCTAL_ID_MAX));
+    if (type == TAR_CHARACTER_DEVICE || type == TAR_BLOCK_DEVICE) {
+        snprintf(header.major, sizeof header.major, "%07o", entry->device_major & OCTAL_ID_MAX);
+        snprintf(header.minor, sizeof header.minor, "%07o", entry->device_minor & OCTAL_ID_MAX);
+    }
     snprintf(header.size, sizeof header.size, "%011" PRIo64, size > OCTAL_MAX ? 0 : size);
     snprintf(header.mtime, sizeof header.mtime, "%011" PRIo64,
              MAX(0, MIN(entry->mtime, OCTAL_MAX)));
@@ -205,25 +283,37 @@ static void add_block(struct buf *out, char type, const struct tar_entry *entry,
     buf_add(out, &header, BLOCK);
 }
 
-static void add_record(struct buf *records, const char *key, const char *value)
+static void add_record(struct buf *records, const char *prefix, const char *key, struct bytes value)
 {
-    size_t bare = strlen(key) + strlen(value) + strlen(" =\n"), len = bare + 1;
+    size_t bare = strlen(prefix) + strlen(key) + value.len + strlen(" =\n"), len = bare + 1;
     while ((size_t)snprintf(NULL, 0, "%zu", len) != len - bare)
         len++;
-    buf_printf(records, "%zu %s=%s\n", len, key, value);
+    buf_printf(records, "%zu %s%s=", len, prefix, key);
+    buf_add(records, value.at, value.len);
+    buf_add_text(records, "\n");
+}
+
+static void add_number_above(struct buf *records, const char *key, int64_t value, int64_t max)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, value);
+    if (value > max)
+        add_record(records, "", key, bytes_of_text(digits));
 }
 
 void tar_add_header(struct buf *out, const struct tar_entry *entry)
 {
     auto_buf records = {0};
-    char size[24];
-    snprintf(size, sizeof size, "%" PRId64, entry->size);
     if (strlen(entry->name) > sizeof((struct header *)0)->name)
-        add_record(&records, "path", entry->name);
+        add_record(&records, "", "path", bytes_of_text(entry->name));
     if (strlen(entry->link) > sizeof((struct header *)0)->link)
-        add_record(&records, "linkpath", entry->link);
-    if (entry->size > OCTAL_MAX)
-        add_record(&records, "size", size);
+        add_record(&records, "", "linkpath", bytes_of_text(entry->link));
+    add_number_above(&records, "size", entry->size, OCTAL_MAX);
+    add_number_above(&records, "uid", entry->uid, OCTAL_ID_MAX);
+    add_number_above(&records, "gid", entry->gid, OCTAL_ID_MAX);
+    const char *name;
+    for (struct bytes rest = entry->xattrs, value; tar_pair_take(&rest, &name, &value);)
+        add_record(&records, XATTR_PREFIX, name, value);
     if (records.len > 0) {
         add_block(out, PAX, entry, (int64_t)records.len);
         buf_add(out, records.data, records.len);
