@@ -1,3 +1,9 @@
+# Not sanitized, since it runs itself in a jail.
+executable(
+  'image_builder', 'e2e/image_builder.c',
+  include_directories: src, link_with: library, dependencies: libraries,
+)
+
 cmocka = dependency('cmocka', version: '>= 1.1.5', required: false)
 if not cmocka.found()
   test(

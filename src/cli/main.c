@@ -8,6 +8,7 @@
 #include "cli/suggest.h"
 #include "gateway/main.h"
 #include "keeper/main.h"
+#include "oci/tool.h"
 
 /* As env(1) and container tools have them, so that they differ from a command's own. */
 enum {
@@ -92,6 +93,8 @@ int main(int argc, char **argv)
         return keeper_main();
     if (text_equal(name, "gateway"))
         return gateway_main();
+    if (text_equal(name, "image-tool"))
+        return image_tool_main(argv + 2);
     if (text_equal(name, "--version") || text_equal(name, "-v") || text_equal(name, "version")) {
         puts("sandlot " SANDLOT_VERSION);
         return 0;

@@ -14,7 +14,7 @@
 #include "jail/cgroup.h"
 #include "jail/filter.h"
 
-#define JAIL_FDS_MAX 128
+#define JAIL_FDS_MAX 272
 
 struct jail_file {
     const char *outside;
