@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, describe, it } from 'node:test';
+import { beforeEach, describe, it } from 'node:test';
 import {
   accepted,
   assertError,
@@ -28,7 +28,7 @@ async function addDrive(client, name, wish = SMALL, prefix = DRIVES) {
 }
 
 describeHome('drives', {}, (home) => {
-  afterEach(() => home.removeAll());
+  beforeEach(() => home.removeAll());
 
   const get = async (name) => (await home.call('GET', `${DRIVES}/${name}`)).drive;
   const create = (config) => home.api('POST', '/v3/sandboxes', config);

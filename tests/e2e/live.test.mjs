@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, it } from 'node:test';
+import { beforeEach, it } from 'node:test';
 import {
   accepted,
   assertError,
@@ -39,7 +39,7 @@ const snapshot = (box, options) =>
   box.home.api('POST', `${box.path}/snapshot`, { live: true }, options);
 
 describeHome('a live seal', {}, (home) => {
-  afterEach(() => home.removeAll());
+  beforeEach(() => home.removeAll());
 
   const restore = (reply) =>
     home.create({ source: { type: 'snapshot', snapshotId: accepted(reply).snapshot.id } });
