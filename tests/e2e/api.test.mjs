@@ -83,7 +83,7 @@ describeHome('the API', {}, (home) => {
     ['an array', [], /must be a JSON object/],
     ['an unknown field', { timeuot: 1000 }, /unknown field "timeuot"/],
     ['an unknown inner field', { resources: { gpus: 1 } }, /resources.*"gpus"/],
-    ['an unsupported field', { runtime: 'node22' }, /runtime is not supported/],
+    ['an unknown runtime', { runtime: 'node2' }, /runtime/],
     ['a wrong type', { persistent: 'yes' }, /persistent must be true or false/],
     ['a fraction', { timeout: 1000.5 }, /timeout must be an integer/],
     ['too many vCPUs', { resources: { vcpus: 1e9 } }, /vcpus must be an integer from/],

@@ -101,17 +101,6 @@ describeHome('the sandbox CLI', {}, (home) => {
     assert.deepEqual(sessions.match(/\b(running|stopped)\b/g), ['running', 'stopped']);
   });
 
-  it('says what is not supported', async () => {
-    for (const [words, message] of [
-      ['create --runtime node22', /runtime is not supported/],
-      ['snapshots list', /has no route GET .*snapshots/],
-    ]) {
-      const result = await cli(words);
-      assert.equal(result.status, 1);
-      assert.match(result.stderr, message);
-    }
-  });
-
   it('rm deletes running and stopped sandboxes', async () => {
     await output('rm --delete-orphan-snapshots work kept');
     assert.deepEqual(await home.names(), []);

@@ -278,7 +278,7 @@ print([sqlite3.connect(sys.argv[1]).execute(f"SELECT 1 FROM {table} WHERE projec
     const reply = await create({ source, networkPolicy: { mode: 'deny-all' } });
     await refuses(reply, /git\.test/);
     assert.ok(!reply.text.includes(VALUE));
-    await refuses(create({ source: { type: 'snapshot', snapshotId: 'a' } }), /not supported/);
+    await refuses(create({ source: { type: 'snapshot' } }), /snapshotId is required/);
     await refuses(patch({ source }), /^source cannot be changed/);
     assert.deepEqual(await home.names(), earlier);
   });

@@ -118,9 +118,7 @@ describeHome('a sandbox', {}, (home) => {
       const box = await home.create({ name: 'reused' });
       const pending = await enter(box);
       await until(status, async () => (await home.get('reused')).sandbox.status === status);
-      const keeping = await home.api('DELETE', `${SANDBOXES}/reused?deleteOrphanSnapshots=false`);
-      assertError(keeping, 400, 'bad_request', /deleteOrphanSnapshots/);
-      assert.equal((await home.call('DELETE', `${SANDBOXES}/reused`)).sandbox.name, 'reused');
+      assert.equal((await box.remove()).sandbox.name, 'reused');
       if (pending?.stop) assert.ok([200, 404].includes((await pending.stop).status));
       for (const path of [box.path, `${SANDBOXES}/reused`]) {
         assertError(await home.api('GET', path), 404, 'not_found');

@@ -64,6 +64,14 @@ describeHome('a store of version 1', {}, (home) => {
     assert.equal(await box.sh(`cat ${CA}`), authority);
   });
 
+  it('lets nothing expire that it stored, nor the later snapshots of its sandboxes', async () => {
+    const { snapshots } = await ci.call('GET', `${SANDBOXES}/snapshots?name=kept`);
+    assert.deepEqual(
+      snapshots.map(({ status, expiresAt }) => [status, expiresAt]),
+      Array(2).fill(['created', undefined]),
+    );
+  });
+
   it("gives a new sandbox the project's default policy", async () => {
     assert.deepEqual((await ci.create()).session.networkPolicy, { mode: 'deny-all' });
   });
