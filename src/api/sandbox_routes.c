@@ -45,7 +45,7 @@ int handle_sandbox_fork(struct call *call, struct error *err)
                      &view, err) < 0)
         return -1;
     json_t *details = view_for_log(&view);
-    json_put_text(details, "target", source);
+    json_put_text(details, "source", source);
     call_audit_done(call, "sandbox.fork", details);
     return call_reply(call, shape_view(call->core, &view));
 }

@@ -3,7 +3,16 @@ import assert from 'node:assert/strict';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, it } from 'node:test';
-import { OWN, SANDBOXES, accepted, assertError, describeHome, until } from './harness.mjs';
+import {
+  DRIVES,
+  OWN,
+  SANDBOXES,
+  SNAPSHOTS,
+  accepted,
+  assertError,
+  describeHome,
+  until,
+} from './harness.mjs';
 import { OPERATIONS, callOperation } from './operations.mjs';
 
 const needing = (...kinds) => OPERATIONS.filter(({ need }) => kinds.includes(need));
@@ -16,7 +25,7 @@ describeHome('on every route', {}, (home) => {
     const paths = [SANDBOXES, `${SANDBOXES}/sessions`, `${scene.box.path}/cmd`, `${OWN}/secrets`];
     const lists = ['teams', 'projects', 'tokens', 'networks'].map((list) => `${OWN}/${list}`);
     return Promise.all([
-      ...paths.map((path) => owner.call('GET', path)),
+      ...[...paths, SNAPSHOTS, DRIVES].map((path) => owner.call('GET', path)),
       ...lists.map((path) => home.admin.call('GET', path)),
       scene.box.read('.', { archive: true }).then(({ text }) => text),
       owner.api('GET', `${scene.command.path}/logs?follow=false`).then(({ text }) => text),
@@ -48,9 +57,13 @@ describeHome('on every route', {}, (home) => {
     reader = await home.issue({ project: 'secret-project', kind: 'read' });
     const box = await owner.create({ name: 'secret-box', tags: { a: 'b' } });
     const command = await box.start(['cat'], { attachStdin: true });
+    const { snapshot } = await owner.call('POST', `${box.path}/snapshot`, { live: true });
+    await owner.api('POST', `${DRIVES}/secret-drive`);
     scene = {
       box,
       command,
+      snapshotId: snapshot.id,
+      drive: 'secret-drive',
       team: 'secret-team',
       project: 'secret-project',
       tokenId: owner.grant.id,
@@ -68,7 +81,9 @@ describeHome('on every route', {}, (home) => {
 
   it("another project's objects do not exist, by name or by id", async () => {
     const named = needing('read', 'write').filter(
-      ({ id, path }) => /sandboxes\/.*\{/.test(path) || id === 'deleteSecret',
+      ({ id, path }) =>
+        (/(sandboxes|snapshots|drives)\/.*\{/.test(path) && !id.startsWith('ensureDrive')) ||
+        ['deleteSecret', 'getSnapshotTree'].includes(id),
     );
     for (const client of [neighbour, outsider])
       await assertAllRefuse(named, client, 404, 'not_found');
@@ -101,7 +116,9 @@ describeHome('on every route', {}, (home) => {
 
   it("no list or report shows another project's objects", async () => {
     const traces = new RegExp(`secret-(box|project)|${owner.project.id}|${scene.box.session.id}`);
-    for (const operation of needing('read').filter(({ path }) => !path.includes('{'))) {
+    // The tree is of one snapshot, and the tests of images have some to hide.
+    const isList = ({ id, path }) => !path.includes('{') && !/SnapshotTree|Images/.test(id);
+    for (const operation of needing('read').filter(isList)) {
       for (const client of [neighbour, outsider]) {
         const reply = await callOperation(client, operation, scene);
         assert.doesNotMatch(JSON.stringify(accepted(reply)), traces, operation.id);

@@ -46,6 +46,9 @@ const BODIES = {
   writeFiles: tar({ name: 'made' }),
   readFile: { path: '/etc/passwd' },
   makeFolder: { path: 'made.d' },
+  forkDrive: { name: 'forked' },
+  forkDriveV2: { name: 'forked-v2' },
+  pullImage: { reference: 'registry.test/made' },
   createTeam: { name: 'made' },
   createProject: { name: 'made' },
   updateProject: { maxSandboxes: 100 },
@@ -55,15 +58,17 @@ const BODIES = {
 };
 
 /**
- * Calls an operation on the objects that `scene` names: `{ box, command, team, project, tokenId }`.
+ * Calls an operation on the objects that `scene` names:
+ * `{ box, command, snapshotId, drive, team, project, tokenId }`.
  * A JSON body is checked against the operation's schema first.
  */
 export function callOperation(client, operation, scene, options = {}) {
-  const { query = {}, body = BODIES[operation.id], headers } = options;
-  const { box, command, team, project, tokenId } = scene;
-  const names = { teams: team, projects: project, secrets: 'made', networks: 'made' };
-  const name = names[operation.path.split('/')[3]] ?? box.name;
-  const values = { name, sessionId: box.session.id, commandId: command.id, tokenId };
+  const { body = BODIES[operation.id], headers } = options;
+  const { box, command, snapshotId, drive, team, project, tokenId } = scene;
+  const query = { ...(operation.id === 'getSnapshotTree' && { snapshotId }), ...options.query };
+  const names = { teams: team, projects: project, drives: drive, secrets: 'made', networks: 'made' };
+  const name = names[operation.path.match(/(\w+)\/\{name\}/)?.[1]] ?? box.name;
+  const values = { name, sessionId: box.session.id, commandId: command.id, snapshotId, tokenId };
   const path = operation.path.replace(/\{(\w+)\}/g, (_, key) => values[key]);
   const isTar = Buffer.isBuffer(body);
   if (body && !isTar) assertValid(operation.requestBody.content['application/json'].schema, body);
