@@ -6,7 +6,6 @@
 #include "core/sources.h"
 #include "core/vault.h"
 
-#define VCPUS_MAX 32
 #define KEEP_MAX 10
 #define FAILOVER_REGIONS_MAX 32
 #define TAGS_MAX 32
@@ -35,18 +34,6 @@ static int decode_resources(const json_t *resources, int64_t *ret_vcpus, struct 
         return fail_input(err, "resources: memory must be %d MB for each vCPU", MEMORY_MB_PER_VCPU);
     *ret_vcpus = vcpus;
     return 0;
-}
-
-int config_check_image(const struct core *core, const char *field, const char *image,
-                       struct error *err)
-{
-    const char *const names[] = {
-        "vercel/sandbox/universal", "vercel/sandbox/universal:latest", DEFAULT_IMAGE_NAME,
-        PATH(DEFAULT_IMAGE_NAME "@sha256:%s", core->default_image.digest), NULL};
-    if (!image || is_one_of(image, names))
-        return 0;
-    return fail_missing(err, "%s: this release of Sandlot has only its default, not \"%.128s\"",
-                        field, image);
 }
 
 static int check_tags(const json_t *tags, struct error *err)
@@ -191,7 +178,7 @@ int config_decode(const struct call *call, enum config_use use, struct sandbox_w
         check_tags(wish.tags, err) < 0 || decode_source(use, &wish, err) < 0 ||
         decode_keep(json_object_get(body, "keepLastSnapshots"), &wish, err) < 0 ||
         decode_credentials(use != CONFIG_UPDATE, credentials, &wish.attaches_npm, err) < 0 ||
-        config_check_image(call->core, "image", wish.image, err) < 0)
+        image_check_wish(call->core, wish.image, wish.runtime, err) < 0)
         return -1;
     wish.sets_expiration = wish.snapshot_expiration != EXPIRATION_UNSET;
     wish.sets_persistent = json_is_boolean(json_object_get(body, "persistent"));

@@ -13,7 +13,3 @@ enum config_use {
 /* The wish points into the call. */
 int config_decode(const struct call *call, enum config_use use, struct sandbox_wish *ret,
                   struct error *err);
-
-/* NULL passes. `field` is what to call it in an error. */
-int config_check_image(const struct core *core, const char *field, const char *image,
-                       struct error *err);

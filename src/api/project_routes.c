@@ -1,10 +1,10 @@
 /* Teams and projects. */
-#include "api/config.h"
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "api/shapes.h"
 #include "base/text.h"
 #include "core/access.h"
+#include "core/images.h"
 #include "core/policies.h"
 #include "core/projects.h"
 #include "core/webhooks.h"
@@ -111,7 +111,7 @@ static int decode_edit(const struct call *call, struct edit *edit, struct error 
     const struct field fields[] = {
         {"name", FIELD_NAME, &edit->name, 1, NAME_SIZE - 1},
         {"team", FIELD_NAME, &edit->team, 1, NAME_SIZE - 1},
-        {"defaultImage", FIELD_TEXT, &edit->image, 1, NAME_SIZE - 1},
+        {"defaultImage", FIELD_TEXT, &edit->image, 1, REFERENCE_SIZE - 1},
         {"defaultRegion", FIELD_NAME, &edit->region, 1, WORD_SIZE - 1},
         {"defaultNetworkPolicy", FIELD_OBJECT, &edit->policy, 0, 0},
         {"maxSandboxes", FIELD_INT, &edit->sandboxes, 1, most},
@@ -123,7 +123,9 @@ static int decode_edit(const struct call *call, struct edit *edit, struct error 
     edit->call = call;
     if (FIELDS_DECODE(call->body, fields, err) < 0)
         return -1;
-    return config_check_image(call->core, "defaultImage", edit->image, err);
+    if (image_check_wish(call->core, edit->image, NULL, err) < 0)
+        return fail_context(err, "defaultImage");
+    return 0;
 }
 
 /* A member that is null was decoded as nothing, and so clears its setting. */

@@ -2,6 +2,7 @@
 
 #include "api/drive_routes.h"
 #include "api/handlers.h"
+#include "api/image_routes.h"
 #include "base/encoding.h"
 #include "base/text.h"
 
@@ -80,6 +81,11 @@ static const struct route routes[] = {
 
     {HTTP_GET, OWN "/sandboxes/*/network-log", NEEDS_READ, handle_network_log, "cursor limit "},
     {HTTP_GET, OWN "/sandboxes/*/network-suggestion", NEEDS_READ, handle_network_suggestion},
+    {HTTP_GET, OWN "/images", NEEDS_READ, handle_image_list},
+    {HTTP_DELETE, OWN "/images", NEEDS_WRITE, handle_image_delete, "reference "},
+    {HTTP_POST, OWN "/images/pull", NEEDS_WRITE, handle_image_pull},
+    {HTTP_POST, OWN "/images/import", NEEDS_WRITE, handle_image_import, "name vcpus ", true},
+    {HTTP_POST, OWN "/images/update", NEEDS_ADMIN, handle_image_update},
     {HTTP_GET, OWN "/secrets", NEEDS_READ, handle_secret_list},
     {HTTP_PUT, OWN "/secrets/*", NEEDS_WRITE, handle_secret_set},
     {HTTP_DELETE, OWN "/secrets/*", NEEDS_WRITE, handle_secret_delete},

@@ -3,6 +3,8 @@
 
 #include "config/home.h"
 
+#define PUBLIC_REGISTRY "docker.io"
+
 #define SETTING_TEXT_SIZE 512
 #define SETTING_LIST_SIZE 8192
 
@@ -20,6 +22,7 @@ struct settings {
     char debian_mirror[SETTING_TEXT_SIZE];
     char default_image[SETTING_TEXT_SIZE];
     char image_registry[SETTING_TEXT_SIZE];
+    char trusted_registries[SETTING_LIST_SIZE];
     char managed_images[PATH_MAX];
     char egress_allow[SETTING_LIST_SIZE];
     char upstream_proxy[SETTING_TEXT_SIZE];
@@ -39,6 +42,7 @@ struct settings {
     int64_t drive_size;
     int64_t drive_size_limit;
     int64_t image_size_limit;
+    int64_t image_wait_ms;
     int64_t output_limit;
     int64_t log_retention_ms;
     int64_t max_timeout_ms;

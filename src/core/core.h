@@ -7,8 +7,6 @@
 #include "policy/name.h"
 #include "store/rows.h"
 
-#define DEFAULT_IMAGE_NAME "sandlot/default"
-
 /* What a published port's URL is made of, beside its subdomain. */
 struct port_urls {
     bool secure;
@@ -28,7 +26,8 @@ struct core {
 
     struct store *store;
     uint8_t key[KEY_SIZE]; /* seals secrets in the store */
-    struct image default_image;
+    struct image_rules *image_rules;
+    struct jobs *jobs;
     struct pool *pool;
     struct proxy proxy;
     json_t *uplink;                  /* see core/uplink.h; never changes */
@@ -53,10 +52,9 @@ int core_open(struct core *core, struct error *err);
 /* Sandboxes that are not stopped run on under their keepers, for the next daemon to adopt. */
 void core_close(struct core *core, bool stop_sandboxes);
 
-struct shape core_default_shape(const struct core *core);
-
 /* Returns the image's config, or NULL. */
 json_t *core_image_config(struct core *core, const char *digest, struct error *err);
 
+/* Waits up to image-wait for what has to be built, and then fails with image_not_ready. */
 int core_blueprint(struct core *core, const struct shape *shape, struct blueprint *ret,
                    struct error *err);

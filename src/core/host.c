@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "core/process_request.h"
-#include "image/assets.h"
 #include "template/template.h"
 
 static int choose_engine(struct host *host, struct error *err)
@@ -51,21 +50,22 @@ void blueprint_free(struct blueprint *blueprint)
     json_decref(TAKE(blueprint->rehearsal));
 }
 
-int host_blueprint(struct host *host, const struct shape *shape, const char *image_path,
-                   const json_t *image_config, struct blueprint *ret, struct error *err)
+int host_blueprint(struct host *host, const struct shape *shape, const struct machine_parts *parts,
+                   struct blueprint *ret, struct error *err)
 {
-    struct asset kernel;
+    struct asset kernel = parts->kernel ? *parts->kernel : (struct asset){0};
     if (choose_engine(host, err) < 0 ||
-        asset_kernel(&host->home, &host->settings, &kernel, err) < 0)
+        (!parts->kernel && asset_kernel(&host->home, &host->settings, &kernel, err) < 0))
         return -1;
-    ret->rehearsal = process_request(image_config, NULL, &(struct process_wish){.command = "true"});
+    ret->rehearsal =
+        process_request(parts->image_config, NULL, &(struct process_wish){.command = "true"});
     struct template_spec spec = {
         .machine = probe_machine_spec(&host->choice, &host->settings, kernel.dir),
         .kernel = kernel.digest,
         .image = shape->image,
         .rehearsal = ret->rehearsal,
     };
-    TEXT_COPY(spec.machine.image, image_path);
+    TEXT_COPY(spec.machine.image, parts->image_path);
     spec.machine.vcpus = shape->vcpus;
     spec.machine.memory_mb = shape->vcpus * MEMORY_MB_PER_VCPU;
     spec.machine.disk_bytes = shape->disk_bytes;
@@ -84,5 +84,6 @@ int host_prepare(struct host *host, struct blueprint *ret, struct error *err)
     if (!config)
         return fail_internal(err, "%s is damaged, and safe to delete", image.dir);
     struct shape shape = {image.digest, DEFAULT_VCPUS, host->settings.disk_size};
-    return host_blueprint(host, &shape, PATH("%s/root.sqfs", image.dir), config, ret, err);
+    struct machine_parts parts = {PATH("%s/root.sqfs", image.dir), config};
+    return host_blueprint(host, &shape, &parts, ret, err);
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/crypto.h"
+#include "image/assets.h"
 #include "template/probe.h"
 
 #define MEMORY_MB_PER_VCPU 2048
 #define DEFAULT_VCPUS 2
+#define VCPUS_MAX 32
 
 struct host {
     struct home home;
@@ -39,9 +41,15 @@ struct blueprint {
 void blueprint_free(struct blueprint *blueprint);
 #define auto_blueprint CLEANUP(blueprint_free) struct blueprint
 
+struct machine_parts {
+    const char *image_path;
+    const json_t *image_config;
+    const struct asset *kernel; /* NULL for the current one */
+};
+
 /* Builds whatever the cache lacks for this shape. */
-int host_blueprint(struct host *host, const struct shape *shape, const char *image_path,
-                   const json_t *image_config, struct blueprint *ret, struct error *err);
+int host_blueprint(struct host *host, const struct shape *shape, const struct machine_parts *parts,
+                   struct blueprint *ret, struct error *err);
 
 /* Fills the cache for a default sandbox, without a daemon. */
 int host_prepare(struct host *host, struct blueprint *ret, struct error *err);

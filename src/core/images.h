@@ -6,15 +6,13 @@
 #pragma once
 
 #include "core/core.h"
-
-/* Room for a repository with its host, a tag and a digest. */
-#define IMAGE_REFERENCE_SIZE 480
+#include "oci/build.h"
 
 /* An image that is kept until the end of the scope, so that a row can come to refer to it. */
 struct image_use {
     struct core *core;
     struct image row;
-    char reference[IMAGE_REFERENCE_SIZE]; /* repo@digest, as a sandbox shows it */
+    char reference[REFERENCE_SIZE]; /* repo@digest, as a sandbox shows it */
 };
 
 void image_use_end(struct image_use *use);
@@ -34,7 +32,7 @@ struct image_wish {
 int image_resolve(struct core *core, const struct image_wish *wish, struct image_use *ret,
                   struct error *err);
 
-/* Checks only the spelling. Either may be NULL. */
+/* Checks only the names, and pulls nothing. Either may be NULL. */
 int image_check_wish(const struct core *core, const char *reference, const char *runtime,
                      struct error *err);
 
@@ -52,15 +50,33 @@ int image_draft(struct core *core, struct error *err);
 int image_install(struct core *core, int draft, const json_t *config, struct image_use *ret,
                   struct error *err);
 
+/* Where oci/build.h is to write, and under which limits. The file goes with the scope. */
+struct image_output {
+    char path[PATH_MAX];
+    struct oci_options options;
+};
+
+void image_output_begin(const struct core *core, struct image_output *ret);
+void image_output_end(struct image_output *output);
+#define auto_image_output CLEANUP(image_output_end) struct image_output
+
+/* Each is as image_install. */
+int image_install_output(struct core *core, const struct image_output *output, const json_t *config,
+                         struct image_use *ret, struct error *err);
+int image_install_asset(struct core *core, const struct asset *built, struct image_use *ret,
+                        struct error *err);
+
 /* Checks that a project may give an image this name, so that work need not be done in vain. */
 int image_check_name(const struct core *core, const char *name, struct error *err);
 
 /* Makes or moves the project's name, and returns it as the API shows it. */
-json_t *image_name(struct core *core, const char *project_id, const char *name,
-                   const struct image_use *image, struct error *err);
-
-/* For a project that is being deleted. */
-int image_names_forget(struct db *db, const char *project_id, struct error *err);
+json_t *image_name(struct core *core, const char *project_id, const struct token *caller,
+                   const char *name, const struct image_use *image, struct error *err);
 
 /* Removes the images that nothing refers to. `ret_bytes` may be NULL. */
 int images_collect(struct core *core, int64_t *ret_bytes, struct error *err);
+/* The same now and then, at little cost when there are none. */
+int images_chore(struct core *core, struct error *err);
+
+/* At start: removes the files that no row names. */
+int images_sweep(struct core *core, struct error *err);

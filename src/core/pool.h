@@ -20,6 +20,9 @@ struct pool_report {
 int pool_start(struct core *core, struct error *err);
 void pool_stop(struct core *core);
 
+/* Replaces every machine, since the default image or the kernel has changed. */
+void pool_renew(struct core *core);
+
 bool pool_take(struct core *core, const struct shape *shape, enum pool_kind kind,
                struct keeper_handle *ret);
 

@@ -162,7 +162,8 @@ static int fetch_source(struct core *core, const struct sandbox_view *view, cons
 int sandbox_create(struct core *core, const struct project *project,
                    const struct sandbox_wish *wish, struct sandbox_view *ret, struct error *err)
 {
-    if (wish_build(core, project, wish, &ret->sandbox, err) < 0 ||
+    auto_image_use image = {0};
+    if (wish_build(core, project, wish, &ret->sandbox, &image, err) < 0 ||
         quota_check_storage(core, project, err) < 0)
         return -1;
     /* Its name is free during the fetch, so that a delete or a new policy need not wait. */

@@ -126,14 +126,20 @@ static void apply_model(const struct core *core, const struct sandbox *model,
     row_set(&sandbox->cwd, model->cwd);
 }
 
-static int choose_image(struct core *core, struct sandbox *sandbox, struct error *err)
+static int choose_image(struct core *core, const struct project *project,
+                        const struct sandbox_wish *wish, struct sandbox *sandbox,
+                        struct image_use *ret, struct error *err)
 {
-    auto_json *image = core_image_config(core, core->default_image.digest, err);
-    if (!image)
+    struct image_wish wanted = {project, wish->caller, wish->image, wish->runtime,
+                                wish->vcpus ? wish->vcpus : sandbox->vcpus};
+    if (image_resolve(core, &wanted, ret, err) < 0)
         return -1;
-    TEXT_COPY(sandbox->image_name, core->default_image.name);
-    TEXT_COPY(sandbox->image_digest, core->default_image.digest);
-    row_set(&sandbox->cwd, json_text_at(image, "cwd"));
+    auto_json *config = row_json(ret->row.config);
+    TEXT_COPY(sandbox->image_name, ret->row.name);
+    TEXT_COPY(sandbox->image_reference, ret->reference);
+    TEXT_COPY(sandbox->image_digest, ret->row.digest);
+    TEXT_COPY(sandbox->runtime, wish->runtime ? wish->runtime : "");
+    row_set(&sandbox->cwd, json_text_at(config, "cwd"));
     return 0;
 }
 
@@ -151,11 +157,13 @@ static int choose_snapshot(struct core *core, const struct sandbox_wish *wish,
     return 0;
 }
 
-static int choose_origin(struct core *core, const struct sandbox_wish *wish,
-                         struct sandbox *sandbox, struct error *err)
+static int choose_origin(struct core *core, const struct project *project,
+                         const struct sandbox_wish *wish, struct sandbox *sandbox,
+                         struct image_use *ret_image, struct error *err)
 {
-    bool has_image = wish->model || wish->snapshot_id;
-    if ((wish->image || wish->runtime || !has_image) && choose_image(core, sandbox, err) < 0)
+    bool chooses = wish->image || wish->runtime || !(wish->model || wish->snapshot_id);
+    if (chooses ? choose_image(core, project, wish, sandbox, ret_image, err) < 0
+                : wish->model && image_use_begin(core, sandbox->image_digest, ret_image, err) < 0)
         return -1;
     /* A fork onto another image has no use for files that were written over the old one. */
     if (wish->model && !text_equal(wish->model->image_digest, sandbox->image_digest))
@@ -164,7 +172,7 @@ static int choose_origin(struct core *core, const struct sandbox_wish *wish,
 }
 
 int wish_build(struct core *core, const struct project *project, const struct sandbox_wish *wish,
-               struct sandbox *ret, struct error *err)
+               struct sandbox *ret, struct image_use *ret_image, struct error *err)
 {
     *ret = (struct sandbox){.created_at = epoch_ms(), .awaits_source = wish->source != NULL};
     id_generate("sbx_", ret->id);
@@ -184,7 +192,7 @@ int wish_build(struct core *core, const struct project *project, const struct sa
     apply_defaults(core, project, ret);
     if (wish->model)
         apply_model(core, wish->model, ret);
-    if (!whole.network_policy || choose_origin(core, wish, ret, err) < 0 ||
+    if (!whole.network_policy || choose_origin(core, project, wish, ret, ret_image, err) < 0 ||
         wish_apply(core, &whole, ret, err) < 0)
         return -1;
     return firewall_check(core, ret, &whole, err);

@@ -1,7 +1,7 @@
 /* What a create or an update asks of a sandbox, and how that becomes its row. */
 #pragma once
 
-#include "core/core.h"
+#include "core/images.h"
 
 #define DEFAULT_REGION "iad1"
 /* The secret that `credentials: {npm: true}` attaches. */
@@ -36,9 +36,9 @@ struct sandbox_wish {
     const char *session_id;   /* an update fails unless this session is running */
 };
 
-/* Makes the row of a new sandbox, from the wish and the project's defaults. */
+/* Makes the row of a new sandbox, from the wish and the project's defaults. It may pull. */
 int wish_build(struct core *core, const struct project *project, const struct sandbox_wish *wish,
-               struct sandbox *ret, struct error *err);
+               struct sandbox *ret, struct image_use *ret_image, struct error *err);
 
 int wish_apply(struct core *core, const struct sandbox_wish *wish, struct sandbox *sandbox,
                struct error *err);

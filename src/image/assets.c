@@ -14,6 +14,8 @@ EMBED(kernel_script, "src/image/build-kernel.sh")
 EMBED(image_script, "src/image/build-image.sh")
 
 #define BUILDS_KEPT 2
+#define EDITION_PREFIX "-"
+#define EDITION_FILE(home) PATH("%s/edition", (home)->cache)
 
 struct recipe {
     const char *kind; /* the folder in the cache */
@@ -119,24 +121,29 @@ static int build(const char *dir, const void *context, struct error *err)
     return 0;
 }
 
-/* Named after the scripts, so that a change to them builds anew. */
-static void find_entry(const struct home *home, const struct recipe *recipe, char out[PATH_MAX])
+/*
+ * Named after the scripts, so that a change to them builds anew. An update adds its edition, so
+ * that no folder changes under a machine that is starting from it.
+ */
+static void find_entry(const struct home *home, const struct recipe *recipe, const char *edition,
+                       char out[PATH_MAX])
 {
-    path_format(out, "%s/%s/%.8s%.8s", home->cache, recipe->kind, digest_of(shared_script()).hex,
-                digest_of(recipe->script()).hex);
+    path_format(out, "%s/%s/%.8s%.8s%s", home->cache, recipe->kind, digest_of(shared_script()).hex,
+                digest_of(recipe->script()).hex, edition);
 }
 
-static int ensure(const struct home *home, const struct job *job, struct asset *ret,
-                  struct error *err)
+static void find_current(const struct home *home, const struct recipe *recipe, char out[PATH_MAX])
 {
-    char entry[PATH_MAX];
-    find_entry(home, job->recipe, entry);
-    bool is_new = !file_exists(entry);
+    auto_buf edition = {0};
+    bool is_updated = file_read(EDITION_FILE(home), ID_SIZE, &edition) == 0 &&
+                      id_is_valid(EDITION_PREFIX, buf_text(&edition));
+    find_entry(home, recipe, is_updated ? edition.data : "", out);
+}
+
+static int ensure(const char *entry, const struct job *job, struct asset *ret, struct error *err)
+{
     if (cache_ensure(entry, build, job, err) < 0)
         return -1;
-    if (is_new)
-        cache_trim(PATH("%s/%s", home->cache, job->recipe->kind), BUILDS_KEPT);
-
     auto_buf digest = {0};
     if (file_read(PATH("%s/digest", entry), sizeof ret->digest.hex - 1, &digest) < 0)
         return fail_internal(err, "%s is damaged, and safe to delete: %m", entry);
@@ -145,23 +152,71 @@ static int ensure(const struct home *home, const struct job *job, struct asset *
     return 0;
 }
 
+static void trim(const struct home *home, const struct recipe *recipe)
+{
+    cache_trim(PATH("%s/%s", home->cache, recipe->kind), BUILDS_KEPT);
+}
+
+static int ensure_current(const struct home *home, const struct job *job, struct asset *ret,
+                          struct error *err)
+{
+    char entry[PATH_MAX];
+    find_current(home, job->recipe, entry);
+    bool is_new = !file_exists(entry);
+    if (ensure(entry, job, ret, err) < 0)
+        return -1;
+    if (is_new)
+        trim(home, job->recipe);
+    return 0;
+}
+
 int asset_kernel(const struct home *home, const struct settings *settings, struct asset *ret,
                  struct error *err)
 {
-    return ensure(home, &(struct job){&kernel, settings}, ret, err);
+    return ensure_current(home, &(struct job){&kernel, settings}, ret, err);
 }
 
 bool asset_kernel_is_cached(const struct home *home)
 {
     char entry[PATH_MAX];
-    find_entry(home, &kernel, entry);
+    find_current(home, &kernel, entry);
     return file_exists(entry);
 }
 
 int asset_default_image(const struct home *home, const struct settings *settings, struct asset *ret,
                         struct error *err)
 {
-    return ensure(home, &(struct job){&image, settings}, ret, err);
+    return ensure_current(home, &(struct job){&image, settings}, ret, err);
+}
+
+int edition_build(const struct home *home, const struct settings *settings, struct edition *ret,
+                  struct error *err)
+{
+    char entry[PATH_MAX];
+    id_generate(EDITION_PREFIX, ret->name);
+    find_entry(home, &kernel, ret->name, entry);
+    if (ensure(entry, &(struct job){&kernel, settings}, &ret->kernel, err) < 0)
+        return -1;
+    find_entry(home, &image, ret->name, entry);
+    return ensure(entry, &(struct job){&image, settings}, &ret->image, err);
+}
+
+int edition_adopt(const struct home *home, const struct edition *edition, struct error *err)
+{
+    if (file_replace(EDITION_FILE(home), bytes_of_text(edition->name), 0600) < 0)
+        return fail_internal(err, "write %s: %m", EDITION_FILE(home));
+    trim(home, &kernel);
+    trim(home, &image);
+    return 0;
+}
+
+void edition_discard(const struct home *home, const struct edition *edition)
+{
+    char entry[PATH_MAX];
+    find_entry(home, &kernel, edition->name, entry);
+    dir_remove(entry);
+    find_entry(home, &image, edition->name, entry);
+    dir_remove(entry);
 }
 
 static int copy_durably(const char *from, const char *to)

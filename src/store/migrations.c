@@ -164,10 +164,9 @@ static const char version_3[] =
     "  FROM sandboxes s WHERE s.id = snapshots.sandbox_id;"
 
     ADD("images", "size_bytes" INT)
-    ADD("images", "source_digest" TEXT)
 
     "CREATE TABLE image_names (id" KEY ", project_id" TEXT ", reference" TEXT ", digest" TEXT ","
-    "  source_digest" TEXT ", created_at" INT ");"
+    "  source_digest" TEXT ", source" TEXT ", by_operator" INT ", created_at" INT ");"
 
     "CREATE TABLE drives (id" KEY ", project_id" TEXT ", name" TEXT ", region" TEXT ","
     "  max_bytes" INT ", layer_id" TEXT ", parent_id" TEXT ", root_id" TEXT ", created_at" INT ","

@@ -41,13 +41,14 @@ TABLE(usage_table, "usage", COLUMN(session_id), COLUMN(project_id), COLUMN(sandb
 #undef ROW
 
 #define ROW struct image
-TABLE(image_table, "images", COLUMN(digest), COLUMN(name), COLUMN(config), COLUMN(source_digest),
-      COLUMN(size_bytes), COLUMN(created_at));
+TABLE(image_table, "images", COLUMN(digest), COLUMN(name), COLUMN(config), COLUMN(size_bytes),
+      COLUMN(created_at));
 #undef ROW
 
 #define ROW struct image_name
 TABLE(image_name_table, "image_names", COLUMN(id), COLUMN(project_id), COLUMN(reference),
-      COLUMN(digest), COLUMN(source_digest), COLUMN(created_at));
+      COLUMN(digest), COLUMN(source_digest), COLUMN(source), COLUMN(by_operator),
+      COLUMN(created_at));
 #undef ROW
 
 #define ROW struct sandbox

@@ -66,18 +66,19 @@ struct image {
     char digest[DIGEST_SIZE];
     char name[REFERENCE_SIZE];
     char *config; /* JSON: user, uid, gid, home, cwd, env */
-    char source_digest[NAME_SIZE];
     int64_t size_bytes;
     int64_t created_at;
 };
 
-/* What a project calls an image. */
+/* What a project calls an image. Without a project it is shared by all. */
 struct image_name {
     char id[ID_SIZE];
     char project_id[ID_SIZE];
     char reference[REFERENCE_SIZE];
     char digest[DIGEST_SIZE];
-    char source_digest[NAME_SIZE];
+    char source_digest[DIGEST_SIZE]; /* of the manifest, if it was pulled */
+    char source[REFERENCE_SIZE];     /* that a managed name stands for */
+    int64_t by_operator;
     int64_t created_at;
 };
 

@@ -1,0 +1,298 @@
+/* Images' files and rows. Their names are in image_names.c, and finding one in image_resolve.c. */
+#include "core/images.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "core/managed.h"
+
+#define CONFIG_MAX MIB
+#define BLOCK 4096
+#define CHORE_PERIOD_MS 2000
+#define UNUSED                                                                                     \
+    "WHERE NOT EXISTS (SELECT 1 FROM image_names n WHERE n.digest = images.digest)"                \
+    " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE image_digest = images.digest)"                 \
+    " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_digest = images.digest"                  \
+    "  AND status = 'created')"
+
+/* Taken after the store's writer, never before. */
+static pthread_mutex_t uses_lock = PTHREAD_MUTEX_INITIALIZER;
+static json_t *uses; /* counts by digest */
+
+static void count_use(const char *digest, int change)
+{
+    HOLD(&uses_lock);
+    if (!uses)
+        uses = json_object();
+    int64_t count = json_int_at(uses, digest) + change;
+    if (count > 0)
+        json_put_int(uses, digest, count);
+    else
+        json_object_del(uses, digest);
+}
+
+/* Before the row is read or written, so that a collection is either over or passes it by. */
+static void hold(struct core *core, const char *digest, struct image_use *use)
+{
+    image_use_end(use);
+    use->core = core;
+    TEXT_COPY(use->row.digest, digest);
+    count_use(use->row.digest, 1);
+}
+
+void image_use_end(struct image_use *use)
+{
+    if (use->core)
+        count_use(use->row.digest, -1);
+    image_free(&use->row);
+    *use = (struct image_use){0};
+}
+
+int image_use_begin(struct core *core, const char *digest, struct image_use *ret, struct error *err)
+{
+    hold(core, digest, ret);
+    auto_image row = {0};
+    auto_db db = store_read(core->store);
+    int found = db_get_by_key(db, &image_table, digest, &row, err);
+    if (found <= 0)
+        return found < 0 ? -1 : fail_missing(err, "the image %.64s has been removed", digest);
+    ret->row = row;
+    row.config = NULL;
+    return 0;
+}
+
+json_t *core_image_config(struct core *core, const char *digest, struct error *err)
+{
+    auto_image_use image = {0};
+    json_t *config =
+        image_use_begin(core, digest, &image, err) < 0 ? NULL : row_json(image.row.config);
+    if (!config)
+        error_set(err, 500, "internal", "the store has no config for the image %s", digest);
+    return config;
+}
+
+int image_draft(struct core *core, struct error *err)
+{
+    const char *folder = HOME_IMAGES(&core->host.home);
+    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    return fd < 0 ? fail_internal(err, "create a file in %s: %m", folder) : fd;
+}
+
+static bool is_text(const json_t *value)
+{
+    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
+}
+
+static bool is_id(const json_t *value)
+{
+    return json_is_integer(value) && (uint64_t)json_integer_value(value) < UINT32_MAX;
+}
+
+static bool is_valid_config(const json_t *config)
+{
+    const char *name;
+    json_t *env = json_object_get(config, "env"), *value;
+    json_object_foreach (env, name, value)
+        if (!*name || strchr(name, '=') || !is_text(value))
+            return false;
+    return json_is_object(env) && is_text(json_object_get(config, "user")) &&
+           is_text(json_object_get(config, "home")) && is_text(json_object_get(config, "cwd")) &&
+           *json_text_at(config, "cwd") == '/' && is_id(json_object_get(config, "uid")) &&
+           is_id(json_object_get(config, "gid")) && json_dumpb(config, NULL, 0, 0) <= CONFIG_MAX;
+}
+
+/*
+ * Ends the file with a block that names the config, which SquashFS ignores. Without it two images
+ * that differ only in ENV would have one hash, and the first to come would set the other's.
+ */
+static int bind_config(int draft, const json_t *config)
+{
+    auto_free char *text = must(json_dumps(config, JSON_COMPACT | JSON_SORT_KEYS));
+    char wanted[BLOCK] = {0}, last[BLOCK];
+    snprintf(wanted, BLOCK, "sandlot config sha256:%s\n", digest_of(bytes_of_text(text)).hex);
+    off_t size = lseek(draft, 0, SEEK_END);
+    if (size < 0)
+        return -1;
+    if (pread(draft, last, BLOCK, size - BLOCK) == BLOCK && memcmp(last, wanted, BLOCK) == 0)
+        return 0;
+    return io_write_at(draft, bytes_of(wanted, BLOCK), roundup(size, BLOCK));
+}
+
+/* Only a default image lacks that block, and one may come back in a snapshot's export. */
+static int use_if_default(struct core *core, const char *path, const json_t *config,
+                          struct image_use *ret, struct error *err)
+{
+    auto_rows rows = {0};
+    auto_db db = store_read(core->store);
+    if (db_list(db, &image_table, "WHERE name = $1", DB_ARGS(DB_TEXT(DEFAULT_IMAGE_NAME)), &rows,
+                err) < 0)
+        return -1;
+    db_release(&db);
+    struct digest digest = {0};
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct image *row = db_rows_at(&rows, i);
+        auto_json *known = row_json(row->config);
+        if (json_equal(known, config) && (*digest.hex || digest_of_file(path, &digest) == 0) &&
+            text_equal(digest.hex, row->digest))
+            return image_use_begin(core, row->digest, ret, err) == 0;
+    }
+    return 0;
+}
+
+/* The file is in place and held. */
+static int add_row(struct image_use *image, const char *name, const json_t *config,
+                   struct error *err)
+{
+    struct image *row = &image->row;
+    struct stat status;
+    const char *path = HOME_IMAGE(&image->core->host.home, row->digest);
+    if (stat(path, &status) < 0)
+        return fail_internal(err, "find %s: %m", path);
+    TEXT_COPY(row->name, name);
+    row_set_json(&row->config, config);
+    row->size_bytes = status.st_size;
+    row->created_at = epoch_ms();
+    auto_db db = store_begin(image->core->store, err);
+    int found = db ? db_run(db, "SELECT 1 FROM images WHERE digest = $1",
+                            DB_ARGS(DB_TEXT(row->digest)), err)
+                   : -1;
+    if (found != 0)
+        return MIN(found, 0);
+    return db_insert(db, &image_table, row, err) < 0 ? -1 : db_commit(db, err);
+}
+
+int image_install(struct core *core, int draft, const json_t *config, struct image_use *ret,
+                  struct error *err)
+{
+    char magic[4];
+    if (pread(draft, magic, sizeof magic, 0) != sizeof magic || memcmp(magic, "hsqs", 4) != 0)
+        return fail_input(err, "the image is not a SquashFS file");
+    if (!is_valid_config(config))
+        return fail_input(err, "the image has no valid user, uid, gid, home, cwd and env");
+    const char *from = PATH("/proc/self/fd/%d", draft);
+    int known = use_if_default(core, from, config, ret, err);
+    if (known != 0)
+        return MIN(known, 0);
+
+    struct digest digest;
+    if (bind_config(draft, config) < 0 || digest_of_file(from, &digest) < 0 ||
+        fchmod(draft, 0400) < 0 || fsync(draft) < 0)
+        return fail_internal(err, "finish the image: %m");
+    hold(core, digest.hex, ret);
+    const char *to = HOME_IMAGE(&core->host.home, digest.hex);
+    if ((linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST) ||
+        file_sync_parent(to) < 0)
+        return fail_internal(err, "save %s: %m", to);
+    return add_row(ret, "", config, err);
+}
+
+void image_output_begin(const struct core *core, struct image_output *ret)
+{
+    char name[ID_SIZE];
+    id_generate("draft_", name);
+    path_format(ret->path, "%s/%s", HOME_IMAGES(&core->host.home), name);
+    ret->options = (struct oci_options){
+        .output_path = ret->path,
+        .size_limit = core->host.settings.image_size_limit,
+        .uid_base = (uid_t)core->host.settings.jail_uid_base,
+    };
+}
+
+void image_output_end(struct image_output *output)
+{
+    if (*output->path)
+        unlink(output->path);
+}
+
+int image_install_output(struct core *core, const struct image_output *output, const json_t *config,
+                         struct image_use *ret, struct error *err)
+{
+    auto_fd draft = open(output->path, O_RDWR | O_CLOEXEC);
+    return draft < 0 ? fail_internal(err, "open %s: %m", output->path)
+                     : image_install(core, draft, config, ret, err);
+}
+
+int image_install_asset(struct core *core, const struct asset *built, struct image_use *ret,
+                        struct error *err)
+{
+    auto_json *config = json_read_file(PATH("%s/config.json", built->dir));
+    if (!is_valid_config(config))
+        return fail_internal(err, "%s is damaged, and safe to delete", built->dir);
+    hold(core, built->digest.hex, ret);
+    if (asset_install_image(&core->host.home, built, err) < 0)
+        return -1;
+    return add_row(ret, DEFAULT_IMAGE_NAME, config, err);
+}
+
+static bool is_held(const char *digest)
+{
+    return json_object_get(uses, digest);
+}
+
+int images_collect(struct core *core, int64_t *ret_bytes, struct error *err)
+{
+    auto_rows rows = {0};
+    auto_db db = store_begin(core->store, err);
+    if (!db || db_list(db, &image_table, UNUSED, DB_NO_ARGS, &rows, err) < 0)
+        return -1;
+    HOLD(&uses_lock);
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct image *row = db_rows_at(&rows, i);
+        if (!is_held(row->digest) && db_run(db, "DELETE FROM images WHERE digest = $1",
+                                            DB_ARGS(DB_TEXT(row->digest)), err) < 0)
+            return -1;
+    }
+    if (db_commit(db, err) < 0)
+        return -1;
+    db_release(&db);
+    int64_t freed = 0;
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct image *row = db_rows_at(&rows, i);
+        if (!is_held(row->digest) && unlink(HOME_IMAGE(&core->host.home, row->digest)) == 0)
+            freed += row->size_bytes;
+    }
+    if (ret_bytes)
+        *ret_bytes = freed;
+    return 0;
+}
+
+int images_chore(struct core *core, struct error *err)
+{
+    static int64_t due;
+    if (monotonic_ms() < due)
+        return 0;
+    due = deadline_in(CHORE_PERIOD_MS);
+    auto_db db = store_read(core->store);
+    int found = db_run(db, "SELECT 1 FROM images " UNUSED, DB_NO_ARGS, err);
+    db_release(&db);
+    return found > 0 ? images_collect(core, NULL, err) : found;
+}
+
+int images_sweep(struct core *core, struct error *err)
+{
+    const char *folder = HOME_IMAGES(&core->host.home);
+    auto_strings names = {0};
+    if (dir_list(folder, &names) < 0)
+        return fail_internal(err, "list %s: %m", folder);
+    auto_db db = store_begin(core->store, err);
+    for (size_t i = 0; db && i < names.count; i++) {
+        const char *path = PATH("%s/%s", folder, names.items[i]);
+        struct stat status;
+        if (lstat(path, &status) < 0)
+            continue;
+        /* The first release did not store sizes. */
+        int known = db_run(db,
+                           "UPDATE images SET size_bytes = CASE size_bytes WHEN 0 THEN $1 ELSE"
+                           " size_bytes END WHERE digest || '.sqfs' = $2 RETURNING 1",
+                           DB_ARGS(DB_INT(status.st_size), DB_TEXT(names.items[i])), err);
+        if (known < 0)
+            return -1;
+        if (!known && unlink(path) < 0)
+            log_line("cannot remove %s: %m", path);
+    }
+    return db ? db_commit(db, err) : -1;
+}

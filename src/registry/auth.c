@@ -1,0 +1,130 @@
+#include "registry/auth.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/encoding.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#define ANSWER_MAX MIB
+#define TOKEN_MAX (24 * KIB)
+
+static bool has_scheme(const char *header, const char *scheme)
+{
+    size_t len = strlen(scheme);
+    return strncasecmp(header, scheme, len) == 0 && (!header[len] || header[len] == ' ');
+}
+
+/* Takes a token or a quoted string, and returns what follows. */
+static const char *take_value(const char *at, struct buf *out)
+{
+    if (*at != '"') {
+        buf_add(out, at, strcspn(at, ", "));
+        return at + strcspn(at, ", ");
+    }
+    for (at++; *at && *at != '"'; at++) {
+        at += *at == '\\' && at[1];
+        buf_add(out, at, 1);
+    }
+    return at + (*at == '"');
+}
+
+static void find_parameter(const char *header, const char *wanted, struct buf *out)
+{
+    for (const char *at = header + strcspn(header, " "); *(at += strspn(at, ", "));) {
+        size_t len = strcspn(at, "=, ");
+        bool matches = len == strlen(wanted) && strncasecmp(at, wanted, len) == 0;
+        at += len;
+        if (*at == '=')
+            at = take_value(at + 1, out);
+        if (matches)
+            return;
+        buf_clear(out);
+    }
+}
+
+static void add_own_authorization(const json_t *credentials, struct buf *out)
+{
+    const char *username = json_text_at(credentials, "username");
+    if (!*username) {
+        buf_add_text(out, json_text_at(credentials, "authorization"));
+        return;
+    }
+    auto_buf pair = {0};
+    buf_printf(&pair, "%s:%s", username, json_text_at(credentials, "password"));
+    buf_add_text(out, "Basic ");
+    base64_encode(buf_bytes(&pair), out);
+}
+
+static void add_query(const struct challenge *challenge, const char *refresh_token, struct buf *out)
+{
+    auto_buf service = {0};
+    find_parameter(challenge->header, "service", &service);
+    /* The scope that the registry suggests is not taken: this is all that a pull needs. */
+    buf_add_text(out, "scope=");
+    percent_encode(PATH("repository:%s:pull", challenge->repository), out);
+    if (service.len > 0) {
+        buf_add_text(out, "&service=");
+        percent_encode(service.data, out);
+    }
+    if (*refresh_token) {
+        buf_add_text(out, "&client_id=sandlot&grant_type=refresh_token&refresh_token=");
+        percent_encode(refresh_token, out);
+    }
+}
+
+static int take_token(struct bytes body, struct buf *authorization, struct error *err)
+{
+    auto_json *answer = json_parse_object(body);
+    const char *token = json_text_at(answer, "token");
+    if (!*token)
+        token = json_text_at(answer, "access_token");
+    size_t len = 0;
+    while (isgraph((unsigned char)token[len]))
+        len++;
+    if (len == 0 || token[len] || len > TOKEN_MAX)
+        return fail_pull(err, "the token server's answer holds no usable token");
+    buf_printf(authorization, "Bearer %s", token);
+    return 0;
+}
+
+static int fetch_token(const struct transport *transport, const struct challenge *challenge,
+                       const json_t *credentials, const char *own, struct buf *authorization,
+                       struct error *err)
+{
+    auto_buf realm = {0};
+    auto_location location = {0};
+    find_parameter(challenge->header, "realm", &realm);
+    if (realm.len == 0)
+        return fail_pull(err, "the registry wants a token, but does not say from where");
+    if (location_parse(transport, challenge->from, realm.data, &location, err) < 0)
+        return -1;
+
+    const char *refresh_token = json_text_at(credentials, "identityToken");
+    auto_buf query = {0};
+    add_query(challenge, refresh_token, &query);
+    if (!*refresh_token)
+        buf_printf(&location.path, "%c%s", strchr(location.path.data, '?') ? '&' : '?', query.data);
+    struct asking request = {own, "", *refresh_token ? query.data : NULL};
+    auto_conn conn = transport_ask(transport, &location, &request, err);
+    if (!conn)
+        return -1;
+    if (conn->parser.status_code != 200)
+        return transport_fail(conn, &location.origin, err);
+    if (transport_read_body(conn, ANSWER_MAX, err) < 0)
+        return -1;
+    return take_token(buf_bytes(&conn->body), authorization, err);
+}
+
+int auth_answer(const struct transport *transport, const struct challenge *challenge,
+                const json_t *credentials, struct buf *authorization, struct error *err)
+{
+    auto_buf own = {0};
+    add_own_authorization(credentials, &own);
+    buf_clear(authorization);
+    if (has_scheme(challenge->header, "Bearer") && !has_scheme(buf_text(&own), "Bearer"))
+        return fetch_token(transport, challenge, credentials, buf_text(&own), authorization, err);
+    buf_add_text(authorization, buf_text(&own));
+    return 0;
+}
