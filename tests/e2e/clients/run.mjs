@@ -30,7 +30,7 @@ export function makeProject(home, sdk, program) {
   if (mkdirSync(dirname(installed), { recursive: true })) {
     symlinkSync(join(ROOT, 'node_modules', sdk.package), installed);
   }
-  copyFileSync(here(program), join(project, program));
+  for (const name of [program, 'checks.mjs']) copyFileSync(here(name), join(project, name));
   return project;
 }
 

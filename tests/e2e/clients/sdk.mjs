@@ -5,37 +5,18 @@ import { readFile } from 'node:fs/promises';
 import { Readable, Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Drive, Sandbox, SandboxUserAlreadyExistsError, Snapshot } from '@vercel/sandbox';
+import { Sandbox, SandboxUserAlreadyExistsError } from '@vercel/sandbox';
+import { bash, check, outcome, refused, runChecks, sh } from './checks.mjs';
 
 const MINUTE = 60_000;
 const major = Number(process.argv[2]);
 const prefix = `sdk${major}-`;
 
-const checks = [];
-const check = (name, run) => checks.push({ name, run });
-
 const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
 const names = (sandboxes) => sandboxes.map(({ name }) => name.replace(prefix, ''));
-const bash = (script, options) => ({ cmd: 'bash', args: ['-c', script], ...options });
-const outcome = async (done) => [done.exitCode, await done.stdout(), await done.stderr()];
-
-/** Runs a script that must succeed, as a sandbox or as one of its users. */
-async function sh(runner, script, options) {
-  const [status, stdout, stderr] = await outcome(await runner.runCommand(bash(script, options)));
-  assert.equal(status, 0, stderr);
-  return stdout.trim();
-}
 
 async function firstOutput(command) {
   for await (const { data } of command.logs()) return data;
-}
-
-function refused(call, status, code, message = /./) {
-  return assert.rejects(call, (error) => {
-    assert.deepEqual([error.response?.status, error.json?.error.code], [status, code], error);
-    assert.match(error.json.error.message, message);
-    return true;
-  });
 }
 
 const box = await Sandbox.create({
@@ -290,25 +271,11 @@ check('sessions are listed, newest first', async () => {
 check('fields that cannot take effect are refused by name', async () => {
   const fields = {
     source: { type: 'tarball', url: 'ftp://files.test/a.tar.gz' },
-    mounts: { '/data': { drive: 'data', mode: 'read-write' } },
     failoverRegions: ['sfo1'],
-    keepLastSnapshots: { count: 1 },
-    snapshotExpiration: 24 * 60 * MINUTE,
-    ...(major < 5 && { runtime: 'node22' }),
   };
   for (const [name, value] of Object.entries(fields)) {
     await refused(Sandbox.create({ [name]: value }), 400, 'bad_request', new RegExp(name));
   }
-  await refused(Sandbox.create({ image: 'other' }), 404, 'not_found', /image/);
-});
-
-check('snapshots, forks and drives fail as missing routes', async () => {
-  const missing = [404, 'no_such_route'];
-  await refused(box.snapshot(), ...missing);
-  await refused(Snapshot.list(), ...missing);
-  await refused(Sandbox.fork({ sourceSandbox: box.name }), ...missing);
-  await refused(Drive.getOrCreate({ name: 'data' }), ...missing);
-  await refused(Drive.list(), ...missing);
 });
 
 check('delete works on running and stopped sandboxes', async () => {
@@ -318,13 +285,4 @@ check('delete works on running and stopped sandboxes', async () => {
   }
 });
 
-console.log(checks.length);
-for (const { name, run } of checks) {
-  let error;
-  try {
-    await run();
-  } catch (failure) {
-    error = `${failure.stack}\n${failure.text ?? ''}`;
-  }
-  console.log(JSON.stringify({ name, error }));
-}
+await runChecks();

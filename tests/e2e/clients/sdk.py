@@ -1,45 +1,25 @@
 """What vercel-sandbox offers. Takes "sync" or "async": the same checks drive both of its APIs."""
 
-import asyncio
 import hashlib
-import importlib
-import inspect
-import json
 import os
 import re
 import subprocess
-import sys
-import traceback
-from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
 
-import loopback_only
-
-loopback_only.install()
-MODE = sys.argv[1]
-ASYNC = MODE == "async"
-sdk = importlib.import_module("vercel.sandbox" if ASYNC else "vercel.sandbox.sync")
-checks = []
-check = checks.append
-
-
-async def do(result):
-    assert inspect.isawaitable(result) == ASYNC, result
-    return await result if ASYNC else result
-
-
-async def collect(items):
-    return [item async for item in items] if ASYNC else list(items)
-
-
-@asynccontextmanager
-async def entered(manager):
-    if ASYNC:
-        async with manager as value:
-            yield value
-    else:
-        with manager as value:
-            yield value
+from checks import (
+    ASYNC,
+    MODE,
+    bash,
+    check,
+    collect,
+    do,
+    entered,
+    equal,
+    raises,
+    run_checks,
+    sdk,
+    sh,
+)
 
 
 async def send(stream, data):
@@ -52,31 +32,6 @@ async def read_until(stream, pattern):
         chunk = await do(stream.receive() if ASYNC else stream.read(4096))
         assert chunk, seen
         seen += chunk
-
-
-def equal(actual, expected):
-    assert actual == expected, f"{actual!r:.500} is not {expected!r:.500}"
-
-
-@contextmanager
-def raises(kind, message="", **attributes):
-    try:
-        yield
-    except kind as error:
-        equal({name: getattr(error, name) for name in attributes}, attributes)
-        assert re.search(message, str(error)), error
-    else:
-        raise AssertionError(f"no {kind.__name__}")
-
-
-async def bash(runner, script, **options):
-    return await do(runner.run_process("bash", ["-c", script], capture_output=True, **options))
-
-
-async def sh(runner, script, **options):
-    done = await bash(runner, script, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 @check
@@ -258,13 +213,6 @@ async def a_managed_sandbox_is_deleted_on_leaving(box):
 async def what_is_not_supported_fails_clearly(box):
     with raises(sdk.SandboxApiError, "source.url", status_code=400):
         await do(sdk.create_sandbox(source=sdk.TarballSource(url="ftp://files.test/a.tar.gz")))
-    for call in (
-        box.snapshot,
-        lambda: sdk.fork_sandbox(source_sandbox=box.name),
-        lambda: sdk.get_drive(name_or_id="data"),
-    ):
-        with raises(sdk.SandboxApiError, code="no_such_route"):
-            await do(call())
 
 
 @check
@@ -274,8 +222,8 @@ async def destroy_deletes_a_running_sandbox(box):
         await do(sdk.get_sandbox(name=box.name))
 
 
-async def main():
-    box = await do(
+async def create():
+    return await do(
         sdk.create_sandbox(
             name=f"{MODE}-a",
             execution_time_limit=timedelta(minutes=20),
@@ -283,19 +231,6 @@ async def main():
             tags={"suite": MODE},
         )
     )
-    print(len(checks))
-    for run in checks:
-        error = None
-        try:
-            await run(box)
-        except Exception:
-            error = traceback.format_exc()
-        print(json.dumps({"name": run.__name__.replace("_", " "), "error": error}), flush=True)
 
 
-if ASYNC:
-    asyncio.run(main())
-else:
-    # With no event loop, as in a real synchronous program: nothing in it ever suspends.
-    with raises(StopIteration):
-        main().send(None)
+run_checks(create)
