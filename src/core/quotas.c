@@ -81,11 +81,8 @@ static int64_t measure(struct core *core, const struct project *project, struct 
                        struct error *err)
 {
     auto_db db = store_read(core->store);
-    struct db_values id = DB_ARGS(DB_TEXT(project->id));
-    int64_t bytes;
-    if (db_number(db, "SELECT SUM(size_bytes) FROM stored WHERE project_id = $1", id, &bytes, err) <
-            0 ||
-        usage_list_running(db, project->id, running, err) < 0)
+    int64_t bytes = usage_stored_bytes(db, project->id, err);
+    if (bytes < 0 || usage_list_running(db, project->id, running, err) < 0)
         return -1;
     db_release(&db);
     for (size_t i = 0; i < running->count; i++)

@@ -46,16 +46,16 @@ int sandbox_get(struct core *core, const char *project_id, const char *name,
     return found < 0 ? -1 : db_commit(db, err);
 }
 
-static int remove_rows(struct core *core, const char *id, bool with_snapshots,
+static int remove_rows(struct core *core, const struct sandbox *sandbox, bool with_snapshots,
                        struct db_rows *sessions, struct strings *layers, struct error *err)
 {
-    struct db_values sandbox = DB_ARGS(DB_TEXT(id));
+    struct db_values id = DB_ARGS(DB_TEXT(sandbox->id));
     auto_db db = store_begin(core->store, err);
-    if (!db || db_list(db, &session_table, "WHERE sandbox_id = $1", sandbox, sessions, err) < 0 ||
-        db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", sandbox, err) < 0 ||
-        db_run(db, "DELETE FROM sandboxes WHERE id = $1", sandbox, err) < 0 ||
-        tags_forget(db, id, err) < 0 || ports_forget(db, id, err) < 0 ||
-        (with_snapshots && snapshots_drop_orphans(db, id, layers, err) < 0))
+    if (!db || db_list(db, &session_table, "WHERE sandbox_id = $1", id, sessions, err) < 0 ||
+        db_run(db, "DELETE FROM sandboxes WHERE id = $1", id, err) < 0 ||
+        (with_snapshots && snapshots_drop_orphans(db, sandbox, layers, err) < 0) ||
+        db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", id, err) < 0 ||
+        tags_forget(db, sandbox->id, err) < 0 || ports_forget(db, sandbox->id, err) < 0)
         return -1;
     return db_commit(db, err);
 }
@@ -71,7 +71,7 @@ static int remove_sandbox(struct core *core, const char *project_id, const char 
     auto_rows sessions = {0};
     auto_strings layers = {0};
     admission_drop_ballast_if_full(core);
-    if (remove_rows(core, ret->sandbox.id, with_snapshots, &sessions, &layers, err) < 0)
+    if (remove_rows(core, &ret->sandbox, with_snapshots, &sessions, &layers, err) < 0)
         return -1;
     ports_close_removed(core, ret->sandbox.ports, "");
     /* Rows go first: after a crash here, the next daemon removes what they no longer name. */

@@ -207,13 +207,19 @@ int snapshot_record(struct db *db, struct sandbox *sandbox, struct session *sess
     return evicts ? evict(db, sandbox, freed, err) : 0;
 }
 
-int snapshots_drop_orphans(struct db *db, const char *sandbox_id, struct strings *freed,
+int snapshots_drop_orphans(struct db *db, const struct sandbox *sandbox, struct strings *freed,
                            struct error *err)
 {
+    static const char mark[] =
+        "UPDATE snapshots SET is_orphan = 1 WHERE sandbox_id = $1 AND status = 'created'";
+    static const char unneeded[] =
+        "WHERE id IN (SELECT id FROM snapshots WHERE sandbox_id = $1"
+        " UNION SELECT snapshot_id FROM sessions WHERE sandbox_id = $1 UNION SELECT $2)"
+        " AND status = 'created' AND is_orphan = 1 AND " NOBODYS_CURRENT;
+    struct db_values ids = DB_ARGS(DB_TEXT(sandbox->id), DB_TEXT(sandbox->snapshot_id));
     auto_rows rows = {0};
-    if (db_list(db, &snapshot_table,
-                "WHERE sandbox_id = $1 AND status = 'created' AND " NOBODYS_CURRENT,
-                DB_ARGS(DB_TEXT(sandbox_id)), &rows, err) < 0)
+    if (db_run(db, mark, ids, err) < 0 ||
+        db_list(db, &snapshot_table, unneeded, ids, &rows, err) < 0)
         return -1;
     for (size_t i = 0; i < rows.count; i++)
         if (snapshot_drop(db, db_rows_at(&rows, i), freed, err) < 0)

@@ -49,8 +49,11 @@ int snapshot_record(struct db *db, struct sandbox *sandbox, struct session *sess
 int snapshot_drop(struct db *db, struct snapshot *snapshot, struct strings *freed,
                   struct error *err);
 
-/* Drops those of a deleted sandbox that no other would resume from. */
-int snapshots_drop_orphans(struct db *db, const char *sandbox_id, struct strings *freed,
+/*
+ * Once a sandbox's row is gone, and before its sessions' are: drops those of its snapshots that no
+ * other would resume from. One that is spared goes in turn with the last sandbox that needs it.
+ */
+int snapshots_drop_orphans(struct db *db, const struct sandbox *sandbox, struct strings *freed,
                            struct error *err);
 
 /* Can be repeated. */

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/keepers.h"
+#include "core/managed.h"
 #include "core/mounts.h"
 
 #define BUSY_SECONDS 3
@@ -135,6 +136,29 @@ static int add_ledger(struct db *db, const char *project_id, const struct usage_
     return 0;
 }
 
+/* Those that it names or uses, but for the ones that all projects share. */
+static int sum_own_images(struct db *db, const char *project_id, int64_t *ret, struct error *err)
+{
+    static const char sum[] =
+        "SELECT SUM(size_bytes) FROM images i WHERE name <> $2"
+        " AND digest NOT IN (SELECT digest FROM image_names WHERE project_id = '')"
+        " AND (digest IN (SELECT digest FROM image_names WHERE project_id = $1)"
+        " OR EXISTS (SELECT 1 FROM sandboxes WHERE image_digest = i.digest AND project_id = $1)"
+        " OR EXISTS (SELECT 1 FROM snapshots WHERE image_digest = i.digest AND project_id = $1"
+        " AND status = 'created'))";
+    return db_number(db, sum, DB_ARGS(DB_TEXT(project_id), DB_TEXT(DEFAULT_IMAGE_NAME)), ret, err);
+}
+
+int64_t usage_stored_bytes(struct db *db, const char *project_id, struct error *err)
+{
+    int64_t files, images;
+    if (db_number(db, "SELECT SUM(size_bytes) FROM stored WHERE project_id = $1",
+                  DB_ARGS(DB_TEXT(project_id)), &files, err) < 0 ||
+        sum_own_images(db, project_id, &images, err) < 0)
+        return -1;
+    return files + images;
+}
+
 struct holding {
     char name[NAME_SIZE];
     char *tags;
@@ -163,6 +187,11 @@ static int add_storage(struct db *db, const char *project_id, const struct usage
         TEXT_COPY(owner.sandbox_name, holding->name);
         add(groups, query, &owner, holding->bytes);
     }
+    int64_t images;
+    if (sum_own_images(db, project_id, &images, err) < 0)
+        return -1;
+    if (images > 0)
+        add(groups, query, &(struct usage){.tags = ""}, images);
     return 0;
 }
 

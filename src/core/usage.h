@@ -19,6 +19,9 @@ struct usage_query {
 int usage_sum(struct core *core, const struct project *project, const struct usage_query *query,
               json_t *into, struct error *err);
 
+/* All that the project has on the host, but for what running sessions are writing; or -1. */
+int64_t usage_stored_bytes(struct db *db, const char *project_id, struct error *err);
+
 int usage_list_running(struct db *db, const char *project_id, struct db_rows *into,
                        struct error *err);
 /* From a keeper's status or result, which may be NULL. */

@@ -155,6 +155,7 @@ static const char version_3[] =
     ADD("snapshots", "expiration" INT)
     ADD("snapshots", "own_expiration" INT)
     ADD("snapshots", "is_evicted" INT)
+    ADD("snapshots", "is_orphan" INT)
     ADD("snapshots", "expires_at" INT)
     ADD("snapshots", "last_used_at" INT)
     ADD("snapshots", "updated_at" INT)

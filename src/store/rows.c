@@ -90,8 +90,8 @@ TABLE(snapshot_table, "snapshots", COLUMN(id), COLUMN(project_id), COLUMN(sandbo
       COLUMN(layer_id), COLUMN(image_name), COLUMN(image_reference), COLUMN(image_digest),
       COLUMN(runtime), COLUMN(cwd), COLUMN(overlay_options), COLUMN(region),
       COLUMN(failover_regions), COLUMN(disk_bytes), COLUMN(size_bytes), COLUMN(expiration),
-      COLUMN(own_expiration), COLUMN(is_evicted), COLUMN(expires_at), COLUMN(created_at),
-      COLUMN(updated_at), COLUMN(last_used_at));
+      COLUMN(own_expiration), COLUMN(is_evicted), COLUMN(is_orphan), COLUMN(expires_at),
+      COLUMN(created_at), COLUMN(updated_at), COLUMN(last_used_at));
 #undef ROW
 
 #define ROW struct drive

@@ -1,8 +1,17 @@
 // What a fork takes from its source, and what it does not.
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { DRIVES, IDLE, OWN, SANDBOXES, SNAPSHOTS, assertError, describeHome } from './harness.mjs';
-import { DAY, reread, snapshot, snapshotsOf } from './snapshot-calls.mjs';
+import {
+  DRIVES,
+  IDLE,
+  OWN,
+  SANDBOXES,
+  SNAPSHOTS,
+  assertError,
+  describeHome,
+  until,
+} from './harness.mjs';
+import { DAY, layerFiles, reread, snapshot, snapshotsOf } from './snapshot-calls.mjs';
 
 const CA = '/usr/local/share/ca-certificates/vercel-proxy-ca.pem';
 const pick = (object, keys) => Object.fromEntries(keys.map((key) => [key, object[key]]));
@@ -35,7 +44,10 @@ describeHome('a fork', {}, (home) => {
     assert.equal((await copy.stop()).snapshot.parentId, saved.id);
     await copy.resume();
     assert.equal(await copy.sh('cat file'), 'own');
-    await home.removeAll();
+    await copy.remove();
+    assert.equal((await reread(home, saved)).status, 'deleted');
+    await until('only one layer is left', () => layerFiles(home).length === 1);
+    await blank.remove();
   });
 
   it('waits for a source that is stopping', async () => {

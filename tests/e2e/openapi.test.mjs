@@ -153,7 +153,7 @@ describeHome('the OpenAPI file', {}, (home) => {
   it('describes the replies about images and storage', async () => {
     const body = ociArchive({ small: makeImage([busyboxEntries()]) });
     await call('importImage', { query: { name: 'small' }, body });
-    await call('pullImage');
+    await call('pullImage', { body: { reference: 'registry.test/made', vcpus: 1 } });
     await call('listImages');
     const { snapshot } = await (await home.create({ image: 'small' })).stop();
     const { snapshotId } = scene;

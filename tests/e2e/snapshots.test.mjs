@@ -201,6 +201,14 @@ describeHome('a snapshot', {}, (home) => {
     await untilNoLayers();
   });
 
+  it('that was kept on purpose does not go with a sandbox that started from it', async () => {
+    const box = await home.create();
+    const taken = await snapshot(box);
+    await home.call('DELETE', `${SANDBOXES}/${box.name}`);
+    await (await home.create(from(taken))).remove();
+    assert.equal((await reread(home, taken)).status, 'created');
+  });
+
   for (const [field, config] of [
     ['snapshotExpiration', { snapshotExpiration: 3600 }],
     ['count', { keepLastSnapshots: { count: 11 } }],
