@@ -19,6 +19,7 @@ int origin_open(struct core *core, struct sandbox *sandbox, struct origin *ret, 
         return 0;
     }
     if (snapshot_find(core, sandbox->project_id, id, &ret->snapshot, err) < 0 ||
+        image_use_begin(core, ret->snapshot.image_digest, &ret->image, err) < 0 ||
         chain_open(core, ret->snapshot.layer_id, &ret->chain, err) < 0)
         return fail_as_gone(id, err);
     snapshot_shape_sandbox(&ret->snapshot, sandbox);
@@ -40,5 +41,6 @@ void origin_close(struct origin *origin)
 {
     json_decref(origin->workspace);
     chain_close(&origin->chain);
+    image_use_end(&origin->image);
     snapshot_free(&origin->snapshot);
 }

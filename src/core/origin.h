@@ -2,10 +2,12 @@
 #pragma once
 
 #include "core/chains.h"
+#include "core/images.h"
 
 struct origin {
     struct snapshot snapshot; /* its id is empty if there is none */
     struct chain chain;
+    struct image_use image;
     json_t *workspace; /* as a keeper takes it */
 };
 
