@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
@@ -60,6 +61,15 @@ static int write_stdout(void *unused, struct bytes data, struct error *err)
     return io_write_all(STDOUT_FILENO, data, NO_DEADLINE) < 0 ? fail_input(err, "write: %m") : 0;
 }
 
+int tool_flush(struct buf *out, size_t least, struct error *err)
+{
+    if (out->len < least)
+        return 0;
+    int result = write_stdout(NULL, buf_bytes(out), err);
+    buf_clear(out);
+    return result;
+}
+
 static const struct tar_writer to_stdout = {write_stdout, NULL};
 
 /* `folder` is relative to the working directory; it is "" or ends in a slash, and is restored. */
@@ -85,11 +95,27 @@ static int pack_content(struct buf *folder, struct error *err)
     return MIN(result, 0);
 }
 
+static struct error *unreadable;
+
+static int check_readable(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    if (type == FTW_DNR || type == FTW_NS)
+        errno = EACCES;
+    else if (!S_ISREG(status->st_mode) || access(path, R_OK) == 0)
+        return 0;
+    fail_path(unreadable, "read", path);
+    return 1;
+}
+
 static int pack(const char *path, struct error *err)
 {
     auto_free char *real = realpath(path, NULL);
     if (!real)
         return fail_path(err, "read", path);
+    /* Once the stream has begun, a failure can only cut it, and not say why. */
+    unreadable = err;
+    if (nftw(real, check_readable, 64, FTW_PHYS) > 0)
+        return -1;
     int type = tar_write_path(&to_stdout, AT_FDCWD, real, ".", err);
     if (type == TAR_OTHER)
         return fail_input(err, "read %.300s: Not a regular file or a directory", path);
@@ -123,7 +149,7 @@ static int unpack(const char *path, struct error *err)
     return chdir(path) < 0 ? fail_path(err, "enter", path) : tool_unpack(err);
 }
 
-int tools_main(char **argv)
+static int run_tool(const char *name, char **args, struct error *err)
 {
     static const struct {
         const char *name;
@@ -132,10 +158,19 @@ int tools_main(char **argv)
         {"unpack", unpack}, {"read", read_file},       {"peek", peek},
         {"pack", pack},     {"mkdir", make_directory}, {"mkdirs", make_directories},
     };
+    for (size_t i = 0; i < ARRAY_LEN(tools); i++)
+        if (text_equal(name, tools[i].name))
+            return tools[i].run(args[0], err);
+    if (text_equal(name, "diff") && args[1])
+        return tool_diff(args, err);
+    return text_equal(name, "dump") ? tool_dump(args, err) : -1;
+}
+
+int tools_main(char **argv)
+{
     struct error err = {.message = "this program runs only as PID 1 of a sandbox"};
-    for (size_t i = 0; argv[0] && argv[1] && i < ARRAY_LEN(tools); i++)
-        if (text_equal(argv[0], tools[i].name) && tools[i].run(argv[1], &err) == 0)
-            return TOOL_DONE;
+    if (argv[0] && argv[1] && run_tool(argv[0], argv + 1, &err) == 0)
+        return TOOL_DONE;
     fputs(err.message, stderr);
     return err.status == 404 ? TOOL_NOT_FOUND : TOOL_FAILED;
 }

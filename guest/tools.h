@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 
 /* Returns the exit code. */
@@ -11,6 +12,12 @@ int tools_main(char **argv);
 
 /* Unpacks the tar stream on stdin into the working directory. */
 int tool_unpack(struct error *err);
+
+int tool_diff(char **args, struct error *err);
+int tool_dump(char **args, struct error *err);
+
+/* Writes the buffer to stdout and clears it, if it holds at least `least` bytes. */
+int tool_flush(struct buf *out, size_t least, struct error *err);
 
 /* Fails with 404 if errno says that something is missing, and with 400 otherwise. */
 int fail_path(struct error *err, const char *action, const char *path);

@@ -3,6 +3,7 @@
 #include "api/drive_routes.h"
 #include "api/handlers.h"
 #include "api/image_routes.h"
+#include "api/review_routes.h"
 #include "base/encoding.h"
 #include "base/text.h"
 
@@ -87,6 +88,7 @@ static const struct route routes[] = {
     {HTTP_POST, OWN "/images/import", NEEDS_WRITE, handle_image_import, "name vcpus ",
      .streams_body = true},
     {HTTP_POST, OWN "/images/update", NEEDS_ADMIN, handle_image_update},
+    {HTTP_GET, OWN "/sandboxes/*/diff", NEEDS_WRITE, handle_sandbox_diff, "snapshotId path "},
     {HTTP_GET, OWN "/secrets", NEEDS_READ, handle_secret_list},
     {HTTP_PUT, OWN "/secrets/*", NEEDS_WRITE, handle_secret_set},
     {HTTP_DELETE, OWN "/secrets/*", NEEDS_WRITE, handle_secret_delete},
