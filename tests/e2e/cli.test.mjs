@@ -139,7 +139,7 @@ describeHome('sandlot exec', {}, (home) => {
 
   it('says why a command cannot start', async () => {
     assertRefused(await exec(['--', '/no/such']), 127, /not found: \/no\/such/);
-    assertRefused(await exec(['--', '/etc/passwd']), 125, /Permission denied/);
+    assertRefused(await exec(['--', '/etc/passwd']), 126, /Permission denied/);
     assertRefused(await exec(['-w', '/nowhere', '--', 'true']), 125, /\/nowhere/);
     assertRefused(
       await home.cli(['exec', 'nobody', '--', 'true']),

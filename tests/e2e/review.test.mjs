@@ -162,7 +162,7 @@ describeHome('diff', {}, (home) => {
   });
 
   it('counts against quotas', async () => {
-    const tenant = await home.addProject('small', { quotas: { concurrentSandboxes: 1 } });
+    const tenant = await home.addProject('small', { maxSandboxes: 1 });
     const only = await tenant.create();
     assertError(await tenant.api('GET', route(only.name)), 429, 'quota_exceeded');
     await only.stop();
