@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "core/blueprints.h"
 #include "core/image_resolve.h"
-#include "core/pulls.h"
 #include "core/quotas.h"
 #include "http/reply.h"
 
@@ -50,6 +49,13 @@ static int send_line(struct call *call, const char *key, json_t *value)
     return http_flush(call->conn, deadline_in(CLIENT_MS));
 }
 
+int image_send_progress(struct call *call, struct progress now, struct error *err)
+{
+    json_t *line = JSON("{ss sI sI}", "stage", now.stage, "doneBytes", (json_int_t)now.done,
+                        "totalBytes", (json_int_t)now.total);
+    return send_line(call, "progress", line) < 0 ? fail_input(err, "the client has gone") : 0;
+}
+
 /* The job goes on if the client leaves. */
 static int follow(struct call *call, struct job *job, struct error *err)
 {
@@ -58,10 +64,8 @@ static int follow(struct call *call, struct job *job, struct error *err)
     for (int64_t due = 0; (done = job_wait(job, deadline_in(PROGRESS_MS), &now, err)) == 0;) {
         if (now.done == told.done && text_equal(now.stage, told.stage) && monotonic_ms() < due)
             continue;
-        if (send_line(call, "progress",
-                      JSON("{ss sI sI}", "stage", now.stage, "doneBytes", (json_int_t)now.done,
-                           "totalBytes", (json_int_t)now.total)) < 0)
-            return fail_input(err, "the client has gone");
+        if (image_send_progress(call, now, err) < 0)
+            return -1;
         told = now;
         due = deadline_in(SILENCE_MS);
     }
@@ -80,15 +84,11 @@ static json_t *warm(struct call *call, const struct job *job, struct error *err)
     return NULL;
 }
 
-/* Takes the job. `wish` is given if that may be another's pull, with fewer rights than ours. */
-static int stream(struct call *call, struct job *taken, const struct pull_wish *wish,
-                  struct error *err)
+int image_stream_rest(struct call *call, struct job *taken, const struct pull_wish *wish,
+                      struct error *err)
 {
     auto_job job = taken;
-    if (!job)
-        return -1;
-    http_stream_begin(call->conn, "application/x-ndjson");
-    int result = follow(call, job, err);
+    int result = job ? follow(call, job, err) : -1;
     if (result < 0 && wish && !pull_had_rights_of(job, wish)) {
         job_leave(&job);
         result = (job = pull_begin(call->core, wish, err)) ? follow(call, job, err) : -1;
@@ -100,6 +100,15 @@ static int stream(struct call *call, struct job *taken, const struct pull_wish *
               image ? image : JSON("{ss ss}", "code", err->code, "message", err->message));
     http_stream_end(call->conn);
     return 0;
+}
+
+static int stream(struct call *call, struct job *job, const struct pull_wish *wish,
+                  struct error *err)
+{
+    if (!job)
+        return -1;
+    http_stream_begin(call->conn, "application/x-ndjson");
+    return image_stream_rest(call, job, wish, err);
 }
 
 static int check_credentials(const json_t *credentials, struct error *err)
@@ -117,8 +126,7 @@ static int check_credentials(const json_t *credentials, struct error *err)
     return 0;
 }
 
-/* Checks that the project may have one more image, and logs what it is about to do. */
-static int admit(struct call *call, const char *action, struct pull_wish *wish, struct error *err)
+int image_admit(struct call *call, const char *action, struct pull_wish *wish, struct error *err)
 {
     wish->by_operator = image_caller_is_operator(call->core, &call->token);
     wish->is_explicit = true;
@@ -145,7 +153,7 @@ int handle_image_pull(struct call *call, struct error *err)
     if (!image.reference && !wish.only_follows)
         return fail_input(err, "reference is required");
     if (image_target_of_wish(call->core, &image, &wish.target, err) < 0 ||
-        (!wish.only_follows && admit(call, "image.pull", &wish, err) < 0))
+        (!wish.only_follows && image_admit(call, "image.pull", &wish, err) < 0))
         return -1;
     return stream(call, pull_begin(call->core, &wish, err), wish.only_follows ? NULL : &wish, err);
 }
@@ -182,7 +190,7 @@ int handle_image_import(struct call *call, struct error *err)
     if (call_query_int(call, "vcpus", 1, VCPUS_MAX, &wish.vcpus, err) < 0 ||
         image_check_name(call->core, name, err) < 0 ||
         image_target_parse(call->core, call->project.id, name, &wish.target, err) < 0 ||
-        admit(call, "image.import", &wish, err) < 0)
+        image_admit(call, "image.import", &wish, err) < 0)
         return -1;
     int archive = receive_archive(call, err);
     return archive < 0 ? -1

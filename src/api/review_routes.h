@@ -2,4 +2,4 @@
 
 #include "api/call.h"
 
-call_handler handle_sandbox_diff;
+call_handler handle_sandbox_diff, handle_image_commit;

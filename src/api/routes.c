@@ -88,6 +88,7 @@ static const struct route routes[] = {
     {HTTP_POST, OWN "/images/import", NEEDS_WRITE, handle_image_import, "name vcpus ",
      .streams_body = true},
     {HTTP_POST, OWN "/images/update", NEEDS_ADMIN, handle_image_update},
+    {HTTP_POST, OWN "/images/commit", NEEDS_WRITE, handle_image_commit},
     {HTTP_GET, OWN "/sandboxes/*/diff", NEEDS_WRITE, handle_sandbox_diff, "snapshotId path "},
     {HTTP_GET, OWN "/secrets", NEEDS_READ, handle_secret_list},
     {HTTP_PUT, OWN "/secrets/*", NEEDS_WRITE, handle_secret_set},

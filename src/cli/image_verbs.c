@@ -4,6 +4,7 @@
 #include "cli/connection.h"
 #include "cli/images.h"
 #include "cli/sandboxes.h"
+#include "registry/credentials.h"
 
 static int list(const struct home *home, const struct args *args, struct error *err)
 {
@@ -53,7 +54,13 @@ static int pull(const struct home *home, const struct args *args, struct error *
     auto_client client = {0};
     if (connect_server(home, args, &client, err) < 0)
         return -1;
-    return post(&client, args, IMAGES_PATH "/pull", json_pack("{ss}", "reference", reference), err);
+    auto_json *listed = client_call(&client, "GET", IMAGES_PATH, NULL, err);
+    auto_json *credentials =
+        listed ? credentials_for_pull(reference, json_text_at(listed, "registry"), err) : NULL;
+    if (!credentials)
+        return -1;
+    return post(&client, args, IMAGES_PATH "/pull",
+                json_pack("{ss sO}", "reference", reference, "credentials", credentials), err);
 }
 
 static int import(const struct home *home, const struct args *args, struct error *err)

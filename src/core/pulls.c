@@ -13,7 +13,7 @@ struct pull {
     struct core *core;
     struct job *job;
     struct pull_wish wish;
-    json_t *credentials; /* the wish's own */
+    json_t *credentials, *root_config; /* the wish's own */
     int archive_fd;
     struct image_name name;
 };
@@ -191,12 +191,15 @@ static int run_import(struct job *job, void *context, struct error *err)
     auto_image_output output = {0};
     begin_output(pull, &output);
     struct oci_origin origin;
-    auto_json *config = oci_build_archive(pull->archive_fd, REFERENCE_TEXT(&pull->wish.target.name),
-                                          &output.options, &origin, err);
+    auto_json *config =
+        pull->root_config
+            ? oci_build_root(pull->archive_fd, pull->root_config, &output.options, err)
+            : oci_build_archive(pull->archive_fd, REFERENCE_TEXT(&pull->wish.target.name),
+                                &output.options, &origin, err);
     fd_drop(&pull->archive_fd);
     auto_image_use image = {0};
     if (!config || image_install_output(pull->core, &output, config, &image, err) < 0)
-        return fail_context(err, "import the archive");
+        return fail_context(err, pull->root_config ? "build the image" : "import the archive");
     return conclude(pull, "", &image, err);
 }
 
@@ -240,6 +243,7 @@ static void free_pull(void *context)
 {
     struct pull *pull = context;
     json_decref(pull->credentials);
+    json_decref(pull->root_config);
     fd_drop(&pull->archive_fd);
     free(pull);
 }
@@ -249,7 +253,12 @@ static struct job *begin(struct core *core, const struct pull_wish *wish, int ar
                          struct error *err)
 {
     struct pull *pull = NEW(struct pull);
-    *pull = (struct pull){core, NULL, *wish, json_deep_copy(wish->credentials), archive_fd};
+    *pull = (struct pull){core,
+                          NULL,
+                          *wish,
+                          json_deep_copy(wish->credentials),
+                          json_deep_copy(wish->root_config),
+                          archive_fd};
     struct job_spec spec = {
         .kind = JOB_IMAGE,
         .key = key,

@@ -3,9 +3,9 @@
 
 #include "core/core.h"
 
-/* Is told how the work goes, at least once a second while a disk is read. A failure ends it. */
+/* Is told the bytes so far, at least once a second while a disk is read. A failure ends that. */
 struct review_watcher {
-    int (*tell)(void *context, const char *stage, int64_t done, int64_t total, struct error *err);
+    int (*tell)(void *context, int64_t bytes, struct error *err);
     void *context;
 };
 
@@ -18,3 +18,7 @@ struct diff_wish {
 /* Gives the JSON text of {changes, complete}. */
 int review_diff(struct core *core, const struct project *project, const struct diff_wish *wish,
                 struct review_watcher watcher, struct buf *ret, struct error *err);
+
+/* Returns an unnamed file with a tar of the snapshot's whole root, of at most image-size-limit. */
+int review_dump(struct core *core, const struct project *project, const struct snapshot *snapshot,
+                struct review_watcher watcher, struct error *err);

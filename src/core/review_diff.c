@@ -53,7 +53,8 @@ struct collector {
 static int collect(void *context, struct bytes data, struct error *err)
 {
     struct collector *collector = context;
-    if (collector->watcher.tell(collector->watcher.context, "comparing", 0, 0, err) < 0)
+    if (collector->watcher.tell(collector->watcher.context, (int64_t)collector->changes->json.len,
+                                err) < 0)
         return -1;
     return changes_add(collector->changes, data, err);
 }

@@ -1,5 +1,5 @@
-// The CLI's verbs for snapshots, forks, drives and the store. Those for images are in
-// review.test.mjs, beside a small image.
+// The CLI's verbs for snapshots, forks, drives and the store. Those for images, export and
+// import are in review.test.mjs, beside a small image.
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { createServer } from 'node:http';

@@ -1,8 +1,12 @@
 // diff and image commit, and the throwaway sandbox that both run in.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
 import { before, it } from 'node:test';
 import {
   OWN,
+  SLOW,
   SNAPSHOTS,
   assertError,
   assertRefused,
@@ -11,6 +15,7 @@ import {
   succeeded,
   until,
 } from './harness.mjs';
+import { busyboxEntries, dockerArchive, file, folder, hardLink, makeImage } from './images.mjs';
 
 /** `{ path: "change differences" }`, to be compared whole. */
 const summary = ({ changes }) =>
@@ -167,14 +172,16 @@ describeHome('diff', {}, (home) => {
     assertError(await tenant.api('GET', route(only.name)), 429, 'quota_exceeded');
     await only.stop();
     assert.equal((await tenant.call('GET', route(only.name))).complete, true);
-    await (await only.resume()).remove();
+    await only.resume();
+    await only.remove();
   });
 
   it('leaves no machine when the client or the daemon goes away', async () => {
     const others = () => home.machines().filter(({ id }) => id !== box.session.id);
     /** Begins a diff and returns once its machine has been claimed. */
     async function begin() {
-      const request = home.begin('GET', route('box')).on('error', () => {});
+      const { request, response } = home.begin('GET', route('box'));
+      response.catch(() => {});
       request.end();
       const { vmm, id } = await until('it has a machine', () => others().find((it) => it.vmm));
       await until('its disk is attached', () => openFiles(vmm).some(({ path }) => /scratch/.test(path)));
@@ -191,5 +198,105 @@ describeHome('diff', {}, (home) => {
     await home.startDaemon();
     assert.ok(isGone(second.id));
     assert.equal(await box.sh('cat /w/same'), 'same');
+  });
+});
+
+describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
+  const cli = async (line) => succeeded(await home.cli(line.split(' ')));
+  const root = async (box, script) =>
+    succeeded(await box.run(['sh', '-ec', script], { sudo: true }));
+  const DESCRIBE = `find /app /bin | sort | xargs stat -c '%N %F %a %u:%g %Y %t,%T'
+    find /app -type f | sort | xargs sha256sum; find /app -type f -links +1 | sort`;
+  let source, snapshot, expected;
+  before(async () => {
+    const entries = [
+      ...busyboxEntries(),
+      folder('app', { uid: 5, gid: 6 }),
+      file('app/noted', 'x', { xattrs: { 'user.note': 'kept' } }),
+      ...['gone', 'twin', 'old/inside'].map((name) => file(`app/${name}`, name)),
+      hardLink('app/twin2', 'app/twin'),
+      hardLink('app/twin3', 'app/twin'),
+    ];
+    const image = makeImage([entries], { Env: ['FROM=image'], User: '5:6', WorkingDir: '/app' });
+    const input = dockerArchive({ 'small:1': image });
+    assert.match(succeeded(await home.cli(['image', 'import', '-', 'small:1'], { input })), /@sha256:/);
+    source = await home.create({ name: 'source', image: 'small:1' });
+    await root(
+      source,
+      `rm gone; mv old new; echo more >>twin; echo a >one; ln one two; touch .wh.one
+      head -c 1000001 /dev/urandom >large; chown 70000:8 large; chmod 4750 large
+      mknod node c 1 300; mkfifo fifo; ln -s /no/where link; touch -d @1000 one; rm /bin/vi
+      echo secret >/var/lib/docker/data; echo 192.0.2.1 mine.test >>/etc/hosts
+      cd /etc/ssl/certs; echo '# ours' >>ca-certificates.crt
+      ln -s /usr/local/share/ca-certificates/vercel-proxy-ca.crt vercel-proxy-ca.pem`,
+    );
+    expected = await root(source, DESCRIBE);
+    snapshot = await cli('snapshot source --live');
+  });
+
+  it("keeps the files and the config, but not the sandbox's identity", async () => {
+    const result = await home.cli(['image', 'commit', snapshot, 'made:1']);
+    assert.match(succeeded(result), /made@sha256:\w{64}$/);
+    assert.match(result.stderr, /^sandlot: reading/m);
+    const made = await home.create({ image: 'made:1' });
+    assert.equal(await root(made, DESCRIBE), expected);
+    assert.equal(succeeded(await made.run(['sh', '-c', 'echo $FROM $PWD $(id -u)'])), 'image /app 5');
+
+    const image = join(home.state, `images/${await idOf('made:1')}.sqfs`);
+    const read = (...args) => execFileSync('rdsquashfs', [...args, image], { encoding: 'utf8' });
+    assert.match(read('--xattr', '/app/noted'), /user.note=kept/);
+    assert.doesNotMatch(read('--describe'), /proxy-ca|hosts|hostname|machine-id|docker|modules/);
+    const authority = await root(source, 'sed -n 2p /usr/local/share/ca-certificates/*ca.crt');
+    const bundle = (box) => root(box, 'cat /etc/ssl/certs/ca-certificates.crt');
+    assert.ok((await bundle(source)).includes(authority));
+    assert.ok(!(await bundle(made)).includes(authority));
+    assert.match(await bundle(made), /END CERTIFICATE[^]*# ours/);
+    await made.remove();
+  });
+
+  async function idOf(wanted) {
+    return JSON.parse(await cli('image ls --json')).find(({ name }) => name === wanted)?.id;
+  }
+
+  it('refuses a snapshot that is too large, or is not ours', async () => {
+    const commit = (as, snapshotId, name = 'no:1') =>
+      as.api('POST', `${OWN}/images/commit`, { snapshotId, name });
+    assertError(await commit(await home.addProject('other'), snapshot), 404, 'not_found');
+    assertError(await commit(home, snapshot, 'Not a name'), 400, 'bad_request');
+    assertRefused(await home.cli(['image', 'commit', 'source', 'no:1']), 1, /source is running/);
+    assertRefused(await home.cli(['diff', (await home.create()).name, snapshot]), 1, /another image/);
+
+    await root(source, 'truncate -s 1G hole');
+    await source.stop();
+    const large = await home.cli(['image', 'commit', '--silent', 'source', 'no:1']);
+    assertRefused(large, 1, /image-size-limit/);
+    assert.equal(await idOf('no:1'), undefined);
+    assert.equal(home.machines().length, 1);
+  });
+
+  it('exports to a file or a pipe, and imports from either', async () => {
+    const { bytes } = JSON.parse(await cli(`export ${snapshot} saved --json`));
+    assert.equal(statSync(join(home.dir, 'saved')).size, bytes);
+    await cli('image rm made:1 small:1');
+    assert.equal(await idOf('small:1'), undefined);
+    const piped = succeeded(await home.shell(`sandlot export ${snapshot} | sandlot import`));
+    for (const snapshotId of [piped, await cli('import saved')]) {
+      const copy = await home.create({ source: { type: 'snapshot', snapshotId } });
+      assert.equal(await root(copy, DESCRIBE), expected);
+    }
+    assertRefused(await home.cli(['import', 'missing']), 1, /read missing: No such file/);
+  });
+});
+
+describeHome('image commit, of the default image', {}, (home) => {
+  it('keeps its programs working', SLOW, async () => {
+    const box = await home.create({ name: 'large' });
+    await box.sudo('echo kept >/opt/note; update-ca-certificates');
+    const authority = await box.sh('sed -n 2p /usr/local/share/ca-certificates/*proxy-ca.crt');
+    await box.stop();
+    succeeded(await home.cli(['image', 'commit', 'large', 'large:1'], { timeout: 3.6e6 }));
+    const made = await home.create({ image: 'large:1' });
+    assert.equal(await made.sh(`sudo ${python('print(open("/opt/note").read())')}`), 'kept');
+    assert.equal((await made.run(['grep', '-rqF', authority, '/etc/ssl'], { sudo: true })).status, 1);
   });
 });

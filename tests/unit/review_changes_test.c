@@ -32,11 +32,12 @@ static void records_may_arrive_in_any_pieces(void **state)
     add_record(&stream, DIFF_UNREADABLE, 0, 0, "/b");
     auto_changes changes = {0};
     for (size_t i = 0; i < stream.len; i++)
-        assert_int_equal(changes_add(&changes, bytes_of(stream.data + i, 1), &(struct error){0}), 0);
+        assert_int_equal(changes_add(&changes, bytes_of(stream.data + i, 1), &(struct error){0}),
+                         0);
     auto_json *list = finish(&changes);
-    auto_json *first = JSON("{ss ss ss si ss si si s[ss]}", "path", "/a\\xff\"", "change", "changed",
-                            "type", "file", "size", 7, "mode", "4755", "uid", 0, "gid", 0,
-                            "differences", "mode", "xattrs");
+    auto_json *first = JSON("{ss ss ss si ss si si s[ss]}", "path", "/a\\xff\"", "change",
+                            "changed", "type", "file", "size", 7, "mode", "4755", "uid", 0, "gid",
+                            0, "differences", "mode", "xattrs");
     assert_true(json_equal(json_array_get(json_object_get(list, "changes"), 0), first));
     assert_int_equal(json_array_size(json_object_get(list, "changes")), 2);
     assert_true(json_is_false(json_object_get(list, "complete")));
