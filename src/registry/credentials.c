@@ -14,6 +14,8 @@
 #define ANSWER_MAX (64 * KIB)
 /* A helper may ask a person to unlock a keyring. */
 #define HELPER_MS 60000
+#define WHITE_SPACE " \t\r\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* A key is a host, or a URL on it. */
 static const char *find_key(const json_t *table, const char *host)
@@ -37,17 +39,30 @@ static json_t *from_pair(const char *username, const char *password, struct erro
     return pair;
 }
 
+/* Made by hand, it has the line ends of `echo` within it, and those of `base64` around it. */
+static bool decode_auth(const char *auth, struct buf *ret)
+{
+    auto_buf digits = {0};
+    for (; *auth; auth++)
+        buf_add(&digits, auth, !strchr(WHITE_SPACE, *auth));
+    if (!base64_decode(buf_bytes(&digits), ret) || !strchr(buf_text(ret), ':'))
+        return false;
+    while (strchr("\r\n", ret->data[ret->len - 1]))
+        ret->data[--ret->len] = '\0';
+    return true;
+}
+
 static json_t *from_entry(const json_t *entry, struct error *err)
 {
     const char *token = json_text_at(entry, "identitytoken"), *auth = json_text_at(entry, "auth");
     if (*token)
         return JSON("{ss}", "identityToken", token);
-    if (*json_text_at(entry, "username"))
+    if (!*auth && *json_text_at(entry, "username"))
         return from_pair(json_text_at(entry, "username"), json_text_at(entry, "password"), err);
     if (!*auth)
         return json_null();
     auto_buf pair = {0};
-    if (!base64_decode(bytes_of_text(auth), &pair) || !strchr(buf_text(&pair), ':')) {
+    if (!decode_auth(auth, &pair)) {
         error_set(err, 400, "bad_request", "\"auth\" is not user:password in base64");
         return NULL;
     }
@@ -121,6 +136,28 @@ static json_t *from_config(const json_t *config, const char *host, struct error 
     return login && *store && json_is_null(found) ? from_helper(store, login, err) : found;
 }
 
+/* An error gives only the place, since the text there may be a password. */
+static json_t *parse_config(struct buf *text, struct error *err)
+{
+    if (text_after(buf_text(text), BYTE_ORDER_MARK))
+        buf_consume(text, strlen(BYTE_ORDER_MARK));
+    if (strspn(buf_text(text), WHITE_SPACE) == text->len)
+        return json_object();
+    json_error_t problem;
+    auto_json *config = json_loadb(text->data, text->len, 0, &problem);
+    if (json_is_object(config))
+        return TAKE(config);
+    if (strlen(text->data) != text->len)
+        error_set(err, 400, "bad_request", "it is not UTF-8; if it is UTF-16, save it as UTF-8");
+    else if (config)
+        error_set(err, 400, "bad_request", "it is not a JSON object");
+    else
+        error_set(err, 400, "bad_request",
+                  "line %d, column %d is not JSON, which has no comments or trailing commas",
+                  problem.line, problem.column);
+    return NULL;
+}
+
 json_t *credentials_for_host(const char *host, struct error *err)
 {
     const char *folder = getenv("DOCKER_CONFIG"), *home = getenv("HOME");
@@ -133,10 +170,8 @@ json_t *credentials_for_host(const char *host, struct error *err)
         error_set(err, 400, "bad_request", "read %s: %m", path);
         return NULL;
     }
-    auto_json *config = text.len > 0 ? json_parse_object(buf_bytes(&text)) : json_object();
+    auto_json *config = parse_config(&text, err);
     json_t *found = config ? from_config(config, host, err) : NULL;
-    if (!config)
-        error_set(err, 400, "bad_request", "it is not a JSON object");
     if (!found)
         error_prefix(err, "%s", path);
     return found;

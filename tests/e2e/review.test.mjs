@@ -245,7 +245,7 @@ describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
     const image = join(home.state, `images/${await idOf('made:1')}.sqfs`);
     const read = (...args) => execFileSync('rdsquashfs', [...args, image], { encoding: 'utf8' });
     assert.match(read('--xattr', '/app/noted'), /user.note=kept/);
-    assert.doesNotMatch(read('--describe'), /proxy-ca|hosts|hostname|machine-id|docker|modules/);
+    assert.doesNotMatch(read('--describe'), /proxy-ca|etc\/(host|machine-id|resolv)|docker|modules/);
     const authority = await root(source, 'sed -n 2p /usr/local/share/ca-certificates/*ca.crt');
     const bundle = (box) => root(box, 'cat /etc/ssl/certs/ca-certificates.crt');
     assert.ok((await bundle(source)).includes(authority));
