@@ -95,7 +95,7 @@ static int pack_content(struct buf *folder, struct error *err)
     return MIN(result, 0);
 }
 
-static struct error *unreadable;
+static struct error unreadable;
 
 static int check_readable(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
@@ -103,7 +103,7 @@ static int check_readable(const char *path, const struct stat *status, int type,
         errno = EACCES;
     else if (!S_ISREG(status->st_mode) || access(path, R_OK) == 0)
         return 0;
-    fail_path(unreadable, "read", path);
+    fail_path(&unreadable, "read", path);
     return 1;
 }
 
@@ -113,9 +113,10 @@ static int pack(const char *path, struct error *err)
     if (!real)
         return fail_path(err, "read", path);
     /* Once the stream has begun, a failure can only cut it, and not say why. */
-    unreadable = err;
-    if (nftw(real, check_readable, 64, FTW_PHYS) > 0)
+    if (nftw(real, check_readable, 64, FTW_PHYS) > 0) {
+        *err = unreadable;
         return -1;
+    }
     int type = tar_write_path(&to_stdout, AT_FDCWD, real, ".", err);
     if (type == TAR_OTHER)
         return fail_input(err, "read %.300s: Not a regular file or a directory", path);
