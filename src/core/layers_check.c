@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "disk/checksum.h"
+#include "disk/hash.h"
 
 #define WHOLE_NAMED_MAX 3
 
