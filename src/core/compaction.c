@@ -1,11 +1,156 @@
 #include "core/compaction.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct strings requested;
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "core/chains.h"
+#include "core/compaction_merge.h"
+#include "core/layers_check.h"
+
+/* A fold must free this share of what it copies. */
+#define SHARE_IN_BACKGROUND 8
+#define SHARE_ON_DEMAND 100
+#define RETRY_MS 60000
+/* Between rounds, so that a flood of stops or deletions shares its scans of the store. */
+#define REST_MS 50
+#define NICENESS 10
+
+struct worker {
+    int (*work)(struct core *core, struct error *err);
+    const char *failure;
+    struct core *core;
+    bool is_wanted;
+};
+
+static pthread_mutex_t merging = PTHREAD_MUTEX_INITIALIZER;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `is_wanted` and all below */
+static pthread_cond_t wanted = PTHREAD_COND_INITIALIZER;
+static json_t *tops; /* a set of the layers whose chains may be too deep */
+
+static void add_top(const char *layer_id)
+{
+    HOLD(&lock);
+    if (!tops)
+        tops = must(json_object());
+    json_object_set_new(tops, layer_id, json_true());
+}
+
+static json_t *take_tops(void)
+{
+    HOLD(&lock);
+    return TAKE(tops);
+}
+
+static int merge_all(struct core *core, int64_t share, struct error *err)
+{
+    HOLD(&merging);
+    /* First, as a fold makes a chain shallower too, and frees room. */
+    int result = fold_unheld(core, share, err);
+    auto_json *taken = take_tops();
+    for (void *it = json_object_iter(taken); it; it = json_object_iter_next(taken, it)) {
+        struct error failure;
+        if (merge_for_depth(core, json_object_iter_key(it), &failure) == 0)
+            continue;
+        add_top(json_object_iter_key(it));
+        *err = failure;
+        result = -1;
+    }
+    return result;
+}
+
+static int merge_in_background(struct core *core, struct error *err)
+{
+    return merge_all(core, SHARE_IN_BACKGROUND, err);
+}
+
+/* Of large layers, and those of a release that recorded none. */
+static int add_checksums(struct core *core, struct error *err)
+{
+    auto_rows layers = {0};
+    auto_db db = store_read(core->store);
+    int result = db_list(db, &layer_table, "WHERE checksum = '' AND damage = '' ORDER BY size_bytes",
+                         DB_NO_ARGS, &layers, err);
+    db_release(&db);
+    for (size_t i = 0; i < layers.count; i++) {
+        struct error failure;
+        auto_chain chain = {0};
+        const struct layer *listed = db_rows_at(&layers, i);
+        bool done = chain_pin(core, listed->id, &chain, &failure) == 0 &&
+                    (*chain.layers[chain.count - 1].checksum ||
+                     layers_check(core, &chain.layers[chain.count - 1], 1, CHECK_ALL, &failure) == 0);
+        if (!done && failure.status >= 500) {
+            *err = failure;
+            result = -1;
+        }
+    }
+    return result;
+}
+
+/* Two, so that a long checksum holds up no merge. */
+static struct worker merger = {merge_in_background, "layers cannot be merged for now"};
+static struct worker summer = {add_checksums, "a layer cannot get its checksum for now"};
+
+static void await_work(struct worker *worker, int64_t deadline)
+{
+    HOLD(&lock);
+    while (!worker->is_wanted && cond_wait_until(&wanted, &lock, deadline))
+        continue;
+    worker->is_wanted = false;
+}
+
+static void *run_worker(void *argument)
+{
+    struct worker *worker = argument;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
+    struct error err;
+    for (bool failing = false; disk_job_may_go_on(worker->core, false, &err) == 0;) {
+        bool failed = worker->work(worker->core, &err) < 0;
+        if (failed && !failing && err.status != 503)
+            log_line("%s: %s", worker->failure, err.message);
+        failing = failed;
+        sleep_ms(REST_MS);
+        await_work(worker, deadline_in(RETRY_MS));
+    }
+    return NULL;
+}
+
+int compaction_start(struct core *core, struct error *err)
+{
+    static const char current[] =
+        "WHERE parent_id <> '' AND id IN (SELECT layer_id FROM drives UNION ALL"
+        " SELECT layer_id FROM snapshots JOIN sandboxes ON snapshot_id = snapshots.id)";
+    auto_rows layers = {0};
+    auto_db db = store_read(core->store);
+    if (db_list(db, &layer_table, current, DB_NO_ARGS, &layers, err) < 0)
+        return -1;
+    for (size_t i = 0; i < layers.count; i++)
+        add_top(((const struct layer *)db_rows_at(&layers, i))->id);
+    merger.core = summer.core = core;
+    if (thread_start(run_worker, &merger, NULL) < 0 || thread_start(run_worker, &summer, NULL) < 0)
+        return fail_internal(err, "start a thread: %m");
+    return 0;
+}
 
 void compaction_request(struct core *core, const char *layer_id)
 {
     (void)core;
+    if (*layer_id)
+        add_top(layer_id);
     HOLD(&lock);
-    strings_add(&requested, layer_id);
+    merger.is_wanted = true;
+    summer.is_wanted = summer.is_wanted || *layer_id;
+    pthread_cond_broadcast(&wanted);
+}
+
+int compaction_hasten(struct core *core, const char *layer_id, struct error *err)
+{
+    HOLD(&merging);
+    return merge_for_depth(core, layer_id, err);
+}
+
+int compaction_finish(struct core *core, struct error *err)
+{
+    return merge_all(core, SHARE_ON_DEMAND, err);
 }

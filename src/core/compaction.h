@@ -3,5 +3,14 @@
 
 #include "core/core.h"
 
+/* Takes up what an earlier daemon left. The work gives way once the daemon is closing. */
+int compaction_start(struct core *core, struct error *err);
+
 /* Once a new layer's row is stored. It never waits. With "" it only looks for layers to fold. */
 void compaction_request(struct core *core, const char *layer_id);
+
+/* Makes the layer's chain shallow now, after any merge that is under way. */
+int compaction_hasten(struct core *core, const char *layer_id, struct error *err);
+
+/* Does all merges that wait, and also the folds that free too little for the background. */
+int compaction_finish(struct core *core, struct error *err);

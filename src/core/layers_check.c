@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "core/layers_tool.h"
 #include "disk/hash.h"
 
 #define WHOLE_NAMED_MAX 3
@@ -44,7 +44,14 @@ static int compare(struct core *core, const struct layer *row, enum check_depth 
         return -1;
     if (*row->checksum && !text_equal(found->checksum, row->checksum))
         return fail(err, 409, LAYER_DAMAGED, "its checksum is wrong");
-    return 0;
+    /* A checksum that is right does not say that the file was well-formed when it was taken. */
+    if (depth < CHECK_ALL && !*row->damage && (!suspect || *row->checksum))
+        return 0;
+    if (run_check_structure(core, found, err) == 0)
+        return 0;
+    if (err->status == 400)
+        err->status = 409;
+    return -1;
 }
 
 int layer_examine(struct core *core, struct layer *layer, enum check_depth depth, struct error *err)
@@ -55,6 +62,7 @@ int layer_examine(struct core *core, struct layer *layer, enum check_depth depth
         *layer = found;
     } else if (err->status == 409) {
         TEXT_COPY(layer->damage, err->message);
+        text_make_printable(layer->damage);
     } else {
         return -1;
     }
