@@ -3,10 +3,9 @@
 #include <sys/resource.h>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "core/chains.h"
 #include "core/compaction_merge.h"
 #include "core/layers_check.h"
+#include "core/layers_pins.h"
 
 /* A fold must free this share of what it copies. */
 #define SHARE_IN_BACKGROUND 8
@@ -75,12 +74,12 @@ static int add_checksums(struct core *core, struct error *err)
     db_release(&db);
     for (size_t i = 0; i < layers.count; i++) {
         struct error failure;
-        auto_chain chain = {0};
+        auto_pinned_layer pinned = {0};
         const struct layer *listed = db_rows_at(&layers, i);
-        bool done = chain_pin(core, listed->id, &chain, &failure) == 0 &&
-                    (*chain.layers[chain.count - 1].checksum ||
-                     layers_check(core, &chain.layers[chain.count - 1], 1, CHECK_ALL, &failure) == 0);
-        if (!done && failure.status >= 500) {
+        int found = layer_pin(core, listed->id, &pinned, &failure);
+        if (found > 0 && !*pinned.row.checksum)
+            found = layers_check(core, &pinned.row, 1, CHECK_ALL, &failure);
+        if (found < 0 && failure.status != 409) {
             *err = failure;
             result = -1;
         }

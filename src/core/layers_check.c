@@ -54,7 +54,8 @@ static int compare(struct core *core, const struct layer *row, enum check_depth 
     return -1;
 }
 
-int layer_examine(struct core *core, struct layer *layer, enum check_depth depth, struct error *err)
+/* Sets or clears layer->damage, and fills in what the row lacks. */
+static int examine(struct core *core, struct layer *layer, enum check_depth depth, struct error *err)
 {
     struct layer found = *layer;
     if (compare(core, layer, depth, &found, err) == 0) {
@@ -85,6 +86,18 @@ static void store_findings(struct core *core, const struct layer *layer)
                &err) < 0 ||
         db_commit(db, &err) < 0)
         log_line("cannot record the state of the layer %s: %s", layer->file, err.message);
+}
+
+int layer_check_and_mark(struct core *core, struct layer *layer, struct error *err)
+{
+    struct layer found = *layer;
+    if (examine(core, &found, CHECK_ALL, err) < 0)
+        return -1;
+    if (!text_equal(layer->damage, found.damage)) {
+        TEXT_COPY(layer->damage, found.damage);
+        store_findings(core, layer);
+    }
+    return 0;
 }
 
 /* Names the newest snapshots of the same sandboxes that stand on no layer known to be damaged. */
@@ -120,7 +133,7 @@ int layers_check(struct core *core, struct layer *layers, size_t count, enum che
 {
     for (struct layer *layer = layers; layer < layers + count; layer++) {
         struct layer before = *layer;
-        if (layer_examine(core, layer, depth, err) < 0)
+        if (examine(core, layer, depth, err) < 0)
             return -1;
         if (layer->mtime_ns != before.mtime_ns || !text_equal(layer->damage, before.damage) ||
             !text_equal(layer->checksum, before.checksum))
@@ -131,4 +144,12 @@ int layers_check(struct core *core, struct layer *layers, size_t count, enum che
             return fail_damaged(core, layer, &layers[count - 1], err);
     }
     return 0;
+}
+
+const char *image_file_problem(const struct core *core, const char *digest)
+{
+    struct digest found;
+    if (digest_of_file(HOME_IMAGE(&core->host.home, digest), &found) < 0)
+        return errno == ENOENT ? "it is missing" : "it cannot be read";
+    return text_equal(found.hex, digest) ? NULL : "its checksum is wrong";
 }

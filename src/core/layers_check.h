@@ -14,10 +14,12 @@ enum check_depth {
 /* Fills in the sizes and the mtime of layer->file, and if asked its checksum. */
 int layer_describe(struct core *core, struct layer *layer, bool with_checksum, struct error *err);
 
-/* Sets or clears layer->damage, and fills in what the row lacks. Stores nothing. */
-int layer_examine(struct core *core, struct layer *layer, enum check_depth depth,
-                  struct error *err);
+/* Checks all of a pinned layer, and sets or clears layer->damage. Stores only that. */
+int layer_check_and_mark(struct core *core, struct layer *layer, struct error *err);
 
 /* Examines pinned layers and stores what it learns. Fails with 409 at the first damaged one. */
 int layers_check(struct core *core, struct layer *layers, size_t count, enum check_depth depth,
                  struct error *err);
+
+/* Reads all of an image's file. Returns what is wrong with it, or NULL. */
+const char *image_file_problem(const struct core *core, const char *digest);

@@ -46,3 +46,21 @@ void pin_doom(const struct core *core, const char *file)
     if (change(file, 0, true))
         unlink(HOME_LAYER(&core->host.home, file));
 }
+
+int layer_pin(struct core *core, const char *id, struct pinned_layer *ret, struct error *err)
+{
+    auto_db db = store_read(core->store);
+    HOLD(&pins_lock);
+    int found = db_get_by_key(db, &layer_table, id, &ret->row, err);
+    if (found > 0) {
+        pin_add(ret->row.file);
+        ret->core = core;
+    }
+    return found;
+}
+
+void layer_unpin(struct pinned_layer *pinned)
+{
+    if (pinned->core)
+        pin_drop(pinned->core, pinned->row.file);
+}

@@ -14,3 +14,15 @@ bool pin_exists(const char *file);
 
 /* Unlinks a file that no row names any more, now or when its last pin is dropped. */
 void pin_doom(const struct core *core, const char *file);
+
+/* One layer, without those below it. */
+struct pinned_layer {
+    struct core *core;
+    struct layer row;
+};
+
+void layer_unpin(struct pinned_layer *pinned);
+#define auto_pinned_layer CLEANUP(layer_unpin) struct pinned_layer
+
+/* Returns 0 if it is gone. */
+int layer_pin(struct core *core, const char *id, struct pinned_layer *ret, struct error *err);

@@ -1,0 +1,15 @@
+/* df, gc and fsck. Each returns its report as the API shows it, and is safe beside running work. */
+#pragma once
+
+#include "core/core.h"
+
+/* A file in the layers' folder that no row names is a stray once it has been idle for this long. */
+#define STRAY_IDLE_MS (INT64_C(10) * 60 * 1000)
+
+/* Of one project, or with NULL of all and of the host. */
+json_t *upkeep_measure(struct core *core, const struct project *project, struct error *err);
+
+json_t *upkeep_collect(struct core *core, struct error *err);
+
+/* Reads everything, and changes nothing but the marks that say which layers are damaged. */
+json_t *upkeep_check(struct core *core, struct error *err);

@@ -1,0 +1,235 @@
+/* A layer is a sandbox's or a drive's own if deleting that, with its snapshots, would free it. */
+#include "core/upkeep.h"
+
+#include <fts.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "core/upkeep_query.h"
+
+/* Rows of one user follow each other. Snapshots that have no sandbox share one without a name. */
+static const char needs[] =
+    "SELECT 'sandbox', name, '', 0 FROM sandboxes WHERE project_id = $1"
+    " UNION ALL SELECT 'sandbox', COALESCE(b.name, ''), s.layer_id, 1 FROM snapshots s"
+    "  LEFT JOIN sandboxes b ON b.id = s.sandbox_id WHERE s.project_id = $1 AND s.status = 'created'"
+    " UNION ALL SELECT 'sandbox', b.name, s.layer_id, 0 FROM sandboxes b"
+    "  JOIN snapshots s ON s.id = b.snapshot_id WHERE b.project_id = $1 AND s.status = 'created'"
+    " UNION ALL SELECT 'sandbox', sandbox_name, base_layer_id, 0 FROM sessions"
+    "  WHERE project_id = $1 AND stopped_at = 0"
+    " UNION ALL SELECT 'drive', name, layer_id, 0 FROM drives WHERE project_id = $1"
+    " UNION ALL SELECT 'drive', d.name, a.base_layer_id, 0 FROM attachments a"
+    "  JOIN drives d ON d.id = a.drive_id WHERE d.project_id = $1"
+    " ORDER BY 1, 2";
+
+/* The tops that are being written, and the logs. */
+static const char extras[] =
+    "SELECT 'sandbox', sandbox_name, id, 0 FROM sessions WHERE project_id = $1 AND stopped_at = 0"
+    " UNION ALL SELECT 'drive', d.name, a.id, 0 FROM attachments a"
+    "  JOIN drives d ON d.id = a.drive_id WHERE d.project_id = $1 AND a.is_writer = 1"
+    " UNION ALL SELECT 'sandbox', sandbox_name, '', SUM(output_bytes) FROM sessions"
+    "  WHERE project_id = $1 GROUP BY sandbox_name";
+
+static const char used_images[] =
+    "SELECT SUM(size_bytes) FROM images WHERE digest IN"
+    " (SELECT digest FROM image_names WHERE project_id = $1"
+    "  UNION SELECT image_digest FROM sandboxes WHERE project_id = $1"
+    "  UNION SELECT image_digest FROM snapshots WHERE project_id = $1 AND status = 'created')";
+
+struct user {
+    const char *kind, *name;
+    int64_t snapshots, total, own, logs;
+};
+
+struct node {
+    const struct layer *layer;
+    struct user *last_user;
+    bool is_shared;
+};
+
+struct survey {
+    struct db_rows layers, needs, extras;
+    struct node *nodes; /* by id */
+    struct user *users;
+    size_t user_count;
+    int64_t workspace_bytes, drive_bytes, shared_bytes, log_bytes, snapshots;
+};
+
+static void survey_free(struct survey *survey)
+{
+    db_rows_free(&survey->layers);
+    db_rows_free(&survey->needs);
+    db_rows_free(&survey->extras);
+    free(survey->nodes);
+    free(survey->users);
+}
+
+static int compare_node(const void *id, const void *node)
+{
+    return strcmp(id, ((const struct node *)node)->layer->id);
+}
+
+static int compare_user(const void *finding, const void *user)
+{
+    const struct finding *a = finding;
+    const struct user *b = user;
+    int order = strcmp(a->kind, b->kind);
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static void add_need(struct survey *survey, const struct finding *need)
+{
+    if (survey->user_count == 0 || compare_user(need, &survey->users[survey->user_count - 1]) != 0)
+        survey->users[survey->user_count++] = (struct user){need->kind, need->name};
+    struct user *user = &survey->users[survey->user_count - 1];
+    user->snapshots += need->number;
+    survey->snapshots += need->number;
+    struct node *node;
+    for (const char *id = need->detail;
+         (node = bsearch(id, survey->nodes, survey->layers.count, sizeof *node, compare_node)) &&
+         node->last_user != user;
+         id = node->layer->parent_id) {
+        node->is_shared = node->last_user != NULL;
+        node->last_user = user;
+        user->total += node->layer->size_bytes;
+    }
+}
+
+static int64_t bytes_on_disk(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 ? status.st_blocks * 512 : 0;
+}
+
+static void add_extra(const struct core *core, struct survey *survey, const struct finding *extra)
+{
+    int64_t top = *extra->detail ? bytes_on_disk(HOME_LAYER(&core->host.home, extra->detail)) : 0;
+    *(text_equal(extra->kind, "drive") ? &survey->drive_bytes : &survey->workspace_bytes) += top;
+    survey->log_bytes += extra->number;
+    struct user *user =
+        bsearch(extra, survey->users, survey->user_count, sizeof *user, compare_user);
+    if (!user)
+        return;
+    user->total += top;
+    user->own += top;
+    user->logs += extra->number;
+}
+
+static void add_up(const struct core *core, struct survey *survey)
+{
+    survey->nodes = must(calloc(survey->layers.count + 1, sizeof *survey->nodes));
+    survey->users = must(calloc(survey->needs.count + 1, sizeof *survey->users));
+    for (size_t i = 0; i < survey->layers.count; i++)
+        survey->nodes[i].layer = db_rows_at(&survey->layers, i);
+    for (size_t i = 0; i < survey->needs.count; i++)
+        add_need(survey, db_rows_at(&survey->needs, i));
+    for (size_t i = 0; i < survey->extras.count; i++)
+        add_extra(core, survey, db_rows_at(&survey->extras, i));
+    for (const struct node *it = survey->nodes; it < survey->nodes + survey->layers.count; it++) {
+        int64_t size = it->layer->size_bytes;
+        *(*it->layer->drive_id ? &survey->drive_bytes : &survey->workspace_bytes) += size;
+        if (it->is_shared)
+            survey->shared_bytes += size;
+        else if (it->last_user)
+            it->last_user->own += size;
+    }
+}
+
+static json_t *shape_users(const struct survey *survey, const char *kind)
+{
+    json_t *list = must(json_array());
+    for (const struct user *it = survey->users; it < survey->users + survey->user_count; it++) {
+        if (!text_equal(it->kind, kind) || !*it->name)
+            continue;
+        json_t *shape = JSON("{ss}", "name", it->name);
+        json_put_int(shape, "totalBytes", it->total + it->logs);
+        json_put_int(shape, "ownBytes", it->own);
+        json_put_int(shape, "sharedBytes", it->total - it->own);
+        if (text_equal(kind, "sandbox")) {
+            json_put_int(shape, "logBytes", it->logs);
+            json_put_int(shape, "snapshots", it->snapshots);
+        }
+        json_array_append_new(list, shape);
+    }
+    return list;
+}
+
+static json_t *measure_project(struct core *core, const struct project *project, struct error *err)
+{
+    CLEANUP(survey_free) struct survey survey = {0};
+    struct db_values id = DB_ARGS(DB_TEXT(project->id));
+    int64_t image_bytes;
+    auto_db db = store_read(core->store);
+    if (db_list(db, &layer_table, "WHERE project_id = $1 ORDER BY id", id, &survey.layers, err) <
+            0 ||
+        db_number(db, used_images, id, &image_bytes, err) < 0)
+        return NULL;
+    db_release(&db);
+    if (upkeep_query(core, needs, id, &survey.needs, err) < 0 ||
+        upkeep_query(core, extras, id, &survey.extras, err) < 0)
+        return NULL;
+    add_up(core, &survey);
+
+    json_t *shape = JSON("{ss ss}", "id", project->id, "name", project->name);
+    json_put_int(shape, "totalBytes",
+                 survey.workspace_bytes + survey.drive_bytes + image_bytes + survey.log_bytes);
+    json_put_int(shape, "workspaceBytes", survey.workspace_bytes);
+    json_put_int(shape, "driveBytes", survey.drive_bytes);
+    json_put_int(shape, "imageBytes", image_bytes);
+    json_put_int(shape, "logBytes", survey.log_bytes);
+    json_put_int(shape, "sharedBytes", survey.shared_bytes);
+    json_put_int(shape, "snapshots", survey.snapshots);
+    json_object_set_new(shape, "sandboxes", shape_users(&survey, "sandbox"));
+    json_object_set_new(shape, "drives", shape_users(&survey, "drive"));
+    return shape;
+}
+
+static int64_t tree_bytes(const char *path)
+{
+    int64_t bytes = 0;
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+                         NULL);
+    if (!tree)
+        return 0;
+    for (const FTSENT *entry; (entry = fts_read(tree));)
+        if (entry->fts_info == FTS_F)
+            bytes += entry->fts_statp->st_blocks * 512;
+    fts_close(tree);
+    return bytes;
+}
+
+/* Adds what it takes to `*total`. Projects share images, so they are counted here instead. */
+static json_t *measure_host(const struct core *core, int64_t *total)
+{
+    const struct home *home = &core->host.home;
+    struct disk_space disk = {0};
+    dir_space(home->state, &disk);
+    int64_t images = tree_bytes(HOME_IMAGES(home)), cache = tree_bytes(home->cache);
+    int64_t database = bytes_on_disk(PATH("%s/sandlot.db", home->state)) +
+                       bytes_on_disk(PATH("%s/sandlot.db-wal", home->state));
+    *total += images + cache + database;
+    return JSON("{sI sI sI sI sI}", "imageBytes", (json_int_t)images, "cacheBytes",
+                (json_int_t)cache, "databaseBytes", (json_int_t)database, "availableBytes",
+                (json_int_t)disk.available, "reserveBytes",
+                (json_int_t)core->host.settings.disk_reserve);
+}
+
+json_t *upkeep_measure(struct core *core, const struct project *project, struct error *err)
+{
+    auto_rows rows = {0};
+    auto_db db = store_read(core->store);
+    if (db_list(db, &project_table, "WHERE $1 IN ('', id) ORDER BY name",
+                DB_ARGS(DB_TEXT(project ? project->id : "")), &rows, err) < 0)
+        return NULL;
+    db_release(&db);
+    auto_json *projects = must(json_array());
+    int64_t total = 0;
+    for (size_t i = 0; i < rows.count; i++) {
+        json_t *shape = measure_project(core, db_rows_at(&rows, i), err);
+        if (!shape)
+            return NULL;
+        total += json_int_at(shape, "totalBytes") - (project ? 0 : json_int_at(shape, "imageBytes"));
+        json_array_append_new(projects, shape);
+    }
+    json_t *host = project ? NULL : measure_host(core, &total);
+    return JSON("{sI sO so*}", "totalBytes", (json_int_t)total, "projects", projects, "host", host);
+}
