@@ -1,9 +1,11 @@
 #include "api/routes.h"
 
+#include "api/archive_routes.h"
 #include "api/drive_routes.h"
 #include "api/handlers.h"
 #include "api/image_routes.h"
 #include "api/review_routes.h"
+#include "api/upkeep_routes.h"
 #include "base/encoding.h"
 #include "base/text.h"
 
@@ -64,6 +66,12 @@ static const struct route routes[] = {
     {HTTP_GET, "/health", NEEDS_NOTHING, handle_health},
     {HTTP_GET, "/.well-known/jwks", NEEDS_NOTHING, handle_issuer_keys},
     {HTTP_GET, "/.well-known/openid-configuration", NEEDS_NOTHING, handle_issuer_configuration},
+
+    {HTTP_GET, OWN "/snapshots/*/export", NEEDS_WRITE, handle_snapshot_export},
+    {HTTP_POST, OWN "/snapshots/import", NEEDS_WRITE, handle_snapshot_import, .streams_body = true},
+    {HTTP_GET, OWN "/storage", NEEDS_READ, handle_storage_measure},
+    {HTTP_POST, OWN "/storage/gc", NEEDS_ADMIN, handle_storage_collect},
+    {HTTP_POST, OWN "/storage/fsck", NEEDS_ADMIN, handle_storage_check},
 
     {HTTP_GET, OWN "/status", NEEDS_READ, handle_status},
     {HTTP_GET, OWN "/usage", NEEDS_READ, handle_usage, "since until by "},

@@ -69,8 +69,9 @@ static int add_checksums(struct core *core, struct error *err)
 {
     auto_rows layers = {0};
     auto_db db = store_read(core->store);
-    int result = db_list(db, &layer_table, "WHERE checksum = '' AND damage = '' ORDER BY size_bytes",
-                         DB_NO_ARGS, &layers, err);
+    int result =
+        db_list(db, &layer_table, "WHERE checksum = '' AND damage = '' ORDER BY size_bytes",
+                DB_NO_ARGS, &layers, err);
     db_release(&db);
     for (size_t i = 0; i < layers.count; i++) {
         struct error failure;

@@ -27,7 +27,8 @@ static int find_heads(struct core *core, const char *id, struct db_rows *heads, 
     for (size_t i = 0; i < heads->count; i++) {
         struct layer *head = db_rows_at(heads, i), next;
         for (size_t count = 2; count < RUN_MAX; count++) {
-            int found = db_get(db, &layer_table, only_child, DB_ARGS(DB_TEXT(head->id)), &next, err);
+            int found =
+                db_get(db, &layer_table, only_child, DB_ARGS(DB_TEXT(head->id)), &next, err);
             if (found < 0)
                 return -1;
             if (found == 0)

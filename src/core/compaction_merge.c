@@ -43,9 +43,9 @@ static int store_merge(struct layer_draft *draft, struct run run, const struct l
     const struct layer *top = &run.layers[run.count - 1];
     auto_strings freed = {0};
     auto_db db = store_begin(draft->core->store, err);
-    int found = db ? db_run(db, "SELECT 1 FROM layers WHERE file = $1",
-                            DB_ARGS(DB_TEXT(top->file)), err)
-                   : -1;
+    int found =
+        db ? db_run(db, "SELECT 1 FROM layers WHERE file = $1", DB_ARGS(DB_TEXT(top->file)), err)
+           : -1;
     if (found <= 0)
         return found;
     if (db_update(db, &layer_table, merged, err) < 0 ||

@@ -1,6 +1,6 @@
 /*
- * Which layers to merge, so that a chain stays shallow. The lower layers of a merge mostly stay, for
- * the snapshots that hold them, so each merge costs room. Hence a layer is copied only together
+ * Which layers to merge, so that a chain stays shallow. The lower layers of a merge mostly stay,
+ * for the snapshots that hold them, so each merge costs room. Hence a layer is copied only together
  * with about as much that is newer, which happens to a byte a logarithmic number of times, and
  * never for one fork's sake if other sandboxes may share it.
  */

@@ -5,6 +5,7 @@
 #include "core/access.h"
 #include "core/admission.h"
 #include "core/chores.h"
+#include "core/compaction.h"
 #include "core/image_names.h"
 #include "core/image_resolve.h"
 #include "core/jobs.h"
@@ -53,7 +54,8 @@ int core_open(struct core *core, struct error *err)
         return -1;
     admission_restore_ballast(core);
     if (host_create_cgroup(host, err) < 0 || recovery_run(core, err) < 0 ||
-        chores_start(core, err) < 0 || pool_start(core, err) < 0) {
+        chores_start(core, err) < 0 || compaction_start(core, err) < 0 ||
+        pool_start(core, err) < 0) {
         cgroup_remove(&host->cgroup);
         return -1;
     }

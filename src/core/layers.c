@@ -77,8 +77,8 @@ static bool is_abandoned(const char *path, int64_t idle_ms)
     struct stat status;
     auto_fd fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-           (idle_ms == 0 || (epoch_ms() - status.st_mtime * 1000 >= idle_ms &&
-                             flock(fd, LOCK_SH | LOCK_NB) == 0));
+           (idle_ms == 0 ||
+            (epoch_ms() - status.st_mtime * 1000 >= idle_ms && flock(fd, LOCK_SH | LOCK_NB) == 0));
 }
 
 int layers_list_strays(struct core *core, int64_t idle_ms, struct strings *into, struct error *err)

@@ -55,7 +55,8 @@ static int compare(struct core *core, const struct layer *row, enum check_depth 
 }
 
 /* Sets or clears layer->damage, and fills in what the row lacks. */
-static int examine(struct core *core, struct layer *layer, enum check_depth depth, struct error *err)
+static int examine(struct core *core, struct layer *layer, enum check_depth depth,
+                   struct error *err)
 {
     struct layer found = *layer;
     if (compare(core, layer, depth, &found, err) == 0) {
@@ -119,7 +120,8 @@ static int fail_damaged(struct core *core, const struct layer *layer, const stru
         return -1;
     auto_buf advice = {0};
     for (size_t i = 0; i < snapshots.count; i++)
-        buf_printf(&advice, "%s%s", i > 0 ? ", " : ", or go back to a snapshot that is still whole: ",
+        buf_printf(&advice, "%s%s",
+                   i > 0 ? ", " : ", or go back to a snapshot that is still whole: ",
                    ((const struct snapshot *)db_rows_at(&snapshots, i))->id);
     if (snapshots.count == 0 && *top->sandbox_id)
         buf_add_text(&advice, "; every snapshot of this sandbox needs it");

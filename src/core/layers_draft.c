@@ -25,8 +25,8 @@ int layer_draft_publish(struct layer_draft *draft, struct layer *row, struct err
     const char *nameless = PATH("/proc/self/fd/%d", draft->fd);
     /* The file's count of links is part of what fsync makes durable. */
     if (fdatasync(draft->fd) < 0 ||
-        linkat(AT_FDCWD, nameless, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 ||
-        fsync(draft->fd) < 0 || file_sync_parent(path) < 0)
+        linkat(AT_FDCWD, nameless, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 || fsync(draft->fd) < 0 ||
+        file_sync_parent(path) < 0)
         return fail_internal(err, "save %s: %m", path);
     TEXT_COPY(row->file, draft->file);
     return layer_describe(draft->core, row, true, err);

@@ -29,7 +29,8 @@ static bool change(const char *file, int64_t dropped, bool doom)
     int64_t count = json_int_at(pin, "count") - dropped;
     doom = doom || json_bool_at(pin, "doomed");
     if (count > 0)
-        json_object_set_new(pins, file, JSON("{sI sb}", "count", (json_int_t)count, "doomed", doom));
+        json_object_set_new(pins, file,
+                            JSON("{sI sb}", "count", (json_int_t)count, "doomed", doom));
     else
         json_object_del(pins, file);
     return doom && count <= 0;

@@ -27,7 +27,8 @@ struct disk_job {
 int disk_job_start(struct core *core, const struct disk_job *job, struct tool *ret,
                    struct error *err);
 
-/* Fails if a job must give way: with 503 at shutdown, and with 507 if it `writes` to a full disk. */
+/* Fails if a job must give way: with 503 at shutdown, and with 507 if it `writes` to a full disk.
+ */
 int disk_job_may_go_on(struct core *core, bool writes, struct error *err);
 
 /* Waits for the tool while it may go on. Fails with 400 if its input was at fault. */

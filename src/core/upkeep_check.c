@@ -1,8 +1,8 @@
 #include "core/upkeep.h"
 
 #include "base/text.h"
-#include "core/layers.h"
 #include "core/images.h"
+#include "core/layers.h"
 #include "core/layers_check.h"
 #include "core/layers_pins.h"
 #include "core/upkeep_query.h"

@@ -186,8 +186,8 @@ static json_t *measure_project(struct core *core, const struct project *project,
 static int64_t tree_bytes(const char *path)
 {
     int64_t bytes = 0;
-    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
-                         NULL);
+    FTS *tree =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!tree)
         return 0;
     for (const FTSENT *entry; (entry = fts_read(tree));)
@@ -227,7 +227,8 @@ json_t *upkeep_measure(struct core *core, const struct project *project, struct 
         json_t *shape = measure_project(core, db_rows_at(&rows, i), err);
         if (!shape)
             return NULL;
-        total += json_int_at(shape, "totalBytes") - (project ? 0 : json_int_at(shape, "imageBytes"));
+        total +=
+            json_int_at(shape, "totalBytes") - (project ? 0 : json_int_at(shape, "imageBytes"));
         json_array_append_new(projects, shape);
     }
     json_t *host = project ? NULL : measure_host(core, &total);

@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <zstd.h>
 
 #include "base/io.h"
@@ -115,7 +116,7 @@ int archive_write(int to_fd, struct bytes manifest, int image_fd, struct stack *
 /* Returns 0 at the end of the file. */
 static ssize_t refill(struct stream *in)
 {
-    ssize_t n = read(in->fd, in->packed, sizeof in->packed);
+    ssize_t n = io_wait(in->fd, POLLIN, NO_DEADLINE) < 0 ? -1 : read(in->fd, in->packed, CLUSTER);
     if (n < 0)
         return fail_internal(in->err, "read the archive: %m");
     in->input = (ZSTD_inBuffer){in->packed, (size_t)n, 0};
@@ -237,7 +238,8 @@ int64_t archive_read(int from_fd, const struct archive_limits *limits,
     in->unpacker = must(ZSTD_createDCtx());
     uint64_t size;
     if (take_version(in) < 0 ||
-        take_file(in, 4, ARCHIVE_MANIFEST_MAX, "its manifest is too long", parts->manifest_fd) < 0 ||
+        take_file(in, 4, ARCHIVE_MANIFEST_MAX, "its manifest is too long", parts->manifest_fd) <
+            0 ||
         take_number(in, 8, &size) < 0)
         return -1;
     if (size > (uint64_t)limits->disk_size)

@@ -136,8 +136,8 @@ int qcow2_open(int fd, struct qcow2_reader *reader, struct error *err)
     auto_free uint8_t *used = must(calloc((size_t)(reader->file_bytes / CLUSTER / NBBY + 1), 1));
     reader->l1 = must(calloc(header.l1_entries, 8));
     if (claim(reader, used, 0, CLUSTER, err) < 0 ||
-        claim(reader, used, header.count_table_offset, header.count_table_clusters * CLUSTER,
-              err) < 0 ||
+        claim(reader, used, header.count_table_offset, header.count_table_clusters * CLUSTER, err) <
+            0 ||
         claim(reader, used, header.l1_offset, 8 * header.l1_entries, err) < 0 ||
         qcow2_read(reader, reader->l1, 8 * (int64_t)header.l1_entries, header.l1_offset, err) < 0)
         return -1;

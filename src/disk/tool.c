@@ -67,7 +67,8 @@ int disk_tool_main(char **argv)
 {
     signal(SIGXFSZ, SIG_IGN);
     struct error err;
-    if ((argv[0] ? run(argv[0], argv + 1, &err) : fail_internal(&err, "this is not for people")) == 0)
+    if ((argv[0] ? run(argv[0], argv + 1, &err) : fail_internal(&err, "this is not for people")) ==
+        0)
         return EXIT_SUCCESS;
     fprintf(stderr, "%s\n", err.message);
     return err.status == 400 ? EXIT_FAILURE : EXIT_OUR_FAULT;

@@ -132,7 +132,7 @@ static void a_cluster_of_one_repeated_byte_is_kept(void **state)
 
 static void impossible_sizes_are_refused(void **state)
 {
-    static const int64_t sizes[] = {0, -512, 513, 4096 * GIB + 512};
+    static const int64_t sizes[] = {0, -512, 513, QCOW2_SIZE_MAX + 512};
     auto_fd fd = create("disk");
     for (EACH(size, sizes))
         assert_errno(qcow2_write(fd, *size, -1), EINVAL);
