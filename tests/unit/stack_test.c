@@ -106,9 +106,9 @@ static void any_run_merges_into_the_same_disk(void **state)
                   "seed %u: %s", seed, err.message);
             RUN("qemu-img", "check", "merged");
             assert_same_disk(DEPTH - 1, "3", first, "merged");
-            int64_t measured = stack_measure(&stack, first == 0, &err);
-            check(llabs(measured - bytes_used(merged)) <= 32 * KIB, "%" PRId64 " is not %" PRId64,
-                  measured, bytes_used(merged));
+            /* Zeros that QEMU had the host allocate are holes only until they have been read. */
+            assert_in_range(stack_measure(&stack, first == 0, &err), bytes_used(merged) - 32 * KIB,
+                            lseek(merged, 0, SEEK_END));
         }
         close_chain(fds);
     }
