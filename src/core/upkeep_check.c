@@ -10,7 +10,7 @@
 /* Each takes the id of what is at fault, and yields the kind and name of what needs it. */
 #define ABOVE                                                                                      \
     "WITH RECURSIVE above (id) AS (SELECT $1 UNION"                                                \
-    " SELECT layers.id FROM layers JOIN (SELECT id FROM above) ON parent_id = above.id) "
+    " SELECT layers.id FROM layers JOIN above ON parent_id = above.id) "
 static const char needing_layer[] = ABOVE
     "SELECT 'snapshots', id, '', 0 FROM snapshots WHERE status = 'created' AND layer_id IN (SELECT id FROM above)"
     " UNION SELECT 'sandboxes', b.name, '', 0 FROM sandboxes b"
