@@ -1,6 +1,6 @@
 /*
  * The gateway takes every flow of one guest, and decides. It parses what the guest sends, so it
- * runs in a jail, with no file and no way to make a socket: it asks its keeper for each.
+ * runs in a jail, with no way to make a socket: it asks its keeper for each.
  */
 #pragma once
 
