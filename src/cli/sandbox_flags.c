@@ -157,7 +157,9 @@ int check_policy(const struct args *args, struct error *err)
     bool has_lists = args_value(args, "allowed-domain") || args_value(args, "allowed-cidr") ||
                      args_value(args, "denied-cidr");
     if (has_mode && has_lists)
-        return fail_usage(err, "--network-policy excludes --allowed-domain and the CIDR flags");
+        return fail_usage(
+            err,
+            "--network-policy excludes --allowed-domain and the CIDR flags; for all but some ranges, use --allowed-domain '*'");
     if (args_value(args, "network-policy-file") && (has_mode || has_lists))
         return fail_usage(err, "--network-policy-file excludes the other flags of a policy");
     return 0;

@@ -122,6 +122,9 @@ static int suggest(const struct home *home, const struct args *args, struct erro
     cell_format(CELL_TEXT, json_object_get(reply, "domainsWithRules"), &domains);
     if (domains.len > 0)
         log_line("this leaves out the rules that the sandbox has for %s", domains.data);
+    const json_t *policy = json_object_get(reply, "networkPolicy");
+    if (json_object_get(policy, "allow") && json_object_get(policy, "subnets"))
+        log_line("at the addresses under subnets, no domain's rules or secrets would apply");
     return 0;
 }
 

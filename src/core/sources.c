@@ -220,8 +220,13 @@ static int start(struct core *core, const struct session *session, const struct 
 {
     auto_buf input = {0};
     auto_json *args = compose(source, &input);
-    struct process_wish wish = {
-        .command = "/bin/sh", .args = args, .attach_stdin = true, .timeout_ms = FETCH_MS};
+    /* The sandbox's own PATH may be for its program alone. */
+    auto_json *env = JSON("{ss}", "PATH", "/usr/local/bin:/usr/bin:/bin");
+    struct process_wish wish = {.command = "/bin/sh",
+                                .args = args,
+                                .env = env,
+                                .attach_stdin = true,
+                                .timeout_ms = FETCH_MS};
     json_t *request = process_compose(core, session, &wish, NULL, err);
     if (!request || pipe_open(core, session, request, ret_link, err) < 0)
         return -1;
@@ -287,6 +292,10 @@ int source_fetch(struct core *core, const struct session *session, const json_t 
         return 0;
     /* With any other status, a client would try again or resume. */
     struct error cause = *err;
-    return fail_input(err, "cannot fetch the %s source from %.100s: %.600s",
-                      decoded.is_git ? "git" : "tarball", buf_text(&decoded.origin), cause.message);
+    /* The sandbox's network log goes with it. */
+    auto_json *policy = json_parse_object(bytes_of_text(session->network_policy));
+    bool is_restricted = !text_equal(json_text_at(policy, "mode"), "allow-all");
+    return fail_input(err, "cannot fetch the %s source from %.100s: %.550s%s",
+                      decoded.is_git ? "git" : "tarball", buf_text(&decoded.origin), cause.message,
+                      is_restricted ? " (the sandbox's network policy applies to its source)" : "");
 }

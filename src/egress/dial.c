@@ -33,7 +33,7 @@ static int fail_connect(struct reply *reply, int cause)
     return -1;
 }
 
-/* With a deadline of 0 it does not wait. */
+/* With a deadline of 0 it does not wait. Without a `network`, the host chooses the way out. */
 static int connect_to(const struct network *network, int type, struct address address,
                       uint16_t port, int64_t deadline, struct reply *reply)
 {
@@ -42,7 +42,7 @@ static int connect_to(const struct network *network, int type, struct address ad
     auto_fd fd = socket(target.ss_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return fail_connect(reply, errno);
-    if (leave_from(network, fd) < 0) {
+    if (network && leave_from(network, fd) < 0) {
         reply_refuse(reply, REPLY_UNREACHABLE, "leave by the private network: %m");
         return -1;
     }
@@ -55,16 +55,18 @@ static int connect_to(const struct network *network, int type, struct address ad
     return cause ? fail_connect(reply, cause) : fd_take(&fd);
 }
 
-/* The operator named the proxy, so its address is not judged. */
+/* The operator named the proxy, so its address is not judged. It may be on any of the networks. */
 static int connect_to_proxy(const struct network *network, int64_t deadline, struct reply *reply)
 {
     const struct url *url = &network->proxy.url;
     struct lookup found = lookup_recent(network, url->host);
     lookup_explain(&found, reply);
     int fd = -1;
-    for (size_t i = 0; i < found.count && fd < 0; i++)
-        fd = connect_to(network, SOCK_STREAM, found.addresses[i], url->port,
+    for (size_t i = 0; i < found.count && fd < 0; i++) {
+        bool is_private = ranges_find(&network->private_ranges, found.addresses[i]);
+        fd = connect_to(is_private ? network : NULL, SOCK_STREAM, found.addresses[i], url->port,
                         i + 1 < found.count ? deadline_in(ATTEMPT_MS) : deadline, reply);
+    }
     if (fd < 0)
         reply_refuse(reply, REPLY_FAILED, "%s", PATH("the upstream proxy: %s", reply->data));
     return fd;
@@ -88,12 +90,23 @@ static int tunnel(const struct network *network, int type, const char *host, uin
     return fd_take(&fd);
 }
 
-int dial_address(const struct network *network, int type, struct address address, uint16_t port,
-                 struct reply *reply)
+static bool is_excepted(const struct network *network, const char *name, struct address address)
+{
+    if (!name || proxy_serves_name(&network->proxy, name))
+        return false;
+    struct lookup found = lookup_recent(network, name);
+    for (size_t i = 0; i < found.count; i++)
+        if (memcmp(&found.addresses[i], &address, sizeof address) == 0)
+            return true;
+    return false;
+}
+
+int dial_address(const struct network *network, int type, struct address address, const char *name,
+                 uint16_t port, struct reply *reply)
 {
     if (!network_reaches(network, address, port, reply))
         return -1;
-    return network_proxies(network, address)
+    return network_proxies(network, address) && !is_excepted(network, name, address)
                ? tunnel(network, type, ADDRESS_TEXT(address), port, reply)
                : connect_to(network, type, address, port, 0, reply);
 }

@@ -6,9 +6,12 @@
 
 #include "egress/network.h"
 
-/* `type` is SOCK_STREAM or SOCK_DGRAM. Waits only for a proxy: the socket may be connecting. */
-int dial_address(const struct network *network, int type, struct address address, uint16_t port,
-                 struct reply *reply);
+/*
+ * `type` is SOCK_STREAM or SOCK_DGRAM. `name`, unless it is NULL, is said to have that address. It
+ * waits only where there is a proxy, so the socket may still be connecting.
+ */
+int dial_address(const struct network *network, int type, struct address address, const char *name,
+                 uint16_t port, struct reply *reply);
 
 /* Resolves the normalised name, and tries its addresses in turn. */
 int dial_name(const struct network *network, int type, const char *name, uint16_t port,

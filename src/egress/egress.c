@@ -37,6 +37,7 @@ struct egress {
     unsigned births; /* tells one gateway from the next */
     pid_t pid;       /* 0 while there is none */
     int link_fd;
+    bool is_outdated; /* and was killed for that */
     bool ended;
     struct error failure;
 };
@@ -129,6 +130,8 @@ static void serve_gateway(struct egress *egress)
            read(egress->link_fd, &request, sizeof request) == sizeof request) {
         if (request.kind == REQUEST_LOG) {
             journal_add(&egress->journal, &request.event);
+        } else if (request.kind == REQUEST_NOTE) {
+            journal_note(&egress->journal, &request.event);
         } else if (request.kind == REQUEST_APPLIED) {
             HOLD(&egress->lock);
             egress->applied = request.id;
@@ -175,7 +178,7 @@ static bool spawn_gateway(struct egress *egress)
     return true;
 }
 
-/* Returns its exit code, or -1 if we are stopping. Its sockets are closed once it is reaped. */
+/* Returns its exit code, or -1 if it was meant to end. Its sockets are closed once it is reaped. */
 static int reap_gateway(struct egress *egress)
 {
     HOLD(&egress->lock);
@@ -184,22 +187,24 @@ static int reap_gateway(struct egress *egress)
     egress->pid = 0;
     fd_drop(&egress->link_fd);
     pthread_cond_broadcast(&egress->changed);
-    return egress->ended ? -1 : code;
+    bool was_meant = egress->ended || egress->is_outdated;
+    egress->is_outdated = false;
+    return was_meant ? -1 : code;
 }
 
 /* A jail dies with the thread that started it, and has that thread's user id. */
 static void *supervise(void *argument)
 {
     struct egress *egress = argument;
-    for (int restarts = 0; restarts <= RESTARTS_MAX && spawn_gateway(egress); restarts++) {
+    for (int restarts = 0; restarts <= RESTARTS_MAX && spawn_gateway(egress);) {
         serve_gateway(egress);
         int code = reap_gateway(egress);
         if (code < 0)
-            break;
+            continue;
         struct event event = {VERDICT_FAILED, PROTOCOL_OTHER};
         snprintf(event.detail, sizeof event.detail, "the gateway ended with code %d, and %s", code,
-                 restarts < RESTARTS_MAX ? "is started again"
-                                         : "there is no network until the next session");
+                 restarts++ < RESTARTS_MAX ? "is started again"
+                                           : "there is no network until the next session");
         journal_add(&egress->journal, &event);
     }
     HOLD(&egress->lock);
@@ -256,7 +261,11 @@ int egress_configure(struct egress *egress, const json_t *source, struct error *
     egress->network = network;
     uint32_t id = ++egress->configured;
     unsigned birth = egress->births;
-    if (egress->pid)
+    /* A gateway takes its trust once, and keeps connections and TLS sessions that rest on it. */
+    egress->is_outdated |= old && egress->pid && !network_trusts_alike(old, network);
+    if (egress->is_outdated)
+        kill_gateway(egress);
+    else if (egress->pid)
         send_configuration(egress);
     for (int64_t deadline = deadline_in(PATIENCE_MS);
          old && egress->pid && egress->births == birth && egress->applied < id;) {

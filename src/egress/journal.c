@@ -71,14 +71,15 @@ static void write_log(struct journal *journal, const struct buf *line)
 static json_t *describe_need(const struct event *event)
 {
     char name[HOST_NAME_SIZE];
-    bool named = name_normalise(bytes_of_text(event->name), name);
+    bool named =
+        name_normalise(bytes_of(event->name, strnlen(event->name, sizeof event->name)), name);
     if (event->need == NEEDS_ADDRESS && address_to_ipv4(event->address, &(uint32_t){0}))
         return JSON("{ss+ ss*}", "cidr", ADDRESS_TEXT(event->address), "/32", "name",
                     named ? name : NULL);
     return JSON("{ss}", "domain", event->need == NEEDS_DOMAIN && named ? name : "*");
 }
 
-static void note_use(struct journal *journal, const struct event *event)
+void journal_note(struct journal *journal, const struct event *event)
 {
     if (!journal->used)
         journal->used = json_object();
@@ -98,6 +99,6 @@ void journal_add(struct journal *journal, struct event *event)
     auto_buf line = {0};
     add_line(&line, describe(event, ++journal->last_number));
     if (event->need != NEEDS_NO_RULE)
-        note_use(journal, event);
+        journal_note(journal, event);
     write_log(journal, &line);
 }

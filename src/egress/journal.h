@@ -15,3 +15,6 @@ struct journal {
 
 /* Any bytes will do as an event. One that cannot be written, as to a full disk, is lost. */
 void journal_add(struct journal *journal, struct event *event);
+
+/* Only adds what it needs to the list. */
+void journal_note(struct journal *journal, const struct event *event);

@@ -105,12 +105,22 @@ static bool is_opened_loopback(const struct network *network, struct address add
     return ipv4 >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET && ranges_find(&network->opened, address);
 }
 
+/* Where only a name lets TLS through, it is in the hello, and a CIDR needs the real address. */
+static bool needs_name_for_proxy(const struct network *network, const char *name,
+                                 const struct lookup *found)
+{
+    bool is_by_name = found->count == 0 || network->policy->is_open;
+    for (size_t i = 0; i < found->count; i++)
+        is_by_name &= !ranges_find(&network->policy->allowed, found->addresses[i]);
+    return is_by_name && lookup_is_proxied(network, name, found);
+}
+
 void lookup_addresses(const struct network *network, const char *name, struct reply *reply)
 {
     struct lookup found = resolve(network, name);
     /* A stand-in is of use only where the policy allows the name itself. */
     const struct domain *domain = policy_find_domain(network->policy, name);
-    if (domain && lookup_is_proxied(network, name, &found))
+    if (domain && needs_name_for_proxy(network, name, &found))
         return;
     for (size_t i = 0; i < found.count; i++) {
         uint32_t ipv4;

@@ -133,6 +133,14 @@ bool network_proxies(const struct network *network, struct address address)
            !ranges_find(&network->private_ranges, address);
 }
 
+bool network_trusts_alike(const struct network *a, const struct network *b)
+{
+    return json_equal(json_object_get(a->source, "trustFiles"),
+                      json_object_get(b->source, "trustFiles")) &&
+           text_equal(json_text_at(a->source, "guestCertificates"),
+                      json_text_at(b->source, "guestCertificates"));
+}
+
 bool network_forwards_to(const struct network *network, const char *url)
 {
     const struct policy *policy = network->policy;

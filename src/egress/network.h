@@ -31,6 +31,8 @@ bool network_reaches(const struct network *network, struct address address, uint
 /* Whether the upstream proxy is to be used for it. */
 bool network_proxies(const struct network *network, struct address address);
 
+bool network_trusts_alike(const struct network *a, const struct network *b);
+
 bool network_forwards_to(const struct network *network, const char *url);
 
 /* Fills in an answer that is not REPLY_DONE, and returns false. */

@@ -7,7 +7,8 @@
 
 bool request_is_slow(const struct network *network, const struct request *request)
 {
-    return request->kind > REQUEST_DATAGRAMS || *request->name || proxy_is_set(&network->proxy);
+    return request->kind > REQUEST_DATAGRAMS || !address_is_set(request->address) ||
+           proxy_is_set(&network->proxy);
 }
 
 static int deny(struct reply *reply)
@@ -22,13 +23,14 @@ static int open_flow(const struct network *network, const struct request *reques
 {
     const struct policy *policy = network->policy;
     int type = request->kind == REQUEST_STREAM ? SOCK_STREAM : SOCK_DGRAM;
-    if (wanted.len == 0)
-        return policy->is_open || ranges_find(&policy->allowed, request->address)
-                   ? dial_address(network, type, request->address, request->port, reply)
-                   : deny(reply);
     char name[HOST_NAME_SIZE];
-    if (!name_normalise(wanted, name) || !policy_find_domain(policy, name) ||
-        (type == SOCK_DGRAM && !policy->is_open))
+    bool is_named = name_normalise(wanted, name) && policy_resolves(policy, name);
+    if (address_is_set(request->address))
+        return policy->is_open || ranges_find(&policy->allowed, request->address)
+                   ? dial_address(network, type, request->address, is_named ? name : NULL,
+                                  request->port, reply)
+                   : deny(reply);
+    if (!is_named || !policy_find_domain(policy, name) || (type == SOCK_DGRAM && !policy->is_open))
         return deny(reply);
     return dial_name(network, type, name, request->port, reply);
 }
@@ -42,7 +44,7 @@ static int open_forward(const struct network *network, const char *forward_url, 
     if (url_parse(forward_url, &url, &err) < 0)
         return deny(reply);
     if (address_parse(url.host, &address))
-        return dial_address(network, SOCK_STREAM, address, url.port, reply);
+        return dial_address(network, SOCK_STREAM, address, NULL, url.port, reply);
     return name_normalise(bytes_of_text(url.host), name)
                ? dial_name(network, SOCK_STREAM, name, url.port, reply)
                : deny(reply);

@@ -7,6 +7,7 @@
 #include "gateway/dns.h"
 #include "gateway/inspect.h"
 #include "gateway/judge.h"
+#include "gateway/postgres.h"
 #include "gateway/relay.h"
 #include "gateway/report.h"
 #include "gateway/resolver.h"
@@ -81,6 +82,7 @@ static bool serve_accepted(struct flow *flow)
         report_end(flow, false);
         return false;
     }
+    bool cancels = postgres_adopt_cancel(flow, &inspection);
     enum action action = judge_flow(flow, &inspection.facts);
     if (action == ACTION_DENY) {
         report_denied(flow);
@@ -95,6 +97,7 @@ static bool serve_accepted(struct flow *flow)
         return false;
     report_allowed(flow);
     bool in_order = action == ACTION_BROKER ? brokering_serve(flow, buf_bytes(&inspection.first))
+                    : cancels               ? postgres_pass_cancel(flow, &inspection)
                                             : pass(flow, &inspection);
     report_end(flow, in_order);
     return in_order;

@@ -98,3 +98,10 @@ void dns_add_relayed(struct buf *out, const struct dns_query *query, struct byte
     buf_add(out, query->question.at, query->question.len);
     buf_add(out, response.at, response.len);
 }
+
+bool dns_has_answers(struct bytes response)
+{
+    struct bytes before;
+    uint64_t count;
+    return bytes_take(&response, 6, &before) && bytes_take_uint(&response, 2, &count) && count > 0;
+}

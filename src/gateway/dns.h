@@ -23,3 +23,5 @@ void dns_add_response(struct buf *out, const struct dns_query *query, int rcode,
 void dns_add_truncated(struct buf *out, const struct dns_query *query);
 /* Passes on another server's response to the same question. */
 void dns_add_relayed(struct buf *out, const struct dns_query *query, struct bytes response);
+
+bool dns_has_answers(struct bytes response);

@@ -105,11 +105,11 @@ enum reply_kind judge_dial(struct flow *flow, struct reply *ret)
 {
     const struct facts *facts = &flow->facts;
     struct request request = {facts->is_udp ? REQUEST_DATAGRAMS : REQUEST_STREAM,
-                              .address = facts->address, .port = facts->port};
-    if (flow->decision.action == ACTION_PASS_NAME)
-        TEXT_COPY(request.name, facts->sni);
-    else if (!address_is_set(facts->address))
-        TEXT_COPY(request.name, facts->looked_up);
+                              .port = facts->port};
+    bool goes_by_name = flow->decision.action == ACTION_PASS_NAME;
+    TEXT_COPY(request.name, goes_by_name ? facts->sni : facts->looked_up);
+    if (!goes_by_name)
+        request.address = facts->address;
     int fd = -1;
     keeper_ask(flow, &request, ret, &fd);
 

@@ -33,6 +33,11 @@ void keeper_log(const struct event *event)
     tell(&(struct request){REQUEST_LOG, .event = *event});
 }
 
+void keeper_note(const struct event *event)
+{
+    tell(&(struct request){REQUEST_NOTE, .event = *event});
+}
+
 void keeper_confirm(uint32_t configuration)
 {
     tell(&(struct request){REQUEST_APPLIED, configuration});

@@ -11,6 +11,7 @@ enum reply_kind keeper_ask(struct flow *flow, struct request *request, struct re
                            int *ret_socket);
 
 void keeper_log(const struct event *event);
+void keeper_note(const struct event *event);
 void keeper_confirm(uint32_t configuration);
 
 /* Waits for a message, and returns the descriptor that came with it, or -1. Exits at the end. */

@@ -5,6 +5,7 @@
 #include "wire/network.h"
 
 #define REMEMBERED 4096
+#define LISTED_MAX 8
 
 /* A ring. The addresses lie apart from the names, so that a search touches few pages. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -69,6 +70,14 @@ void names_find(uint32_t address, char ret_name[HOST_NAME_SIZE])
     HOLD(&lock);
     ssize_t age = address ? search(NULL, address) : -1;
     text_copy(ret_name, HOST_NAME_SIZE, age < 0 ? "" : names[slot_at(age)]);
+}
+
+void names_list(uint32_t address, struct strings *into)
+{
+    HOLD(&lock);
+    for (ssize_t age = 0; age < (ssize_t)MIN(noted, REMEMBERED) && into->count < LISTED_MAX; age++)
+        if (addresses[slot_at(age)] == address)
+            strings_add(into, names[slot_at(age)]);
 }
 
 bool names_gave(const char *name, uint32_t address)

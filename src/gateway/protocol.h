@@ -69,13 +69,15 @@ struct event {
 };
 
 enum request_kind {
-    REQUEST_STREAM,    /* a socket to `name`, or if that is empty to `address` */
+    /* A socket to `address`, which the guest got for `name` if there is one; or else to `name`. */
+    REQUEST_STREAM,
     REQUEST_DATAGRAMS, /* the same for UDP */
     REQUEST_FORWARD,   /* a socket to the forwardURL in `name` */
     REQUEST_TOKEN,     /* for that forwardURL */
     REQUEST_ADDRESSES, /* the IPv4 addresses of `name`; none if it is to get a stand-in */
     REQUEST_RECORDS,   /* a whole DNS response for `name`, and the type in `port` */
     REQUEST_LOG,       /* not answered */
+    REQUEST_NOTE,      /* only its `need`; not answered */
     REQUEST_APPLIED,   /* the configuration `id` is in force; not answered */
 };
 

@@ -46,7 +46,25 @@ static enum need need_of(const struct flow *flow)
     if (*flow->facts.sni &&
         (flow->decision.action != ACTION_PASS || names_gave(flow->facts.sni, flow->tuple.address)))
         return NEEDS_DOMAIN;
-    return address_is_set(flow->facts.address) ? NEEDS_ADDRESS : NEEDS_EVERYTHING;
+    return address_is_set(flow->dialled) ? NEEDS_ADDRESS : NEEDS_EVERYTHING;
+}
+
+/* Which of the names on an address the guest meant is not known, so each must go on resolving. */
+static void note_other_names(const struct flow *flow, struct event event)
+{
+    auto_strings names = {0};
+    names_list(flow->tuple.address, &names);
+    for (size_t i = 1; i < names.count; i++) {
+        TEXT_COPY(event.name, names.items[i]);
+        keeper_note(&event);
+    }
+}
+
+static bool skips_rules(const struct flow *flow)
+{
+    const struct domain *domain =
+        *flow->facts.sni ? policy_find_domain(flow->policy, flow->facts.sni) : NULL;
+    return domain && domain->rule_count > 0 && !flow->facts.is_postgres;
 }
 
 void report_allowed(const struct flow *flow)
@@ -55,7 +73,12 @@ void report_allowed(const struct flow *flow)
     event.need = (uint8_t)need_of(flow);
     if (flow->decision.action == ACTION_BROKER)
         TEXT_COPY(event.detail, "brokered");
+    else if (skips_rules(flow))
+        TEXT_COPY(event.detail,
+                  "the CIDR comes first, so this name's rules and secrets do not apply");
     keeper_log(&event);
+    if (event.need == NEEDS_ADDRESS)
+        note_other_names(flow, event);
 }
 
 void report_undialled(const struct flow *flow, const struct reply *reply)

@@ -47,6 +47,9 @@ static void look_up(struct flow *flow, const struct dns_query *query, struct eve
     } else {
         snprintf(event->detail, sizeof event->detail, "type %d", query->type);
         dns_add_relayed(out, query, bytes_of(reply.data, reply.len));
+        /* An address is used by the flow that follows. Other records are a use in themselves. */
+        if (dns_has_answers(buf_bytes(out)) && query->type != ns_t_ptr)
+            event->need = NEEDS_DOMAIN;
     }
 }
 

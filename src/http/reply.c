@@ -15,6 +15,7 @@ static const char *phrase_of(int status)
         const char *phrase;
     } phrases[] = {
         {200, "OK"},
+        {201, "Created"},
         {400, "Bad Request"},
         {401, "Unauthorized"},
         {403, "Forbidden"},

@@ -46,6 +46,8 @@ static int parse_methods(const json_t *methods, const char *field, struct error 
             return -1;
         if (!shape_is_token(method))
             return fail_input(err, "%s must be one method, such as GET", item);
+        if (strpbrk(method, "abcdefghijklmnopqrstuvwxyz"))
+            return fail_input(err, "%s must be in capitals, or no request would match it", item);
     }
     return 0;
 }

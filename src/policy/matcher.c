@@ -47,6 +47,10 @@ int matcher_parse(struct matcher *matcher, const json_t *value, enum matcher_sub
         matcher->regex = regex_compile(text, subject == MATCHER_OF_HEADER_NAME, inner, err);
         return matcher->regex ? 0 : -1;
     }
+    /* A rule that blocks would then block nothing, in silence. */
+    if (subject == MATCHER_OF_PATH &&
+        ((*text && *text != '/' && strcmp(text, "*") != 0) || strchr(text, '?')))
+        return fail_input(err, "%s can match no path: one begins with / and has no query", inner);
     if (subject == MATCHER_OF_PATH)
         spell_path(matcher, text);
     else

@@ -53,6 +53,13 @@ int rule_check_header(const char *name, const char *value, const char *field, st
     const char *inner = PATH("%s[\"%s\"]", field, name);
     if (strlen(value) > HEADER_VALUE_MAX)
         return fail_input(err, "%s can have at most %d bytes", inner, (int)HEADER_VALUE_MAX);
+    /* What the SDKs show for a value. A policy that was read back has lost its response rules too.
+     */
+    if (strcmp(value, "<redacted>") == 0)
+        return fail_input(
+            err,
+            "%s is from a policy that was read back, which has no values; send the whole policy as you wrote it",
+            inner);
     return strcasecmp(name, "host") == 0 ? check_host(value, inner, err)
                                          : check_value(value, inner, err);
 }

@@ -179,4 +179,18 @@ describeWorld('the gateway', {}, (world, home) => {
     assert.equal(await cat.wait(), 1);
     assert.match((await cat.logs()).stderr, /Connection reset/);
   });
+
+  it('takes the trust of the next daemon', async () => {
+    const { box } = neighbour;
+    await startOrigin(world, 'vouched.test');
+    const policy = { allow: { 'vouched.test': [inject({ 'x-key': 'secret' })] } };
+    await home.call('POST', `${box.path}/network-policy`, policy);
+    const status = () => box.sh("curl -so /dev/null -w '%{http_code}' https://vouched.test");
+    assert.equal(await status(), '200');
+
+    await home.killDaemon();
+    home.configure({ 'extra-ca': undefined });
+    await home.startDaemon();
+    assert.equal(await status(), '502');
+  });
 });

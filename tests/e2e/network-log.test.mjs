@@ -151,4 +151,13 @@ describeWorld('the network log', {}, (world, home) => {
       probe.exchange(one, ECHO, 'ping', { protocol: 'udp' }),
     );
   });
+
+  it('suggests names that gave records, and each name of a shared address', async () => {
+    await guest.allow('allow-all');
+    await probe.dns('text.one.test', 'TXT');
+    for (const name of ['first.one.test', 'second.one.test']) await probe.dns(name);
+    await probe.assertEchoes(one, ECHO);
+    const { allow } = JSON.parse(succeeded(await home.cli(['net', 'suggest', guest.name])));
+    for (const name of ['text', 'first', 'second']) assert.ok(allow.includes(`${name}.one.test`));
+  });
 });

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, it } from 'node:test';
 import { OWN, succeeded } from './harness.mjs';
-import { REFUSED, RESET, TURNED_AWAY } from './world/checks.mjs';
+import { REFUSED, REJECTED, RESET, TURNED_AWAY } from './world/checks.mjs';
 import { assertDenied, assertNotDialled, inject } from './world/checks.mjs';
 import { startOrigin } from './world/origins.mjs';
 import { basic } from './world/packages.mjs';
@@ -134,6 +134,20 @@ describeWorld("the operator's settings", {}, (world, home) => {
       await guest.allow({ allow: ['*.direct.test'], subnets: { allow: [`${direct}/32`] } });
       assert.equal(await sourceOf(direct), HOST.open);
       assert.equal(await sourceOf(open, { data: helloFor('www.direct.test') }), HOST.open);
+      await guest.allow('allow-all');
+      assert.equal(await sourceOf('www.direct.test'), HOST.open);
+      assert.deepEqual(await tunnels(() => sourceOf('open.test')), [`open.test:${ECHO}`]);
+    });
+
+    it('lets a CIDR allow a listed name without TLS', async () => {
+      await guest.allow({ allow: ['open.test'], subnets: { allow: [`${open}/32`] } });
+      assert.deepEqual(await tunnels(() => sourceOf('open.test')), [`${open}:${ECHO}`]);
+    });
+
+    it('lets no UDP go round it', async () => {
+      await guest.allow('allow-all');
+      const udp = { protocol: 'udp' };
+      await assertDenied(world, REJECTED, () => probe.exchange(open, ECHO, 'ping', udp));
     });
 
     it('is asked for nothing that is denied or closed, and is itself closed', async () => {

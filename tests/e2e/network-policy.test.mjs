@@ -8,7 +8,7 @@ import { assertDenied, assertNotDialled } from './world/checks.mjs';
 import { site, startOrigin } from './world/origins.mjs';
 import { clientHello, extension, helloFor, serverName } from './world/packets.mjs';
 import { startSdk } from './world/sdk.mjs';
-import { ECHO, SSL_REQUEST, startEcho, startPostgres } from './world/services.mjs';
+import { CANCEL_REQUEST, ECHO, SSL_REQUEST, startEcho, startPostgres } from './world/services.mjs';
 import { RANGES, describeWorld } from './world/world.mjs';
 
 const UDP = { protocol: 'udp' };
@@ -176,9 +176,16 @@ describeWorld('a network policy', {}, (world, home) => {
         assert.equal(`${await socket.exchange(SSL_REQUEST)}`, 'S');
         return socket;
       }
+      async function cancel() {
+        const socket = await probe.open(address, 5432);
+        await socket.send(CANCEL_REQUEST);
+        await socket.call('drain');
+      }
+      await assertDenied(world, RESET, cancel);
       const secure = await probe.tls('db.test', { socket: await upgrade() });
       secure.write('select');
       assert.equal(`${await once(secure, 'data')}`, 'select');
+      assert.equal((await world.during(cancel, 'cancel')).length, 1);
       secure.destroy();
 
       await assertDenied(world, RESET, async () =>

@@ -31,7 +31,9 @@ static enum reply_kind ask(const char *members, enum request_kind kind, const ch
     auto_json *source = parse_json(PATH("{%s}", members));
     auto_network network = network_parse(source, &err);
     check(network, "%s", err.message);
-    struct request request = {kind, 7, .address = address_of_ipv4(0x7f000001), .port = port};
+    struct request request = {kind, 7, .port = port};
+    if (!*name)
+        request.address = address_of_ipv4(0x7f000001);
     memcpy(request.name, name, MIN(strlen(name), sizeof request.name));
     struct reply reply;
     auto_fd fd = request_answer(network, &request, &reply);

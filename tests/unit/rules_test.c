@@ -139,7 +139,7 @@ static void only_the_names_of_headers_ignore_case(void **state)
 
 static void a_method_in_another_case_is_ambiguous(void **state)
 {
-    auto_policy policy = policy_of("{'method':['PUT','DELETE']}, {'method':['get']}");
+    auto_policy policy = policy_of("{'method':['PUT','DELETE']}");
     assert_int_equal(select_in(policy, (struct rule_request){"DELETE", "/"}), 0);
     assert_int_equal(select_in(policy, (struct rule_request){"delete", "/"}), REFUSED);
     assert_int_equal(select_in(policy, (struct rule_request){"GET", "/"}), NO_RULE);

@@ -6,6 +6,7 @@ import { lookUp, u16 } from './resolver.mjs';
 import { HOST } from './world.mjs';
 
 export const ECHO = 7;
+export const CANCEL_REQUEST = Buffer.from('0000001004d2162e0000000100000002', 'hex');
 export const SSL_REQUEST = u16(0, 8, 1234, 5679);
 /** The address that the proxy dials from. */
 export const PROXY_SOURCE = HOST.spare;
@@ -29,6 +30,10 @@ export async function startPostgres(world, name) {
   const identity = world.authorities.company.issue([name]);
   await startTcp(world, address, 5432, (socket) => {
     socket.once('data', (first) => {
+      if (first.equals(CANCEL_REQUEST)) {
+        world.note('cancel', address);
+        return socket.end();
+      }
       if (!first.equals(SSL_REQUEST)) return socket.resetAndDestroy();
       socket.write('S');
       const secure = new TLSSocket(socket, { isServer: true, ...identity });
