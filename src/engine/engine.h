@@ -24,8 +24,8 @@ struct engine {
     /* Loads saved state into that VMM, which stays paused. */
     int (*restore)(struct machine *machine, struct bytes state, struct error *err);
 
-    /* Fills a slot with qcow2 layers, bottom first. The last is written, if the slot is writable.
-     */
+    /* Fills a slot with qcow2 layers, bottom first. The last is written if the slot is writable;
+     * none empty it. */
     int (*attach)(struct machine *machine, unsigned slot, const int *layers, size_t count,
                   struct error *err);
     /* Puts a new top on a slot. The old one is read through `reader`, and its descriptor closed. */

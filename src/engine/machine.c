@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -149,16 +150,30 @@ int machine_spawn(struct machine *machine, struct jail_spec *jail, int console_f
     return fail_internal(err, "watch the VMM: %m");
 }
 
-int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err)
+static int raise_file_size_limit(pid_t pid, rlim_t bytes)
 {
     struct rlimit limit;
-    if (prlimit(machine->pid, RLIMIT_FSIZE, NULL, &limit) == 0) {
-        limit.rlim_cur =
-            MIN(limit.rlim_max, MAX(limit.rlim_cur, (rlim_t)qcow2_file_size_max(bytes)));
-        if (prlimit(machine->pid, RLIMIT_FSIZE, &limit, NULL) == 0)
-            return 0;
-    }
-    return fail_internal(err, "raise the VMM's limit on file sizes: %m");
+    if (prlimit(pid, RLIMIT_FSIZE, NULL, &limit) < 0)
+        return -1;
+    limit.rlim_cur = MIN(limit.rlim_max, MAX(limit.rlim_cur, bytes));
+    return prlimit(pid, RLIMIT_FSIZE, &limit, NULL);
+}
+
+int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err)
+{
+    rlim_t file_size = (rlim_t)qcow2_file_size_max(bytes);
+    if (raise_file_size_limit(machine->pid, file_size) == 0)
+        return 0;
+    /* Root in a container often lacks CAP_SYS_RESOURCE. A child of the VMM's user needs none. */
+    int64_t id = 0;
+    pid_t child =
+        file_read_number(PATH("/proc/%d/status", machine->pid), "Uid:", &id) < 0 ? -1 : fork();
+    if (child == 0)
+        _exit(setregid((gid_t)id, (gid_t)-1) < 0 || setreuid((uid_t)id, (uid_t)-1) < 0 ||
+              raise_file_size_limit(machine->pid, file_size) < 0);
+    if (child < 0 || process_wait(child) != 0)
+        return fail_internal(err, "cannot raise the VMM's limit on file sizes");
+    return 0;
 }
 
 static int64_t timeval_ms(struct timeval time)

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/process.h"
 #include "base/text.h"
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
@@ -104,21 +103,6 @@ static int mount_replayed(struct keeper *keeper, unsigned index, const json_t *d
     return mount_drive(keeper, slot, drive, json_text_at(drive, "path"), err);
 }
 
-/* Root in a container often lacks CAP_SYS_RESOURCE. A child of the VMM's user needs none. */
-static int allow_disk(struct machine *machine, int64_t bytes, struct error *err)
-{
-    int64_t id;
-    if (machine_allow_disk(machine, bytes, err) == 0)
-        return 0;
-    if (file_read_number(PATH("/proc/%d/status", machine->pid), "Uid:", &id) < 0)
-        return -1;
-    pid_t child = fork();
-    if (child == 0)
-        _exit(setregid((gid_t)id, (gid_t)-1) < 0 || setreuid((uid_t)id, (uid_t)-1) < 0 ||
-              machine_allow_disk(machine, bytes, err) < 0);
-    return child > 0 && process_wait(child) == 0 ? 0 : -1;
-}
-
 static int add_drive(struct keeper *keeper, unsigned index, const json_t *drive, struct error *err)
 {
     const char *layer = json_text_at(drive, "layer"), *blank = json_text_at(drive, "blank");
@@ -128,7 +112,7 @@ static int add_drive(struct keeper *keeper, unsigned index, const json_t *drive,
     struct top *top = &keeper->tops[slot];
     TEXT_COPY(top->path, layer);
     top->bytes = json_int_at(drive, "bytes");
-    if (*layer && (allow_disk(keeper->machine, top->bytes, err) < 0 ||
+    if (*layer && (machine_allow_disk(keeper->machine, top->bytes, err) < 0 ||
                    create_top(top, *blank ? blank : NULL, err) < 0))
         return -1;
     if (needs_top && !*layer && !(top->exists = (top->fd = create_scratch(top->bytes, err)) >= 0))

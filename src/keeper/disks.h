@@ -1,6 +1,6 @@
 /*
  * A machine's workspace and drives. Each is a chain of sealed layers, and mostly a top layer that
- * the session writes. docs/architecture.md has the members of the requests.
+ * the session writes. docs/architecture.md has the members of "drives".
  */
 #pragma once
 
