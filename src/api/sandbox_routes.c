@@ -19,6 +19,12 @@ static json_t *view_for_log(const struct sandbox_view *view)
 {
     json_t *details = config_for_log(&view->sandbox);
     json_put_text(details, "session", view->session.id);
+    return details;
+}
+
+static json_t *start_for_log(const struct sandbox_view *view)
+{
+    json_t *details = view_for_log(view);
     if (*view->session.snapshot_id)
         json_put_text(details, "snapshot", view->session.snapshot_id);
     return details;
@@ -31,7 +37,7 @@ int handle_sandbox_create(struct call *call, struct error *err)
     if (config_decode(call, CONFIG_CREATE, &wish, err) < 0 ||
         sandbox_create(call->core, &call->project, &wish, &view, err) < 0)
         return -1;
-    call_audit_done(call, "sandbox.create", view_for_log(&view));
+    call_audit_done(call, "sandbox.create", start_for_log(&view));
     return call_reply(call, shape_view(call->core, &view));
 }
 
@@ -44,7 +50,7 @@ int handle_sandbox_fork(struct call *call, struct error *err)
         sandbox_fork(call->core, &call->project, source, &wish, json_bool_at(call->body, "live"),
                      &view, err) < 0)
         return -1;
-    json_t *details = view_for_log(&view);
+    json_t *details = start_for_log(&view);
     json_put_text(details, "source", source);
     call_audit_done(call, "sandbox.fork", details);
     return call_reply(call, shape_view(call->core, &view));
@@ -123,7 +129,7 @@ int handle_sandbox_get(struct call *call, struct error *err)
     if (resume && view.session.stopped_at && call_require_write(call, err) < 0)
         return -1;
     if (view.resumed)
-        call_audit_done(call, "sandbox.resume", view_for_log(&view));
+        call_audit_done(call, "sandbox.resume", start_for_log(&view));
     return call_reply(call, shape_view(call->core, &view));
 }
 

@@ -70,7 +70,7 @@ describeHome('the API', {}, (home) => {
     }
     assertError(await home.api('GET', '/v9/nothing'), 404, 'no_such_route', /GET \/v9\/nothing/);
     assertError(await home.api('PUT', '/v3/sandboxes'), 405, 'no_such_route');
-    assertError(await create({ image: 'no/such' }), 404, 'not_found', /no\/such/);
+    assertError(await create({ image: 'no/such' }), 400, 'image_pull_failed', /no\/such/);
   });
 
   const badBodies = [

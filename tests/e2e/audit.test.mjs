@@ -34,7 +34,7 @@ describeHome('the audit log', {}, (home) => {
     await client.call('POST', `${own.path}/extend-timeout`, { duration: 1000 });
     await client.call('POST', `${own.path}/network-policy`, { mode: 'deny-all' });
     await client.call('PATCH', `${SANDBOXES}/own`, { env: { CHANGED: secret() } });
-    await own.stop();
+    const { snapshot } = await own.stop();
     const first = { sandbox: 'own', session: own.session.id };
     const second = { sandbox: 'own', session: (await own.resume()).session.id };
     await own.remove();
@@ -55,7 +55,7 @@ describeHome('the audit log', {}, (home) => {
       ['session.policy', first],
       ['sandbox.update', { sandbox: 'own' }],
       ['session.stop', first],
-      ['sandbox.resume', second],
+      ['sandbox.resume', { ...second, snapshot: snapshot.id }],
       ['sandbox.delete', second],
       ['refused', { target: `GET ${OWN}/tokens` }],
     ];

@@ -1,7 +1,8 @@
 // A project's defaults and quotas.
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { MIB, OWN, SANDBOXES, accepted, assertError, describeHome } from './harness.mjs';
+import { DRIVES, MIB, OWN, SANDBOXES, accepted, assertError, describeHome } from './harness.mjs';
+import { busyboxEntries, makeImage, ociArchive } from './images.mjs';
 
 const create = (client, config = {}) => client.api('POST', SANDBOXES, config);
 
@@ -77,6 +78,30 @@ describeHome('a project', {}, (home) => {
     const [{ storedBytes }] = (await client.call('GET', `${OWN}/usage`)).usage;
     assert.ok(storedBytes >= 8 * MIB, `${storedBytes} bytes`);
     assertError(await create(client), 400, 'storage_quota_exceeded');
+  });
+
+  it('has its drives and its own images counted, and cannot be deleted before them', async () => {
+    const client = await home.addProject('laden');
+    const stored = async () => (await client.call('GET', `${OWN}/usage`)).usage[0].storedBytes;
+    const remove = () => home.admin.api('DELETE', `${OWN}/projects/laden`);
+    await client.api('POST', `${DRIVES}/data`);
+    const box = await client.create({ persistent: false, mounts: { '/data': { drive: 'data' } } });
+    await box.sh('head -c 4M /dev/urandom >/data/file');
+    await box.remove();
+    assert.ok((await stored()) >= 4 * MIB);
+    assertError(await remove(), 400, 'bad_request', /drives/);
+    await client.call('DELETE', `${DRIVES}/data`);
+    assert.equal(await stored(), 0);
+
+    const archive = ociArchive({ small: makeImage([busyboxEntries()]) });
+    await client.call('POST', `${OWN}/images/import?name=small`, archive);
+    const { images } = await client.call('GET', `${OWN}/images`);
+    assert.equal(await stored(), images.find(({ shared }) => !shared).sizeBytes);
+    await home.admin.call('PATCH', `${OWN}/projects/laden`, { maxStorageBytes: 1 });
+    assertError(await create(client), 400, 'storage_quota_exceeded');
+    assertError(await remove(), 400, 'bad_request', /images/);
+    await client.call('DELETE', `${OWN}/images?reference=small`);
+    accepted(await remove());
   });
 
   it('makes at most maxRequestsPerMinute, over all its tokens but not an admin', async () => {
