@@ -18,7 +18,7 @@ struct oci_progress {
 
 struct oci_options {
     /*
-     * Created or emptied, in a folder that only we can enter. It is left synced with mode 0600, or
+     * Absolute, in a folder that only we can enter. The file is left synced with mode 0600, or
      * removed on failure. An unnamed file beside it holds the files' content meanwhile.
      */
     const char *output_path;

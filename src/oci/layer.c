@@ -123,7 +123,7 @@ static void mark_outgoing(const struct tree *tree, const char *folder, const cha
     const struct node *parent = tree_find(tree, folder, FOLLOW_ALL);
     struct node *node = parent ? tree_child(parent, name) : NULL;
     if (node)
-        node->is_outgoing = true;
+        node->ending_layer = tree->layer;
 }
 
 static int read_change(struct layer *layer, struct tar_entry *entry, struct error *err)
@@ -189,7 +189,7 @@ static void apply_whiteouts(const struct tree *tree, struct change *changes, siz
             changes[i].folder = tree_find(tree, changes[i].path, FOLLOW_LASTING);
     for (size_t i = 0; i < count; i++) {
         const struct change *it = &changes[i];
-        if (!it->folder)
+        if (!it->hidden_name || !it->folder)
             continue;
         struct node *node = tree_child(it->folder, it->hidden_name + strlen(WHITEOUT));
         if (text_equal(it->hidden_name, OPAQUE))
@@ -218,6 +218,7 @@ int layer_apply(struct tree *tree, struct extent blob, const struct digest *diff
     CLEANUP(layer_free) struct layer layer = {tree, meter, source_open(blob, meter, err)};
     layer.is_of_image = diff_id != NULL;
     layer.reader = (struct tar_reader){read_stream, &layer, .extras = &layer.extras};
+    tree->layer++;
     struct digest digest;
     if (!layer.source || read_changes(&layer, err) < 0 ||
         source_finish(layer.source, &digest, err) < 0)
@@ -228,7 +229,6 @@ int layer_apply(struct tree *tree, struct extent blob, const struct digest *diff
 
     struct change *changes = (void *)layer.changes.data;
     size_t count = layer.changes.len / sizeof *changes;
-    tree->layer++;
     apply_whiteouts(tree, changes, count);
     for (size_t i = 0; i < count; i++)
         if (!changes[i].hidden_name && apply_entry(tree, &changes[i], err) < 0)

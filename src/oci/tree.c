@@ -148,7 +148,7 @@ static struct node *set_child(struct tree *tree, struct node *folder, const char
 }
 
 struct walk {
-    struct node *root;
+    const struct tree *tree;
     struct tree *growing; /* if missing folders are to be made */
     enum tree_follow follow;
     int links, steps;
@@ -173,7 +173,7 @@ static struct node *walk_from(struct walk *walk, struct node *at, const char *pa
 {
     auto_free char *copy = must(strdup(path));
     if (*path == '/')
-        at = walk->root;
+        at = walk->tree->root;
     for (char *rest = copy, *name; at && (name = strsep(&rest, "/"));) {
         if (++walk->steps > STEPS_MAX || walk->links > LINKS_MAX) {
             error_set(walk->err, 400, "bad_request", "its path has too many steps or links");
@@ -184,7 +184,7 @@ static struct node *walk_from(struct walk *walk, struct node *at, const char *pa
         struct node *next = text_equal(name, "..") ? at->parent : tree_child(at, name);
         if (next && next->inode->type == TAR_SYMLINK) {
             bool is_last = !rest && walk->follow == FOLLOW_PARENTS;
-            if (walk->follow == FOLLOW_LASTING && next->is_outgoing)
+            if (walk->follow == FOLLOW_LASTING && next->ending_layer == walk->tree->layer)
                 return NULL;
             if (!is_last) {
                 enum tree_follow follow = walk->follow;
@@ -203,13 +203,13 @@ static struct node *walk_from(struct walk *walk, struct node *at, const char *pa
 
 struct node *tree_find(const struct tree *tree, const char *path, enum tree_follow follow)
 {
-    struct walk walk = {.root = tree->root, .follow = follow, .err = &(struct error){0}};
+    struct walk walk = {.tree = tree, .follow = follow, .err = &(struct error){0}};
     return walk_from(&walk, tree->root, path);
 }
 
 struct node *tree_make_folder(struct tree *tree, const char *path, struct error *err)
 {
-    struct walk walk = {.root = tree->root, .growing = tree, .err = err};
+    struct walk walk = {.tree = tree, .growing = tree, .err = err};
     return walk_from(&walk, tree->root, path);
 }
 

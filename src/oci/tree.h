@@ -31,8 +31,8 @@ struct node {
     void *children; /* for tsearch */
     uint32_t child_count;
     uint16_t depth, path_len;
-    unsigned layer;   /* that put it here */
-    bool is_outgoing; /* the layer that is being read replaces or removes it */
+    unsigned layer;        /* that put it here */
+    unsigned ending_layer; /* that is about to replace or remove it */
 };
 
 struct tree {
@@ -58,7 +58,7 @@ void tree_clean_path(char *path);
 enum tree_follow {
     FOLLOW_ALL,
     FOLLOW_PARENTS,
-    FOLLOW_LASTING, /* every link that is not outgoing */
+    FOLLOW_LASTING, /* every link that outlasts the layer being applied */
 };
 
 struct node *tree_find(const struct tree *tree, const char *path, enum tree_follow follow);

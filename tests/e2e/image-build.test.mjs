@@ -36,7 +36,7 @@ const run = (program, args, options) =>
   execFileSync(program, args, { maxBuffer: Infinity, timeout: 600_000, ...options });
 
 /** Returns the builder's answer, with `list()` and `read(name)` for the file that it made. */
-function build(request, inputs, { uid } = {}) {
+function build(request, inputs, { uid, outputs } = {}) {
   const dir = fs.mkdtempSync(join(scratch, 'build-'));
   const limits = { limit: 64 * MIB, uidBase: 0x7000_0000 };
   const paths = [JSON.stringify({ ...limits, ...request }), ...inputs].map((bytes, i) => {
@@ -48,10 +48,10 @@ function build(request, inputs, { uid } = {}) {
     fs.copyFileSync(program, (program = join(scratch, 'builder')));
     for (const path of [scratch, dir]) fs.chownSync(path, uid, uid);
   }
-  const output = join(dir, 'root.sqfs');
+  const output = join(outputs ?? dir, 'root.sqfs');
   const answer = JSON.parse(run(program, [paths[0], output, ...paths.slice(1)], { uid, gid: uid }));
   for (const path of paths) fs.rmSync(path);
-  assert.deepEqual(fs.readdirSync(dir), answer.error ? [] : ['root.sqfs']);
+  assert.deepEqual(fs.readdirSync(outputs ?? dir), answer.error ? [] : ['root.sqfs']);
   return {
     ...answer,
     output,
@@ -203,6 +203,22 @@ describe('layers', () => {
       file(`${i % 100}/${i}`, '', { uid: 2 * i, gid: 2 * i + 1 }),
     );
     assertBad(fromImage(makeImage([owners])), /more than 65535 user and group ids/);
+  });
+
+  it('says so when the disk is full, for either program', (t) => {
+    const outputs = fs.mkdtempSync(join(scratch, 'small-'));
+    run('mount', ['-t', 'tmpfs', '-o', 'size=4m', 'tmpfs', outputs]);
+    t.after(() => run('umount', [outputs]));
+    for (const [count, culprit] of [
+      [50, /scratch file: No space left/],
+      [30, /^pack the image: /],
+    ]) {
+      const files = [...Array(count).keys()].map((i) => file(`${i}`, randomBytes(100_000)));
+      const { error } = fromImage(makeImage([files]), {}, { outputs });
+      assert.equal(error.status, 500);
+      assert.match(error.message, culprit);
+      assert.match(error.message, /No space left/);
+    }
   });
 
   it('stops when the caller says so', () => {
