@@ -176,7 +176,8 @@ static int finish_packer(struct build *build, struct error *err)
     if (tool_finish(&build->packer, build->deadline, err) == 0)
         return 0;
     /* Its exit code is the same whoever is at fault, and it was given only what we had checked. */
-    return fail_internal(err, "pack the image: %s", err->message);
+    return fail_internal(err, "pack the image: %s%s", err->message,
+                         strstr(err->message, "I/O error") ? " The disk may be full." : "");
 }
 
 static int finish(struct build *build, struct error *err)

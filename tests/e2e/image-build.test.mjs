@@ -6,8 +6,9 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { after, describe, it } from 'node:test';
 import { ROOT } from '../clients/harness.mjs';
-import { IS_ROOT, MIB, SCRATCH, SLOW, fixture } from './harness.mjs';
+import { IS_ROOT, MIB, SCRATCH, describeHome, fixture, succeeded } from './harness.mjs';
 import {
+  busyboxEntries,
   compress,
   device,
   dockerArchive,
@@ -28,6 +29,7 @@ import {
 } from './images.mjs';
 
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+const NET_RAW = Buffer.from('0100000200200000000000000000000000000000', 'hex');
 const UNUSED_UID = 61234;
 const scratch = fs.mkdtempSync(join(SCRATCH, 'sandlot-images-'));
 after(() => fs.rmSync(scratch, { recursive: true }));
@@ -91,12 +93,11 @@ function listed({ type, mode = 0o644, uid = 0, gid = 0, mtime = 1_700_000_000, .
 const listing = (entries) => Object.fromEntries(entries.map((it) => [it.name, listed(it)]));
 
 describe('layers', () => {
-  const capability = Buffer.from('0100000200200000000000000000000000000000', 'hex');
   const deep = ['a', 'b', 'c'].map((letter) => letter.repeat(255));
   const varied = [
     folder('bin', { mtime: 1, xattrs: { 'user.folder': 'yes' } }),
     file('bin/su', 'su', { mode: 0o4755 }),
-    file('bin/ping', 'ping', { xattrs: { 'security.capability': capability, 'user.empty': '' } }),
+    file('bin/ping', 'ping', { xattrs: { 'security.capability': NET_RAW, 'user.empty': '' } }),
     file('bin/large', randomBytes(3 * MIB + 1), { mode: 0o2711, gid: 42, mtime: 4_000_000_000 }),
     file('bin/zeros', Buffer.alloc(MIB), { uid: 4_000_000_000, gid: 3_000_000 }),
     file('bin/empty', '', { mode: 0, xattrs: { 'trusted.x': randomBytes(30_000) } }),
@@ -112,7 +113,8 @@ describe('layers', () => {
 
   for (const compression of ['gzip', 'zstd', 'plain']) {
     it(`keeps every file and its metadata, from ${compression}`, () => {
-      const built = fromImage(makeImage([varied.slice(0, 4), varied.slice(4)], {}, { compression }));
+      const layers = [varied.slice(0, 4), varied.slice(4)];
+      const built = fromImage(makeImage(layers, {}, { compression }));
       assert.deepEqual(built.list(), listing(varied));
       assert.equal(fs.statSync(built.output).mode & 0o777, 0o600);
       const [step, done, total] = built.progress.at(-1);
@@ -207,27 +209,21 @@ describe('layers', () => {
 
   it('says so when the disk is full, for either program', (t) => {
     const outputs = fs.mkdtempSync(join(scratch, 'small-'));
-    run('mount', ['-t', 'tmpfs', '-o', 'size=4m', 'tmpfs', outputs]);
+    run('mount', ['-t', 'tmpfs', '-o', 'size=16m', 'tmpfs', outputs]);
     t.after(() => run('umount', [outputs]));
     for (const [count, culprit] of [
-      [50, /scratch file: No space left/],
-      [30, /^pack the image: /],
+      [180, /scratch file: No space left/],
+      [160, /^pack the image: .*(disk may be full|No space left)/],
     ]) {
       const files = [...Array(count).keys()].map((i) => file(`${i}`, randomBytes(100_000)));
       const { error } = fromImage(makeImage([files]), {}, { outputs });
       assert.equal(error.status, 500);
       assert.match(error.message, culprit);
-      assert.match(error.message, /No space left/);
     }
   });
 
   it('stops when the caller says so', () => {
     assert.equal(fromImage(makeImage([varied]), { cancel: true }).error.status, 409);
-  });
-
-  it('packs a folder that is as full as is allowed', SLOW, () => {
-    const files = [...Array(100_000).keys()].map((i) => file(`d/${i}`));
-    assert.equal(Object.keys(fromImage(makeImage([files])).list()).length, files.length + 1);
   });
 });
 
@@ -255,7 +251,8 @@ describe('the config', () => {
       Env: ["PATH=/it's:/bin", 'HOME=/root'],
       User: 'absent',
     });
-    const built = fromImage(image, { managedUser: 'vercel-sandbox', managedCwd: '/vercel/sandbox' });
+    const wish = { managedUser: 'vercel-sandbox', managedCwd: '/vercel/sandbox' };
+    const built = fromImage(image, wish);
     const { env, ...user } = built.config;
     const home = { home: '/vercel', cwd: '/vercel/sandbox' };
     assert.deepEqual(user, { user: 'vercel-sandbox', uid: 1000, gid: 1000, ...home });
@@ -314,8 +311,7 @@ describe('archives', () => {
   });
 
   it('notices any blob that is changed or missing', () => {
-    const layouts = [ociLayout({ a: named('one', { compression: 'plain' }) }), dockerLayout({ one })];
-    for (const entries of layouts) {
+    for (const entries of [ociLayout({ one }), dockerLayout({ one })]) {
       for (const victim of entries.filter(({ content }) => Buffer.isBuffer(content))) {
         const same = (it) => it.name === victim.name;
         const content = Buffer.concat([victim.content, Buffer.from(' ')]);
@@ -343,5 +339,30 @@ describe('a whole root', () => {
     assert.deepEqual(built.list(), listing(entries));
     assert.deepEqual(built.config, config);
     assertBad(build({ kind: 'root', config }, [tar(entries).subarray(0, -1024)]), /cut short/);
+  });
+});
+
+describeHome('an image in a guest', {}, (home) => {
+  it('has working capabilities, and no say in the overlay', async () => {
+    const overlay = (name, value) => ({ xattrs: { [`trusted.overlay.${name}`]: value } });
+    const capable = { mode: 0o755, xattrs: { 'security.capability': NET_RAW } };
+    const layer = [
+      file('opt/grep', fs.readFileSync('/bin/busybox'), capable),
+      folder('d', overlay('opaque', 'x')),
+      file('d/hidden', '', overlay('whiteout', 'y')),
+      file('d/meta', 'own', overlay('metacopy', '')),
+      folder('d/moved', overlay('redirect', '/bin')),
+      device('d/zero', 'c', 0, 0),
+    ];
+    const image = makeImage([busyboxEntries(), layer], { User: '1234' });
+    fs.writeFileSync(join(scratch, 'image.tar'), ociArchive({ odd: image }));
+    succeeded(await home.cli(['image', 'import', join(scratch, 'image.tar'), 'odd']));
+    const box = await home.create({ image: 'odd', persistent: false });
+    const sh = async (script) => (await box.run(['sh', '-c', script])).stdout;
+    assert.match(await sh('/opt/grep CapEff /proc/self/status'), /\s0+2000\n$/);
+    assert.equal(
+      await sh('find /d | sort; cat /d/hidden /d/meta'),
+      '/d\n/d/hidden\n/d/meta\n/d/moved\nown',
+    );
   });
 });

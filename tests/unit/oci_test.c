@@ -450,17 +450,21 @@ static void the_managed_user_takes_over_its_name(void **state)
     }
 }
 
+/* clang-format off */
 #define BLOB(digit) "'digest': 'sha256:" HEX #digit "', 'size': " #digit
-#define FOR(architecture, more)                                                                    \
-    "'platform': {'os': 'linux', 'architecture': '" architecture "'" more "}"
+#define LINUX "'platform': {'os': 'linux', 'architecture': "
+
+static const char worst_first[] =
+    "{'manifests': ["
+    "{" BLOB(1) ", " LINUX "'arm64'}},"
+    "{" BLOB(2) "},"
+    "{" BLOB(3) ", " LINUX "'amd64', 'variant': 'v3'}},"
+    "{" BLOB(4) ", " LINUX "'amd64'}}]}";
+/* clang-format on */
 
 static void an_index_yields_the_plainest_amd64(void **state)
 {
-    auto_json *index = parse_json("{'manifests': [{" BLOB(1) ", " FOR("arm64", "") "}, {" BLOB(
-        2) "},"
-           "{" BLOB(3) ", " FOR("amd64", ", 'variant': 'v3'") "},"
-                                                              "{" BLOB(4) ", " FOR("amd64",
-                                                                                   "") "}]}");
+    auto_json *index = parse_json(worst_first);
     struct oci_blob blob;
     struct error err;
     for (size_t best = 4; best > 1; best--) {
