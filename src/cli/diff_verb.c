@@ -53,7 +53,7 @@ static int diff(const struct home *home, const struct args *args, struct error *
     if (values_add_query(&path, args, diff_flags, err) < 0 ||
         connect_server(home, args, &client, err) < 0)
         return -1;
-    auto_json *reply = call_with_image(&client, args, "GET", path.data, NULL, err);
+    auto_json *reply = call_with_image(&client, "GET", path.data, NULL, false, err);
     if (!reply)
         return -1;
     const json_t *changes = json_object_get(reply, "changes");

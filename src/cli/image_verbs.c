@@ -27,7 +27,7 @@ static int list(const struct home *home, const struct args *args, struct error *
 
 static int print_outcome(struct client *client, const struct args *args, struct error *err)
 {
-    auto_json *image = image_follow(client, args, err);
+    auto_json *image = image_follow(client, args_value(args, "silent"), err);
     if (!image)
         return -1;
     if (args_value(args, "json"))

@@ -12,6 +12,7 @@
 #define RECORD_MAX MIB
 #define PLAIN_LINE_MS 10000
 #define RETRY_MS 200
+#define BAR_AFTER_MS 1000
 
 /* A bar on a terminal, and otherwise a line for each stage and now and then. */
 struct display {
@@ -70,9 +71,9 @@ static json_t *next_record(struct http_conn *conn, struct error *err)
     return record;
 }
 
-json_t *image_follow(struct client *client, const struct args *args, struct error *err)
+json_t *image_follow(struct client *client, bool silent, struct error *err)
 {
-    CLEANUP(display_end) struct display display = {.silent = args_value(args, "silent")};
+    CLEANUP(display_end) struct display display = {.silent = silent};
     for (;;) {
         auto_json *record = next_record(client->conn, err);
         const json_t *error = json_object_get(record, "error");
@@ -87,37 +88,43 @@ json_t *image_follow(struct client *client, const struct args *args, struct erro
 }
 
 /* Fails only if the pull does. There may be none: it has ended, or a template is being built. */
-static int watch_pull(struct client *client, const struct args *args, const json_t *config,
+static int watch_pull(const struct client *server, const json_t *config, bool silent,
                       struct error *err)
 {
-    json_t *reference = json_object_get(config, "image");
-    struct client_request request = {"POST", IMAGES_PATH "/pull",
-                                     JSON("{sO* sb}", "reference", reference, "join", true)};
-    if (client_send(client, request, err) < 0)
+    auto_client client = client_copy(server);
+    json_t *body = JSON("{sO* sb}", "reference", json_object_get(config, "image"), "join", true);
+    if (client_send(&client, (struct client_request){"POST", IMAGES_PATH "/pull", body}, err) < 0)
         return 0;
-    auto_json *image = image_follow(client, args, err);
+    auto_json *image = image_follow(&client, silent, err);
     return image ? 0 : -1;
 }
 
-static bool starts_from_image(const char *path, const json_t *config)
+json_t *call_with_image(struct client *client, const char *method, const char *path, json_t *body,
+                        bool silent, struct error *err)
 {
-    return text_equal(path, "/v3/sandboxes") && !value_at(config, "source.snapshotId");
-}
-
-json_t *call_with_image(struct client *client, const struct args *args, const char *method,
-                        const char *path, json_t *body, struct error *err)
-{
+    bool may_pull = text_equal(path, "/v3/sandboxes") && !value_at(body, "source.snapshotId");
+    bool has_bar = may_pull && json_object_get(body, "image") && progress_begin(silent).visible;
     char said[sizeof err->message] = "";
-    for (;;) {
-        json_t *reply = client_call(client, method, path, json_incref(body), err);
-        if (reply || !text_equal(err->code, "image_not_ready"))
-            return reply;
-        if (!args_value(args, "silent") && !text_equal(said, err->message))
+    for (;; sleep_ms(RETRY_MS)) {
+        if (client_write(client, (struct client_request){method, path, json_incref(body)}, err) < 0)
+            return NULL;
+        /* The server is patient for much longer than a person is. */
+        struct error of_pull;
+        bool pull_failed = has_bar &&
+                           !http_await_message(client->conn, deadline_in(BAR_AFTER_MS)) &&
+                           watch_pull(client, body, silent, &of_pull) < 0;
+        if (client_finish(client, err) == 0)
+            return client_read_json(client, err);
+        if (!text_equal(err->code, "image_not_ready"))
+            return NULL;
+        if (pull_failed) {
+            *err = of_pull;
+            return NULL;
+        }
+        if (!silent && !text_equal(said, err->message))
             log_line("waiting: %s", err->message);
         TEXT_COPY(said, err->message);
-        if ((starts_from_image(path, body) && watch_pull(client, args, body, err) < 0) ||
-            signals_check(err) < 0)
+        if ((may_pull && watch_pull(client, body, silent, err) < 0) || signals_check(err) < 0)
             return NULL;
-        sleep_ms(RETRY_MS);
     }
 }

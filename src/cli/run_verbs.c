@@ -34,7 +34,7 @@ static json_t *create_sandbox(struct client *client, const struct args *args, js
                               struct error *err)
 {
     const char *path = json_object_get(config, "runtime") ? "/v2/sandboxes" : "/v3/sandboxes";
-    return call_with_image(client, args, "POST", path, config, err);
+    return call_with_image(client, "POST", path, config, args_value(args, "silent"), err);
 }
 
 static json_t *find_or_create(struct client *client, const struct args *args, const char *name,
@@ -154,8 +154,8 @@ static int fork_sandbox(const struct home *home, const struct args *args, struct
     if (!shell || check_policy(args, err) < 0 || connect_server(home, args, &client, err) < 0 ||
         allow_secret_domains(&client, args, config, err) < 0)
         return -1;
-    auto_json *view =
-        call_with_image(&client, args, "POST", SANDBOX_PATH(source, "/fork"), config, err);
+    auto_json *view = call_with_image(&client, "POST", SANDBOX_PATH(source, "/fork"), config,
+                                      args_value(args, "silent"), err);
     if (!view)
         return -1;
     if (!args_value(args, "live") && !args_value(args, "silent"))

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/connection.h"
+#include "cli/images.h"
 
 json_t *get_sandbox(struct client *client, const char *name, struct error *err)
 {
@@ -10,7 +11,7 @@ json_t *get_sandbox(struct client *client, const char *name, struct error *err)
 
 json_t *resume_sandbox(struct client *client, const char *name, struct error *err)
 {
-    return client_call(client, "GET", SANDBOX_PATH(name, "?resume=true"), NULL, err);
+    return call_with_image(client, "GET", SANDBOX_PATH(name, "?resume=true"), NULL, false, err);
 }
 
 json_t *open_sandbox(const struct home *home, const struct args *args, struct client *ret,

@@ -145,7 +145,7 @@ int client_finish(struct client *client, struct error *err)
                          *message ? message : PATH("%s answered %d", server_name(client), status));
 }
 
-int client_send(struct client *client, struct client_request request, struct error *err)
+int client_write(struct client *client, struct client_request request, struct error *err)
 {
     auto_json *body = request.body;
     auto_buf text = {0};
@@ -156,7 +156,13 @@ int client_send(struct client *client, struct client_request request, struct err
     buf_printf(&client->conn->output, "Accept: %s\r\n",
                request.accept ? request.accept : "application/json");
     http_request_body(client->conn, "application/json", buf_bytes(&text));
-    return client_finish(client, err);
+    http_flush(client->conn, NO_DEADLINE);
+    return 0;
+}
+
+int client_send(struct client *client, struct client_request request, struct error *err)
+{
+    return client_write(client, request, err) < 0 ? -1 : client_finish(client, err);
 }
 
 json_t *client_call(struct client *client, const char *method, const char *path, json_t *body,

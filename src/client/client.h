@@ -49,6 +49,9 @@ struct client_request {
     const char *accept; /* NULL for JSON */
 };
 
+/* Sends a request. client_finish reads the response, and tells if not all was sent. */
+int client_write(struct client *client, struct client_request request, struct error *err);
+
 /* Sends a request and reads the head of a successful response. The body is left in client->conn. */
 int client_send(struct client *client, struct client_request request, struct error *err);
 
