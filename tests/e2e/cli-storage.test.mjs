@@ -1,11 +1,12 @@
-// The CLI's verbs for snapshots, forks, drives and the store. Those for images, export and
-// import are in review.test.mjs, beside a small image.
+// The CLI's verbs for snapshots, forks, drives and the store. review.test.mjs, which has a small
+// image, runs export, import and image commit.
 import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { json as readJson } from 'node:stream/consumers';
 import { before, describe, it } from 'node:test';
-import { assertRefused, describeHome, ownHome, succeeded, until } from './harness.mjs';
+import { assertRefused, describeHome, fixture, ownHome, succeeded, until } from './harness.mjs';
 
 /** Words with spaces between them, and a script for `sh` last. */
 const words = (line, script) => [...line.split(' '), ...(script ? ['--', 'sh', '-c', script] : [])];
@@ -81,7 +82,7 @@ describeHome('storage verbs', {}, (home) => {
     assert.ok((await ids(' --all')).includes(first));
   });
 
-  it('collects strays, and fails on damage', async () => {
+  it('collects garbage, and fails on damage', async () => {
     const layers = join(home.state, 'layers');
     assert.match(await cli('fsck'), /^layers: \d+, images: 1, faults: 0$/);
     assert.equal(typeof (await json('gc')).freedBytes, 'number');
@@ -109,6 +110,9 @@ describe('against a server that is slow, or breaks off', () => {
     return home;
   }
 
+  const send = (response, status, ...lines) =>
+    response.writeHead(status).end(lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+
   it('keeps the old file when an export is cut or interrupted', async (t) => {
     const home = await servedBy(t, (request, response) =>
       response.write('part', () => request.url.includes('snap_cut') && response.destroy()),
@@ -129,17 +133,46 @@ describe('against a server that is slow, or breaks off', () => {
   it('waits for an image, with printable progress', async (t) => {
     let pulled = false;
     const home = await servedBy(t, (request, response) => {
-      const send = (status, ...lines) =>
-        response.writeHead(status).end(lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
       if (request.url.endsWith('/images/pull')) {
         pulled = true;
         const progress = { stage: 'down\x1bloading', doneBytes: 1024, totalBytes: 4096 };
-        send(200, { progress }, { image: {} });
-      } else if (pulled) send(200, { sandbox: { name: 'made' } });
-      else send(400, { error: { code: 'image_not_ready', message: 'not yet' } });
+        send(response, 200, { progress }, { image: {} });
+      } else if (pulled) send(response, 200, { sandbox: { name: 'made' } });
+      else send(response, 400, { error: { code: 'image_not_ready', message: 'not yet' } });
     });
     const { status, stdout, stderr } = await home.cli(words('create --image registry.test/slow'));
     assert.deepEqual([status, stdout], [0, 'made\n']);
     assert.equal(stderr, 'sandlot: waiting: not yet\nsandlot: down?loading: 1.0 KiB of 4.0 KiB\n');
+  });
+
+  it('draws a bar on a terminal while the create is still unanswered', async (t) => {
+    let create;
+    const home = await servedBy(t, (request, response) => {
+      if (!request.url.endsWith('/images/pull')) return void (create = response);
+      const progress = { stage: 'downloading', doneBytes: 1, totalBytes: 2 };
+      send(response, 200, { progress }, { image: {} });
+      send(create, 200, { sandbox: { name: 'made' } });
+    });
+    const argv = ['python3', fixture('on_terminal.py'), '[]', home.binary];
+    const line = words('create --image registry.test/slow');
+    const result = await home.launch([...argv, ...line], { env: { TERM: 'xterm' } }).done;
+    assert.match(JSON.parse(succeeded(result)).screen, /downloading +\[#+-+\] +50%[^]*made/);
+  });
+
+  it("pulls with Docker's login for that registry alone, and tells a late failure", async (t) => {
+    const sent = [];
+    const home = await servedBy(t, async (request, response) => {
+      if (request.method === 'GET') return send(response, 200, { registry: 'registry.test' });
+      sent.push((await readJson(request)).credentials);
+      const error = { code: 'internal', message: 'nothing has changed' };
+      send(response, 200, /update/.test(request.url) ? { error } : { image: { image: 'a@b' } });
+    });
+    const auths = { 'registry.test': { auth: btoa('me:secret') } };
+    fs.mkdirSync(home.env.DOCKER_CONFIG, { recursive: true });
+    fs.writeFileSync(join(home.env.DOCKER_CONFIG, 'config.json'), JSON.stringify({ auths }));
+    for (const name of ['app', 'other.test/app'])
+      assert.equal(succeeded(await home.cli(['image', 'pull', name])), 'a@b');
+    assert.deepEqual(sent, [{ username: 'me', password: 'secret' }, null]);
+    assertRefused(await home.cli(words('image update')), 1, /nothing has changed/);
   });
 });

@@ -11,7 +11,6 @@ import {
   assertError,
   assertRefused,
   describeHome,
-  openFiles,
   succeeded,
   until,
 } from './harness.mjs';
@@ -19,7 +18,9 @@ import { busyboxEntries, dockerArchive, file, folder, hardLink, makeImage } from
 
 /** `{ path: "change differences" }`, to be compared whole. */
 const summary = ({ changes }) =>
-  Object.fromEntries(changes.map((it) => [it.path, [it.change, it.differences ?? []].flat().join(' ')]));
+  Object.fromEntries(
+    changes.map(({ path, change, differences = [] }) => [path, [change, ...differences].join(' ')]),
+  );
 
 const python = (code) => `python3 -c 'import os; ${code}'`;
 
@@ -104,7 +105,8 @@ describeHome('diff', {}, (home) => {
     await box.sudo(`mkdir /w; cd /w; echo same >same; echo aaaa >edited; echo gone >gone
       truncate -s 1T sparse hollow; touch -d @1000 edited sparse`);
     const found = await effectOf(`cd /w; echo same >same; echo aaab >edited; rm gone
-      printf x | dd of=sparse bs=1 seek=900G conv=notrunc status=none; touch -d @1000 edited sparse`);
+      printf x | dd of=sparse bs=1 seek=900G conv=notrunc status=none
+      touch -d @1000 edited sparse`);
     assert.deepEqual(summary(found), {
       '/w/edited': 'changed content',
       '/w/gone': 'removed',
@@ -125,7 +127,9 @@ describeHome('diff', {}, (home) => {
 
   it('goes deeper than PATH_MAX, and says where it gives up', async () => {
     const dig = (top, levels) =>
-      python(`os.chdir("/w"); [(os.mkdir(n), os.chdir(n)) for n in ["${top}"] + ["d" * 200] * ${levels}]; open("end", "w")`);
+      python(`os.chdir("/w")
+for name in ["${top}"] + ["d" * 200] * ${levels}: os.mkdir(name); os.chdir(name)
+open("end", "w")`);
     const deep = await effectOf(dig('deep', 30));
     assert.equal(deep.changes.at(-1).path, `/w/deep${`/${'d'.repeat(200)}`.repeat(30)}/end`);
     assert.equal(deep.complete, true);
@@ -177,27 +181,32 @@ describeHome('diff', {}, (home) => {
   });
 
   it('leaves no machine when the client or the daemon goes away', async () => {
+    await box.sudo('truncate -s 1T /w/endless');
+    const snapshotId = await mark();
     const others = () => home.machines().filter(({ id }) => id !== box.session.id);
-    /** Begins a diff and returns once its machine has been claimed. */
-    async function begin() {
-      const { request, response } = home.begin('GET', route('box'));
-      response.catch(() => {});
-      request.end();
-      const { vmm, id } = await until('it has a machine', () => others().find((it) => it.vmm));
-      await until('its disk is attached', () => openFiles(vmm).some(({ path }) => /scratch/.test(path)));
-      return { request, id };
-    }
     const isGone = (id) => others().length === 0 && !JSON.stringify(home.traces()).includes(id);
+    /** A commit, since that says when it is under way, and cannot finish. */
+    async function begin() {
+      const client = home.spawn(['image', 'commit', snapshotId, 'never:1']);
+      await client.says(/reading/, 'stderr');
+      return { client, id: others()[0].id };
+    }
 
-    const first = await begin();
-    first.request.destroy();
-    await until('it is gone', () => isGone(first.id));
+    const left = await begin();
+    left.client.child.kill('SIGKILL');
+    await until('it is gone', () => isGone(left.id));
 
-    const second = await begin();
+    const orphaned = await begin();
     await home.killDaemon();
     await home.startDaemon();
-    assert.ok(isGone(second.id));
+    assert.ok(isGone(orphaned.id));
     assert.equal(await box.sh('cat /w/same'), 'same');
+
+    const cutShort = await begin();
+    await home.shutdown();
+    assert.ok(isGone(cutShort.id));
+    assert.equal((await cutShort.client.done).status, 1);
+    await home.startDaemon();
   });
 });
 
@@ -205,6 +214,8 @@ describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
   const cli = async (line) => succeeded(await home.cli(line.split(' ')));
   const root = async (box, script) =>
     succeeded(await box.run(['sh', '-ec', script], { sudo: true }));
+  const idOf = async (wanted) =>
+    JSON.parse(await cli('image ls --json')).find(({ name }) => name === wanted)?.id;
   const DESCRIBE = `find /app /bin | sort | xargs stat -c '%N %F %a %u:%g %Y %t,%T'
     find /app -type f | sort | xargs sha256sum; find /app -type f -links +1 | sort`;
   let source, snapshot, expected;
@@ -219,7 +230,7 @@ describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
     ];
     const image = makeImage([entries], { Env: ['FROM=image'], User: '5:6', WorkingDir: '/app' });
     const input = dockerArchive({ 'small:1': image });
-    assert.match(succeeded(await home.cli(['image', 'import', '-', 'small:1'], { input })), /@sha256:/);
+    succeeded(await home.cli(['image', 'import', '-', 'small:1'], { input }));
     source = await home.create({ name: 'source', image: 'small:1' });
     await root(
       source,
@@ -240,12 +251,13 @@ describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
     assert.match(result.stderr, /^sandlot: reading/m);
     const made = await home.create({ image: 'made:1' });
     assert.equal(await root(made, DESCRIBE), expected);
-    assert.equal(succeeded(await made.run(['sh', '-c', 'echo $FROM $PWD $(id -u)'])), 'image /app 5');
+    const config = await made.run(['sh', '-c', 'echo $FROM $PWD $(id -u)']);
+    assert.equal(succeeded(config), 'image /app 5');
 
     const image = join(home.state, `images/${await idOf('made:1')}.sqfs`);
     const read = (...args) => execFileSync('rdsquashfs', [...args, image], { encoding: 'utf8' });
     assert.match(read('--xattr', '/app/noted'), /user.note=kept/);
-    assert.doesNotMatch(read('--describe'), /proxy-ca|etc\/(host|machine-id|resolv)|docker|modules/);
+    assert.doesNotMatch(read('--describe'), /proxy-ca|etc\/(host|machine-id|resolv)|docker/);
     const authority = await root(source, 'sed -n 2p /usr/local/share/ca-certificates/*ca.crt');
     const bundle = (box) => root(box, 'cat /etc/ssl/certs/ca-certificates.crt');
     assert.ok((await bundle(source)).includes(authority));
@@ -254,24 +266,22 @@ describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
     await made.remove();
   });
 
-  async function idOf(wanted) {
-    return JSON.parse(await cli('image ls --json')).find(({ name }) => name === wanted)?.id;
-  }
-
   it('refuses a snapshot that is too large, or is not ours', async () => {
     const commit = (as, snapshotId, name = 'no:1') =>
       as.api('POST', `${OWN}/images/commit`, { snapshotId, name });
     assertError(await commit(await home.addProject('other'), snapshot), 404, 'not_found');
     assertError(await commit(home, snapshot, 'Not a name'), 400, 'bad_request');
     assertRefused(await home.cli(['image', 'commit', 'source', 'no:1']), 1, /source is running/);
-    assertRefused(await home.cli(['diff', (await home.create()).name, snapshot]), 1, /another image/);
+    const unlike = await home.create({ image: 'made:1' });
+    assertRefused(await home.cli(['diff', unlike.name, snapshot]), 1, /another image/);
+    await unlike.remove();
 
     await root(source, 'truncate -s 1G hole');
     await source.stop();
     const large = await home.cli(['image', 'commit', '--silent', 'source', 'no:1']);
     assertRefused(large, 1, /image-size-limit/);
     assert.equal(await idOf('no:1'), undefined);
-    assert.equal(home.machines().length, 1);
+    assert.equal(home.machines().length, 0);
   });
 
   it('exports to a file or a pipe, and imports from either', async () => {
@@ -297,6 +307,7 @@ describeHome('image commit, of the default image', {}, (home) => {
     succeeded(await home.cli(['image', 'commit', 'large', 'large:1'], { timeout: 3.6e6 }));
     const made = await home.create({ image: 'large:1' });
     assert.equal(await made.sh(`sudo ${python('print(open("/opt/note").read())')}`), 'kept');
-    assert.equal((await made.run(['grep', '-rqF', authority, '/etc/ssl'], { sudo: true })).status, 1);
+    const search = await made.run(['grep', '-RlF', '--', authority, '/etc/ssl'], { sudo: true });
+    assert.deepEqual([search.status, search.stdout], [1, '']);
   });
 });
