@@ -8,6 +8,9 @@
 #include "cli/sandboxes.h"
 #include "cli/values.h"
 
+/* Branches of branches are drawn only so far to the right. */
+#define LEAD_MAX 16
+
 static const struct flag tree_flags[] = {
     {"limit", 0, "N", "go at most so far each way (10)", "limit", VALUE_NUMBER},
     {"cursor", 0, "SNAPSHOT", "go on where a tree ended"},
@@ -33,27 +36,17 @@ static json_t *fetch(struct client *client, const struct args *args, const char 
     return page;
 }
 
-static void print_snapshot(const char *lead, const json_t *snapshot, const char *current)
+static void print_snapshot(const char *lead, char mark, const json_t *snapshot, const char *current)
 {
     auto_buf line = {0};
     const char *id = json_text_at(snapshot, "id"), *status = json_text_at(snapshot, "status");
-    buf_printf(&line, "%s %s  ", lead, id);
+    buf_printf(&line, "%s%c %s  ", lead, mark, id);
     cell_format(CELL_DATE, json_object_get(snapshot, "createdAt"), &line);
     if (!text_equal(status, "created"))
         buf_printf(&line, "  %s", status);
     if (text_equal(id, current))
         buf_add_text(&line, "  (current)");
     print_line(line.data);
-}
-
-static void print_node(const json_t *node, const char *current)
-{
-    print_snapshot("*", json_object_get(node, "snapshot"), current);
-    const json_t *siblings = json_object_get(node, "siblings");
-    for (size_t i = 0; i < json_array_size(siblings); i++)
-        print_snapshot("| o", json_array_get(siblings, i), current);
-    if (!text_equal(json_text_at(node, "count"), PATH("%zu", json_array_size(siblings) + 1)))
-        puts("| ...");
 }
 
 /* Keeps `nodes` newest first, provided that descendants are added before ancestors. */
@@ -69,6 +62,31 @@ static int add_page(struct client *client, const struct args *args, const char *
     json_array_foreach (json_object_get(page, "snapshots"), i, node)
         json_array_insert(nodes, ascends ? 0 : json_array_size(nodes), node);
     return page ? 0 : -1;
+}
+
+/* The API gives one line of descent at a time, so each branch is asked for in turn. */
+static int print_line_of(struct client *client, const struct args *args, const json_t *nodes,
+                         const char *lead, const char *current, struct error *err)
+{
+    const char *inner = PATH("%s| ", lead);
+    size_t i;
+    json_t *node;
+    json_array_foreach (nodes, i, node) {
+        print_snapshot(lead, *lead ? 'o' : '*', json_object_get(node, "snapshot"), current);
+        const json_t *siblings = json_object_get(node, "siblings");
+        size_t shown = strlen(lead) < LEAD_MAX ? json_array_size(siblings) : 0;
+        for (size_t k = 0; k < shown; k++) {
+            const json_t *sibling = json_array_get(siblings, k);
+            auto_json *later = json_array();
+            if (add_page(client, args, json_text_at(sibling, "id"), "asc", later, err) < 0 ||
+                print_line_of(client, args, later, PATH("%s| ", inner), current, err) < 0)
+                return -1;
+            print_snapshot(inner, 'o', sibling, current);
+        }
+        if (!text_equal(json_text_at(node, "count"), PATH("%zu", shown + 1)))
+            printf("%s...\n", inner);
+    }
+    return 0;
 }
 
 static int show_tree(const struct home *home, const struct args *args, struct error *err)
@@ -91,11 +109,9 @@ static int show_tree(const struct home *home, const struct args *args, struct er
                add_page(&client, args, current, "desc", nodes, err) < 0) {
         return -1;
     }
-    if (args_value(args, "json"))
-        print_json(nodes);
-    else
-        for (size_t i = 0; i < json_array_size(nodes); i++)
-            print_node(json_array_get(nodes, i), current);
+    if (!args_value(args, "json"))
+        return print_line_of(&client, args, nodes, "", current, err);
+    print_json(nodes);
     return 0;
 }
 
@@ -103,7 +119,9 @@ const struct verb verb_snapshots_tree = {
     .name = "tree",
     .words = "NAME",
     .summary = "Show the snapshots before and after a sandbox's current one",
-    .details = "The newest is first. Below each, \"o\" marks the others that share its parent.\n",
+    .details =
+        "The newest is first. Below each, \"o\" marks the others that share its parent, and\n"
+        "further right what came of those.\n",
     .flags = {tree_flags, json_flags},
     .min_words = 1,
     .max_words = 1,

@@ -35,10 +35,11 @@ describeHome('storage verbs', {}, (home) => {
     await cli('exec work', 'echo three >note');
     assertRefused(await attempt(`snapshots rollback work ${first}`), 1, /is running; --stop/);
     await cli(`snapshots rollback work ${first} --stop`);
+    const [undo] = await ids();
     assert.equal(await cli('exec work', 'cat note; echo four >note'), 'one');
     const branch = await cli('snapshot work --live');
     const tree = (await cli('snapshots tree work')).replace(/ +\d{4}-\S+ \S+/g, '');
-    assert.equal(tree, `* ${branch}  (current)\n| o ${second}\n* ${first}`);
+    assert.equal(tree, `* ${branch}  (current)\n| | o ${undo}\n| o ${second}\n* ${first}`);
   });
 
   it('forks the last snapshot, or the files as they are', async () => {
