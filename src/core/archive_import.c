@@ -38,18 +38,6 @@ static void import_end(struct import *import)
     layer_draft_end(&import->draft);
 }
 
-/* Negative if the project is past it. */
-static int quota_room(struct db *db, const struct project *project, int64_t *ret, struct error *err)
-{
-    int64_t stored = 0;
-    if (project->max_storage &&
-        db_number(db, "SELECT SUM(size_bytes) FROM stored WHERE project_id = $1",
-                  DB_ARGS(DB_TEXT(project->id)), &stored, err) < 0)
-        return -1;
-    *ret = project->max_storage ? project->max_storage - stored : INT64_MAX;
-    return 0;
-}
-
 static int fail_quota(const struct project *project, struct error *err)
 {
     return fail(err, 400, "storage_quota_exceeded",
@@ -62,7 +50,7 @@ static int prepare(struct import *import, struct error *err)
     struct core *core = import->core;
     int64_t quota, room = disk_room(core);
     auto_db db = store_read(core->store);
-    if (quota_room(db, import->project, &quota, err) < 0)
+    if (layers_quota_room(db, import->project->id, &quota, err) < 0)
         return -1;
     db_release(&db);
     if (quota <= 0)
@@ -180,12 +168,12 @@ static int store(struct import *import, const struct layer *layer, struct snapsh
     int64_t quota;
     auto_db db = store_begin(import->core->store, err);
     if (!db || project_check_exists(db, import->project->id, err) < 0 ||
-        quota_room(db, import->project, &quota, err) < 0)
+        db_insert(db, &layer_table, layer, err) < 0 || snapshot_insert(db, snapshot, err) < 0 ||
+        layers_quota_room(db, import->project->id, &quota, err) < 0)
         return -1;
-    if (layer->size_bytes > quota)
+    /* Only now is it known whether the image counts too. */
+    if (quota < 0)
         return fail_quota(import->project, err);
-    if (db_insert(db, &layer_table, layer, err) < 0 || snapshot_insert(db, snapshot, err) < 0)
-        return -1;
     /* A commit that fails may yet be found in the log, so the file is left for the sweep. */
     import->draft.is_stored = true;
     return db_commit(db, err);
@@ -212,7 +200,6 @@ int archive_import(struct core *core, const struct project *project, archive_sou
                           .disk_bytes = ret->disk_bytes};
     TEXT_COPY(layer.id, import.draft.file);
     TEXT_COPY(layer.project_id, project->id);
-    /* If all else fails now, nothing refers to the image, and it is collected. */
     auto_image_use image = {0};
     const json_t *config = json_object_get(json_object_get(manifest, "image"), "config");
     if (describe(manifest, ret, err) < 0 || layer_draft_publish(&import.draft, &layer, err) < 0 ||
@@ -223,5 +210,9 @@ int archive_import(struct core *core, const struct project *project, archive_sou
     TEXT_COPY(ret->layer_id, layer.id);
     TEXT_COPY(ret->image_digest, image.row.digest);
     ret->size_bytes = layer.size_bytes;
-    return store(&import, &layer, ret, err);
+    if (store(&import, &layer, ret, err) == 0)
+        return 0;
+    image_use_end(&image);
+    images_collect(core, NULL, &(struct error){0});
+    return -1;
 }

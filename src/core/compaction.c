@@ -75,6 +75,8 @@ static int add_checksums(struct core *core, struct error *err)
     db_release(&db);
     for (size_t i = 0; i < layers.count; i++) {
         struct error failure;
+        if (disk_job_may_go_on(core, false, err) < 0)
+            return -1;
         auto_pinned_layer pinned = {0};
         const struct layer *listed = db_rows_at(&layers, i);
         int found = layer_pin(core, listed->id, &pinned, &failure);

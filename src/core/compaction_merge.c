@@ -81,12 +81,10 @@ int merge_run(struct core *core, struct run run, struct error *err)
 
 static int would_pass_quota(struct core *core, struct run run, struct error *err)
 {
-    static const char passes[] = "SELECT 1 FROM projects WHERE id = $1 AND max_storage > 0 AND"
-                                 " max_storage < $2 + (SELECT SUM(size_bytes) FROM stored"
-                                 " WHERE project_id = $1)";
+    int64_t room;
     auto_db db = store_read(core->store);
-    return db_run(db, passes, DB_ARGS(DB_TEXT(run.layers[0].project_id), DB_INT(run_bytes(run))),
-                  err);
+    return layers_quota_room(db, run.layers[0].project_id, &room, err) < 0 ? -1
+                                                                           : run_bytes(run) > room;
 }
 
 int merge_for_depth(struct core *core, const char *layer_id, struct error *err)

@@ -8,6 +8,8 @@
 #include "core/compaction.h"
 #include "core/layers_check.h"
 #include "core/layers_pins.h"
+#include "core/layers_tool.h"
+#include "core/usage.h"
 #include "disk/workspace.h"
 
 /* A stop waits for the checksum of a layer up to this size. Larger ones get theirs later. */
@@ -23,6 +25,27 @@ int layer_finish(struct core *core, const char *id, struct layer *ret, struct er
         return -1;
     *ret = layer;
     return 0;
+}
+
+void layer_set_clean(struct core *core, struct layer *layer, bool is_clean)
+{
+    struct error err;
+    layer->is_clean = is_clean;
+    if (is_clean || run_check_structure(core, layer, &err) == 0 || err.status != 400)
+        return;
+    TEXT_COPY(layer->damage, err.message);
+    text_make_printable(layer->damage);
+}
+
+int layers_quota_room(struct db *db, const char *project_id, int64_t *ret, struct error *err)
+{
+    int64_t quota;
+    if (db_number(db, "SELECT max_storage FROM projects WHERE id = $1",
+                  DB_ARGS(DB_TEXT(project_id)), &quota, err) < 0)
+        return -1;
+    int64_t stored = quota ? usage_stored_bytes(db, project_id, err) : 0;
+    *ret = quota ? quota - stored : INT64_MAX;
+    return stored < 0 ? -1 : 0;
 }
 
 int layer_check_exists(struct db *db, const char *id, struct error *err)

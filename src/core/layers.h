@@ -22,6 +22,13 @@
  */
 int layer_finish(struct core *core, const char *id, struct layer *ret, struct error *err);
 
+/* Sets is_clean. A layer whose machine did not flush it is checked, and may be marked as damaged.
+ */
+void layer_set_clean(struct core *core, struct layer *layer, bool is_clean);
+
+/* How much more the project may store: negative if it is past its quota, INT64_MAX without one. */
+int layers_quota_room(struct db *db, const char *project_id, int64_t *ret, struct error *err);
+
 /* Fails with 404 unless the row is there or the id is empty. */
 int layer_check_exists(struct db *db, const char *id, struct error *err);
 

@@ -7,17 +7,18 @@
 #include "core/layers_pins.h"
 #include "core/upkeep_query.h"
 
+#define ABOVE "(SELECT id FROM above)"
+
 /* Each takes the id of what is at fault, and yields the kind and name of what needs it. */
-#define ABOVE                                                                                      \
-    "WITH RECURSIVE above (id) AS (SELECT $1 UNION"                                                \
-    " SELECT layers.id FROM layers JOIN above ON parent_id = above.id) "
-static const char needing_layer[] = ABOVE
-    "SELECT 'snapshots', id, '', 0 FROM snapshots WHERE status = 'created' AND layer_id IN (SELECT id FROM above)"
-    " UNION SELECT 'sandboxes', b.name, '', 0 FROM sandboxes b"
-    "  JOIN snapshots s ON s.id = b.snapshot_id WHERE s.status = 'created' AND s.layer_id IN (SELECT id FROM above)"
+static const char needing_layer[] =
+    "WITH RECURSIVE above (id) AS (SELECT $1 UNION"
+    "  SELECT layers.id FROM layers JOIN above ON parent_id = above.id)"
+    " SELECT 'snapshots', id, '', 0 FROM snapshots WHERE status = 'created' AND layer_id IN " ABOVE
+    " UNION SELECT 'sandboxes', b.name, '', 0 FROM sandboxes b JOIN snapshots s"
+    "  ON s.id = b.snapshot_id WHERE s.status = 'created' AND s.layer_id IN " ABOVE
     " UNION SELECT 'sandboxes', sandbox_name, '', 0 FROM sessions"
-    "  WHERE stopped_at = 0 AND base_layer_id IN (SELECT id FROM above)"
-    " UNION SELECT 'drives', name, '', 0 FROM drives WHERE layer_id IN (SELECT id FROM above)";
+    "  WHERE stopped_at = 0 AND base_layer_id IN " ABOVE
+    " UNION SELECT 'drives', name, '', 0 FROM drives WHERE layer_id IN " ABOVE;
 static const char needing_image[] =
     "SELECT 'snapshots', id, '', 0 FROM snapshots WHERE status = 'created' AND image_digest = $1"
     " UNION SELECT 'sandboxes', name, '', 0 FROM sandboxes WHERE image_digest = $1";

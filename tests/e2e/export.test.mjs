@@ -179,6 +179,9 @@ describeHome('import', { 'image-size-limit': '2M' }, (home) => {
       const small = await home.addProject('small', { maxStorageBytes: 4 * MIB });
       const bomb = archive({ clusters: [...Array(512).keys()] });
       assertError(await small.api('POST', IMPORT, bomb), 400, 'storage_quota_exceeded');
+      const image = Buffer.concat([Buffer.from('hsqs'), Buffer.alloc(1.9 * MIB)]);
+      const both = archive({ image, clusters: [...Array(48).keys()] });
+      assertError(await small.api('POST', IMPORT, both), 400, 'storage_quota_exceeded');
     }));
 
   it("cannot set the config of another's image, or become the default", async () => {
