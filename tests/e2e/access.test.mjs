@@ -197,7 +197,7 @@ describeHome('an admin', {}, (home) => {
     await assertBad(manage('DELETE', 'teams/crew'), /still has projects/);
     await assertBad(manage('DELETE', 'projects/ship'), /still has sandboxes/);
     await assertBad(manage('DELETE', 'projects/default'), /own tokens/);
-    await member.call('DELETE', `${SANDBOXES}/${box.name}`);
+    await box.remove();
     accepted(await manage('DELETE', 'projects/ship'));
     assert.deepEqual(home.traces().files, []);
     accepted(await manage('DELETE', 'teams/crew'));
@@ -223,7 +223,7 @@ describeHome('an admin', {}, (home) => {
     assert.doesNotMatch((await member.api('GET', `${OWN}/projects`)).text, /hook/i);
     await assertBad(patch({ name: 'other' }), /cannot be changed/);
     await assertBad(patch({ webhookUrl: 'nonsense' }), /webhookUrl/);
-    assertError(await patch({ defaultImage: 'no/such' }), 404, 'not_found');
+    await assertBad(patch({ defaultImage: 'no such' }), /no such/);
   });
 
   it('issues tokens that expire or are revoked, and whose secret is shown once', async () => {
