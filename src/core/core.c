@@ -1,5 +1,7 @@
 #include "core/core.h"
 
+#include <sys/stat.h>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "core/access.h"
@@ -15,10 +17,25 @@
 #include "core/sessions.h"
 #include "core/uplink.h"
 
+/* A new store names no file, so the sweeps would remove every disk in the home. */
+static int check_store_is_there(const struct home *home, const char *path, struct error *err)
+{
+    struct stat status;
+    auto_strings layers = {0};
+    if ((stat(path, &status) == 0 && status.st_size > 0) ||
+        dir_list(HOME_LAYERS(home), &layers) < 0 || layers.count == 0)
+        return 0;
+    return fail_internal(
+        err,
+        "%s is missing or empty, but the home has disks; restore it, or remove %s to start anew",
+        path, HOME_LAYERS(home));
+}
+
 static int open_store(struct core *core, struct error *err)
 {
     const char *path = PATH("%s/sandlot.db", core->host.home.state);
-    if (secrets_load_key(core, !file_exists(path), err) < 0)
+    if (check_store_is_there(&core->host.home, path, err) < 0 ||
+        secrets_load_key(core, !file_exists(path), err) < 0)
         return -1;
     core->store = store_open(path, err);
     if (!core->store || access_bootstrap(core, err) < 0)

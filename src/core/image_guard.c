@@ -20,7 +20,7 @@ int image_guard_dial(const void *guard, const struct url *url, struct error *err
     char name[HOST_NAME_SIZE];
     auto_fd fd = -1;
     if (address_parse(url->host, &address))
-        fd = dial_address(guard, SOCK_STREAM, address, url->port, &reply);
+        fd = dial_address(guard, SOCK_STREAM, address, NULL, url->port, &reply);
     else if (name_normalise(bytes_of_text(url->host), name))
         fd = dial_name(guard, SOCK_STREAM, name, url->port, &reply);
     else

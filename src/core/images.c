@@ -122,6 +122,27 @@ static int bind_config(int draft, const json_t *config)
     return io_write_at(draft, bytes_of(wanted, BLOCK), roundup(size, BLOCK));
 }
 
+bool image_is_whole(const struct core *core, const char *digest)
+{
+    struct digest found;
+    return digest_of_file(HOME_IMAGE(&core->host.home, digest), &found) == 0 &&
+           text_equal(found.hex, digest);
+}
+
+/* The digest is held. A file that is there already stays, unless it is damaged. */
+static int put_in_place(const struct core *core, const char *from, const char *digest,
+                        struct error *err)
+{
+    const char *to = HOME_IMAGE(&core->host.home, digest);
+    if (file_exists(to) && !image_is_whole(core, digest))
+        unlink(to);
+    if (chmod(from, 0400) < 0 || file_sync(from) < 0 ||
+        (linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST) ||
+        file_sync_parent(to) < 0)
+        return fail_internal(err, "save %s: %m", to);
+    return 0;
+}
+
 /* Only a default image lacks that block, and one may come back in a snapshot's export. */
 static int use_if_default(struct core *core, const char *path, const json_t *config,
                           struct image_use *ret, struct error *err)
@@ -176,18 +197,13 @@ int image_install(struct core *core, int draft, const json_t *config, struct ima
     const char *from = PATH("/proc/self/fd/%d", draft);
     int known = use_if_default(core, from, config, ret, err);
     if (known != 0)
-        return MIN(known, 0);
+        return known < 0 ? -1 : put_in_place(core, from, ret->row.digest, err);
 
     struct digest digest;
-    if (bind_config(draft, config) < 0 || digest_of_file(from, &digest) < 0 ||
-        fchmod(draft, 0400) < 0 || fsync(draft) < 0)
+    if (bind_config(draft, config) < 0 || digest_of_file(from, &digest) < 0)
         return fail_internal(err, "finish the image: %m");
     hold(core, digest.hex, ret);
-    const char *to = HOME_IMAGE(&core->host.home, digest.hex);
-    if ((linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST) ||
-        file_sync_parent(to) < 0)
-        return fail_internal(err, "save %s: %m", to);
-    return add_row(ret, "", config, err);
+    return put_in_place(core, from, digest.hex, err) < 0 ? -1 : add_row(ret, "", config, err);
 }
 
 void image_output_begin(const struct core *core, struct image_output *ret)

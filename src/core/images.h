@@ -80,3 +80,6 @@ int images_chore(struct core *core, struct error *err);
 
 /* At start: removes the files that no row names. */
 int images_sweep(struct core *core, struct error *err);
+
+/* Reads all of its file. */
+bool image_is_whole(const struct core *core, const char *digest);

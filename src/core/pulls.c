@@ -106,7 +106,8 @@ static int use_if_current(struct pull *pull, const struct digest *digest, struct
 {
     struct image_name name;
     int found = image_name_find(pull->core, &pull->wish.target, &name, err);
-    if (found <= 0 || !text_equal(name.source_digest, digest->hex))
+    if (found <= 0 || !text_equal(name.source_digest, digest->hex) ||
+        !image_is_whole(pull->core, name.digest))
         return MIN(found, 0);
     return image_use_begin(pull->core, name.digest, ret, err) == 0;
 }

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "config/settings.h"
 #include "oci/source.h"
 
 #define ENTRIES_MAX 1024
@@ -66,7 +67,7 @@ static const char *name_of(const json_t *entry)
 /* Without the parts that Docker and Podman add or leave out as they like. */
 static void shorten(const char *name, char ret[PATH_MAX])
 {
-    name = text_after(name, "docker.io/") ?: text_after(name, "localhost/") ?: name;
+    name = text_after(name, PUBLIC_REGISTRY "/") ?: text_after(name, "localhost/") ?: name;
     name = text_after(name, "library/") ?: name;
     path_format(ret, "%s%s", name, strchr(strrchr(name, '/') ?: name, ':') ? "" : ":latest");
 }

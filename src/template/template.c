@@ -13,7 +13,7 @@
 #include "http/tls.h"
 #include "image/initramfs.h"
 
-#define TEMPLATES_KEPT 6
+#define TEMPLATES_KEPT 12
 #define STATE_MAX (64 * MIB)
 #define TRUST_MAX (4 * MIB)
 #define NEW_FILE (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)

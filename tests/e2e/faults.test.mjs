@@ -1,6 +1,6 @@
 // Each process dies in turn.
 import assert from 'node:assert/strict';
-import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import {
@@ -148,4 +148,19 @@ describeHome('a fault', {}, (home) => {
       await box.remove();
     });
   }
+
+  it('that loses the database costs no disk', async () => {
+    const box = await home.create();
+    await box.sh('echo kept >file');
+    await home.shutdown();
+    const [store, aside] = [join(home.state, 'sandlot.db'), join(home.dir, 'aside.db')];
+    renameSync(store, aside);
+    const refused = await home.cli(['ls']);
+    renameSync(aside, store);
+    assertRefused(refused, 1, /sandlot.db is missing or empty, but the home has disks/);
+
+    await home.startDaemon();
+    await box.resume();
+    assert.equal(await box.sh('cat file'), 'kept');
+  });
 });
