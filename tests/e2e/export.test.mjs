@@ -94,6 +94,13 @@ describeHome('export', {}, (home) => {
     await copy.stop();
     await copy.resume();
     assert.equal((await fsck(other)).ok, true);
+
+    fs.unlinkSync(join(other.state, 'images', before[0]));
+    assert.equal((await fsck(other)).ok, false);
+    const again = other.begin('POST', IMPORT, { patience: 600_000 });
+    await pipeline(await home.send('GET', exportOf(snapshot)), again.request);
+    accepted(await readReply(await again.response));
+    assert.equal((await fsck(other)).ok, true, 'the export has put its image back');
   });
 
   it('is only for those who may write in the project', async () => {
