@@ -1,10 +1,14 @@
 #include "volumes.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "trim.h"
 #include "wire/agent.h"
@@ -15,6 +19,8 @@
 
 /* A new disk reads as zeros, so nothing has to initialise it in the background. */
 #define OPTIONS "discard,noinit_itable,no_prefetch_block_bitmaps"
+
+#define FREEZE_PATIENCE_MS 500
 
 struct volume {
     bool is_writable, is_frozen;
@@ -135,10 +141,47 @@ int volume_flush(struct bytes request, struct error *err)
     return volume ? 0 : -1;
 }
 
+/* They stay stopped until this process ends, and then repeat their call unawares. */
+static void interrupt_splices(void)
+{
+    auto_strings processes = {0};
+    dir_list("/proc", &processes);
+    for (size_t i = 0; i < processes.count; i++) {
+        const char *tasks = PATH("/proc/%s/task", processes.items[i]);
+        auto_strings threads = {0};
+        dir_list(tasks, &threads);
+        for (size_t j = 0; j < threads.count; j++) {
+            pid_t thread = (pid_t)strtol(threads.items[j], NULL, 10);
+            int64_t call;
+            if (file_read_number(PATH("%s/%d/syscall", tasks, thread), "", &call) == 0 &&
+                call == SYS_splice && ptrace(PTRACE_SEIZE, thread, NULL, NULL) == 0)
+                ptrace(PTRACE_INTERRUPT, thread, NULL, NULL);
+        }
+    }
+}
+
+/*
+ * A splice into a file counts as a write for as long as it waits for its pipe, as in `… | cat >log`
+ * with some cats. The freeze would wait for that, and every other writer for the freeze.
+ */
 int volume_freeze(struct bytes request, struct error *err)
 {
     struct volume *volume = find_writable(request, err);
-    return volume ? freeze(volume, err) : -1;
+    if (!volume)
+        return -1;
+    pid_t helper = fork();
+    if (helper < 0)
+        return fail_internal(err, "prepare to freeze a disk: %m");
+    if (helper == 0) {
+        for (;;) {
+            sleep_ms(FREEZE_PATIENCE_MS);
+            interrupt_splices();
+        }
+    }
+    int result = freeze(volume, err);
+    /* The agent's loop reaps it, so that the disk does not stay frozen meanwhile. */
+    kill(helper, SIGKILL);
+    return result;
 }
 
 int volume_thaw(struct bytes request, struct error *err)

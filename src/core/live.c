@@ -166,7 +166,11 @@ static int seal(struct core *core, const char *session_id, const char *top_id, s
                            HOME_LAYER(home, id), "ifChanged", *disk.drive_id != '\0');
     auto_json *reply = ask_keeper(core, session_id, request, SEAL_MS, err);
     if (!reply) {
-        resolve_running(core, &disk, ADOPT_MS, &(struct error){0});
+        /* If the session is ending, that says more than the step at which the seal noticed. */
+        struct error later;
+        if (resolve_running(core, &disk, ADOPT_MS, &later) < 0 &&
+            (later.status == 410 || later.status == 422))
+            *err = later;
         return -1;
     }
     if (resolve(core, &disk, true, err) < 0)

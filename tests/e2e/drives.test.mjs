@@ -13,6 +13,7 @@ import {
   OWN,
   SANDBOXES,
   SLOW,
+  until,
 } from './harness.mjs';
 
 const TIB = 2 ** 40;
@@ -65,7 +66,8 @@ describeHome('drives', {}, (home) => {
       await addDrive(home, 'a1', SMALL, prefix);
 
       const list = async (query, cursor = '') => {
-        const { drives, pagination } = await home.call('GET', `${prefix}?limit=2&${query}${cursor}`);
+        const path = `${prefix}?limit=2&${query}${cursor}`;
+        const { drives, pagination } = await home.call('GET', path);
         const later = pagination.next ? await list(query, `&cursor=${pagination.next}`) : [];
         return [...drives, ...later];
       };
@@ -74,10 +76,11 @@ describeHome('drives', {}, (home) => {
       assert.deepEqual(await names('sortBy=name&namePrefix=a'), ['a2', 'a1']);
       for (const key of ['createdAt', 'updatedAt']) {
         const times = (await list(`sortBy=${key}`)).map((drive) => drive[key]);
-        assert.deepEqual(times, [0, 1, 2].map((i) => times.toSorted()[2 - i]));
+        assert.deepEqual(times, times.toSorted().reverse());
       }
 
-      assertError(await home.api('POST', `${prefix}/b/fork`, { name: 'c' }), 409, 'drive_not_initialized');
+      const forked = await home.api('POST', `${prefix}/b/fork`, { name: 'c' });
+      assertError(forked, 409, 'drive_not_initialized');
       assert.deepEqual(await home.call('DELETE', `${prefix}/${id}`), { drive: b });
       await home.call('DELETE', `${prefix}/a1`);
       assertError(await home.api('DELETE', `${prefix}/a1`), 404, 'not_found');
@@ -148,7 +151,8 @@ describeHome('drives', {}, (home) => {
     ]) {
       assertError(await create({ mounts }), 400, 'bad_request', message);
     }
-    assertError(await create({ mounts: { ...writing('b', '/b'), ...reading('a') } }), 409, 'drive_not_initialized');
+    const unwritten = await create({ mounts: { ...writing('b', '/b'), ...reading('a') } });
+    assertError(unwritten, 409, 'drive_not_initialized');
     assert.deepEqual(await home.names(), []);
     assert.deepEqual(layers(), []);
     for (const name of 'ab') await home.call('DELETE', `${DRIVES}/${name}`);
@@ -164,7 +168,7 @@ describeHome('drives', {}, (home) => {
     const box = await home.create({ mounts });
     assert.deepEqual(box.sandbox.mounts['/mnt/a'], { drive: 'a', mode: 'read-write' });
     for (const [name, path] of Object.entries(paths)) {
-      const size = await box.sh(`ls -A ${path}; touch ${path}/x; df -B1 --output=size ${path} | tail -1`);
+      const size = await box.sh(`cd ${path}; ls -A; touch x; df -B1 --output=size . | tail -1`);
       assert.ok(size <= sizes[name] && size > sizes[name] / 2, `${name} has ${size}`);
     }
     const full = await box.run(['bash', '-c', 'head -c 20M <(yes) >/mnt/a/big']);
@@ -192,7 +196,8 @@ describeHome('drives', {}, (home) => {
     const { sandbox, session } = accepted(won);
     for (const reply of lost) assertError(reply, 409, 'drive_in_use', RegExp(sandbox.name));
     const drive = await get('d');
-    assert.deepEqual([drive.currentSessionId, drive.currentSandboxName], [session.id, sandbox.name]);
+    assert.equal(drive.currentSessionId, session.id);
+    assert.equal(drive.currentSandboxName, sandbox.name);
     assertError(await home.api('DELETE', `${DRIVES}/d`), 409, 'conflict', /attached/);
     await home.remove(sandbox.name);
     const freed = await get('d');
@@ -301,6 +306,27 @@ describeHome('drives', {}, (home) => {
     assert.equal(await contentOf(reading('grandchild')), 'one');
   });
 
+  it('are forked whole while their writer is being deleted', async () => {
+    const writer = await startWriter('d');
+    const forks = Array.from({ length: 8 }, (_, i) => fork('d', `fork${i}`));
+    await Promise.all([writer.remove(), ...forks.map(async (reply) => accepted(await reply))]);
+    for (const name of ['fork0', 'fork7']) assert.equal(await contentOf(reading(name)), 'one');
+  });
+
+  it('keep every capture of a long session, while their layers are merged', async () => {
+    const writer = await startWriter('d');
+    for (let i = 0; i < 24; i++) {
+      await writer.sh(`echo ${i} >/data/file`);
+      accepted(await fork('d', `at${i}`));
+      if (i !== 5) await home.call('DELETE', `${DRIVES}/at${i}`);
+    }
+    await until('the layers are merged', () => layers().length < 16);
+    assert.equal(await contentOf(reading('at5')), '5');
+    assert.equal(await writer.sh('echo last >>/data/file; cat /data/file'), '23\nlast');
+    await writer.remove();
+    assert.equal(await contentOf(writing('d')), '23\nlast');
+  });
+
   it('that are taken or gone fail a resume, which new mounts mend', async () => {
     const box = await startWriter('d');
     const path = `${SANDBOXES}/${box.name}`;
@@ -335,9 +361,23 @@ describeHome('drives', {}, (home) => {
     await addDrive(client, 'more');
   });
 
+  it('are mounted in machines from the pool', async () => {
+    await home.restart({ 'pool-size': 1 });
+    await home.untilPoolIsFull();
+    const pooled = home.machines().map(({ id }) => id);
+    const box = await startWriter('d');
+    assert.ok(pooled.includes(box.session.id));
+    await box.stop();
+    await home.untilPoolIsFull();
+    await box.resume();
+    assert.equal(await box.sh('cat /data/file'), 'one');
+    await home.restart({ 'pool-size': 0 });
+  });
+
   it('have the sizes that the settings allow', async () => {
     await home.restart({ 'drive-size': '4G', 'drive-size-limit': '1G' });
     assert.equal((await addDrive(home, 'd', {})).maxSizeBytes, 1024 * MIB);
-    assertError(await home.api('POST', `${DRIVES}/e`, { maxSizeBytes: 1025 * MIB }), 400, 'bad_request');
+    const larger = await home.api('POST', `${DRIVES}/e`, { maxSizeBytes: 1025 * MIB });
+    assertError(larger, 400, 'bad_request');
   });
 });

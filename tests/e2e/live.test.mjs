@@ -28,6 +28,23 @@ for n in itertools.count():
     os.close(fd)
     if n % (4 * ${RING}) == ${RING}: print('round', n, flush=True)
 `;
+// A child waits in a splice from a pipe to a file, until the parent feeds it. With an argument it
+// is traced, so that the agent cannot interrupt it, and is fed only after a freeze's deadline.
+const SPLICE = `
+import ctypes, os, sys, time
+source, sink = os.pipe()
+child = os.fork()
+if not child:
+    if sys.argv[1:]: ctypes.CDLL(None).ptrace(0, 0, 0, 0)
+    os._exit(os.splice(source, os.open('spliced', os.O_WRONLY | os.O_CREAT, 0o644), 9))
+while not open(f'/proc/{child}/wchan').read().startswith('pipe_wait'): time.sleep(0.1)
+print('waiting', flush=True)
+if sys.argv[1:]: time.sleep(60)
+else:
+    while not os.path.exists('go'): time.sleep(0.1)
+os.write(sink, b'fed')
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]) != 3)
+`;
 const READ_PENDING = `
 import sqlite3, sys
 query = 'SELECT pending_layer_id FROM sessions WHERE id = ?'
@@ -136,6 +153,28 @@ describeHome('a live seal', {}, (home) => {
     // This fails on a disk that is not frozen.
     await box.sudo('fsfreeze -u /run/sandlot/data');
     assert.equal(await (await restore(reply)).sh('cat file'), 'kept');
+    await assertGoesOn(box, 'kept');
+  });
+
+  it('is not held up by a program that waits in the middle of a write', async () => {
+    const box = await home.create();
+    const splice = await box.start(['python3', '-c', SPLICE]);
+    await splice.untilSaid(/waiting/);
+    accepted(await snapshot(box));
+    await box.sh('touch go');
+    assert.equal(await splice.wait(), 0);
+    assert.equal(await box.sh('cat spliced'), 'fed');
+  });
+
+  it('is undone if the disk does not freeze in time, and loses nothing', SLOW, async () => {
+    const box = await home.create();
+    await box.sh('echo kept >file');
+    const splice = await box.start(['python3', '-c', SPLICE, 'traced']);
+    await splice.untilSaid(/waiting/);
+    const top = fs.statSync(box.layer).ino;
+    assertError(await snapshot(box), 400, 'sandbox_unresponsive');
+    assert.equal(fs.statSync(box.layer).ino, top);
+    assert.equal(await splice.wait(), 0);
     await assertGoesOn(box, 'kept');
   });
 
