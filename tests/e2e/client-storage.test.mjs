@@ -67,7 +67,8 @@ describeHome('storage in the clients', {}, (home) => {
     it('makes, mounts, lists and deletes a drive', async () => {
       await output(`drives get-or-create shared --max-size ${2 ** 30}`);
       await output('run --rm --mount shared:/data -- sh -c', 'echo kept >/data/note');
-      assert.match(await output('run --rm --mount shared:/data:snapshot -- cat /data/note'), /kept$/);
+      const note = await output('run --rm --mount shared:/data:snapshot -- cat /data/note');
+      assert.match(note, /kept$/);
       assert.match(await output('drives list'), /^shared\b/m);
       await output('drives delete shared');
       assert.deepEqual((await home.call('GET', DRIVES)).drives, []);

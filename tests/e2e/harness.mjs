@@ -480,10 +480,8 @@ export class Home {
     const { admin } = this;
     for (const { id: project } of (await admin.call('GET', `${OWN}/projects`)).projects) {
       const scope = `project=${project}`;
-      const list = async (path, key, paging = '&limit=1000') => {
-        const reply = await admin.api('GET', `${path}?${scope}${paging}`);
-        return reply.body.error?.code === 'no_such_route' ? [] : accepted(reply)[key];
-      };
+      const list = async (path, key, paging = '&limit=1000') =>
+        (await admin.call('GET', `${path}?${scope}${paging}`))[key];
       const remove = (path, query = '') => admin.call('DELETE', `${path}?${scope}${query}`);
       for (const { name } of await list(SANDBOXES, 'sandboxes')) {
         await remove(`${SANDBOXES}/${name}`, '&deleteOrphanSnapshots=true');

@@ -58,8 +58,9 @@ function define(world, home) {
   });
 
   it('has loop and tun devices, with no modprobe', async () => {
-    const script = `ip tuntap add tun0 mode tun; ls /sys/class/net/tun0/tun_flags; ip link delete tun0
-      truncate -s 1M /tmp/disk; losetup --find --show /tmp/disk; losetup --detach-all`;
+    const script = `ip tuntap add tun0 mode tun; ls /sys/class/net/tun0/tun_flags
+      ip link delete tun0; truncate -s 1M /tmp/disk
+      losetup --find --show /tmp/disk; losetup --detach-all`;
     assert.equal(await sudo(script), '/sys/class/net/tun0/tun_flags\n/dev/loop0');
   });
 
@@ -173,7 +174,8 @@ function define(world, home) {
       await box.stop();
       await box.resume();
       await startDocker();
-      const script = 'docker run --rm -v data:/data made cat /data/a; docker cp kept:/b - | tar -xO';
+      const script = `docker run --rm -v data:/data made cat /data/a
+        docker cp kept:/b - | tar -xO`;
       assert.equal(await sudo(script), 'a\nb');
     });
   });
