@@ -76,6 +76,16 @@ static int read_source(struct core *core, const char *project_id, const char *na
     return running != 0 ? MIN(running, 0) : sandbox_get(core, project_id, name, ret, err);
 }
 
+/* Nobody asked for the snapshot of a live fork, so it may go when the fork does. */
+static int give_to_fork(struct core *core, const char *snapshot_id, struct error *err)
+{
+    auto_db db = store_begin(core->store, err);
+    if (!db || db_run(db, "UPDATE snapshots SET is_orphan = 1 WHERE id = $1",
+                      DB_ARGS(DB_TEXT(snapshot_id)), err) < 0)
+        return -1;
+    return db_commit(db, err);
+}
+
 static int fork_live(struct core *core, const struct project *project, struct session *session,
                      struct sandbox_wish *wish, struct sandbox_view *ret, struct error *err)
 {
@@ -86,9 +96,11 @@ static int fork_live(struct core *core, const struct project *project, struct se
     wish->snapshot_id = snapshot.id;
     int result = sandbox_create(core, project, wish, ret, err);
     wish->snapshot_id = NULL;
-    struct error removal;
-    if (result < 0 && snapshot_delete(core, snapshot.id, &snapshot, &removal) < 0)
-        log_line("the snapshot %s of a failed fork stays: %s", snapshot.id, removal.message);
+    struct error cause;
+    if (result == 0 ? give_to_fork(core, snapshot.id, &cause) < 0
+                    : snapshot_delete(core, snapshot.id, &snapshot, &cause) < 0)
+        log_line("the snapshot %s of a fork stays until it expires: %s", snapshot.id,
+                 cause.message);
     return result;
 }
 

@@ -126,7 +126,8 @@ static int store_end(struct core *core, const char *id, const json_t *result, st
         log_line("%s keeps its last snapshot: %s", sandbox.name, err->message);
         keep = false;
     }
-    layer.is_clean = json_bool_at(result, "flushed");
+    if (keep)
+        layer_set_clean(core, &layer, json_bool_at(result, "flushed"));
 
     /* Sealing can take long, so the rows are read again now that nothing can change them. */
     db = store_begin(core->store, err);

@@ -45,6 +45,7 @@ int snapshot_use(struct db *db, const char *project_id, const char *id, struct s
 {
     if (find(db, project_id, id, ret, err) < 0)
         return -1;
+    ret->is_orphan = false; /* someone wants it after all */
     ret->last_used_at = epoch_ms();
     set_expiry(ret);
     return db_update(db, &snapshot_table, ret, err);

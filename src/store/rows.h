@@ -187,7 +187,7 @@ struct snapshot {
     int64_t expiration;     /* how long it lasts after each use; 0 is for ever */
     int64_t own_expiration; /* the same, once keepLastSnapshots has let go of it */
     int64_t is_evicted;
-    int64_t is_orphan; /* it was to go with its sandbox, but another needed it */
+    int64_t is_orphan; /* it goes with the last sandbox that needs it */
     int64_t expires_at;
     int64_t created_at, updated_at, last_used_at;
 };

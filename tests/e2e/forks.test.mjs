@@ -11,7 +11,7 @@ import {
   describeHome,
   until,
 } from './harness.mjs';
-import { DAY, layerFiles, reread, snapshot, snapshotsOf } from './snapshot-calls.mjs';
+import { DAY, from, layerFiles, reread, snapshot, snapshotsOf } from './snapshot-calls.mjs';
 
 const CA = '/usr/local/share/ca-certificates/vercel-proxy-ca.pem';
 const pick = (object, keys) => Object.fromEntries(keys.map((key) => [key, object[key]]));
@@ -50,6 +50,17 @@ describeHome('a fork', {}, (home) => {
     await blank.remove();
   });
 
+  it("leaves a deleted source's snapshot alone once that is used again", async () => {
+    const source = await home.create();
+    const saved = await snapshot(source);
+    const copy = await fork(source);
+    await source.remove();
+    await copy.stop();
+    await (await home.create(from(saved))).remove();
+    assert.equal((await reread(home, saved)).status, 'created');
+    await home.removeAll();
+  });
+
   it('waits for a source that is stopping', async () => {
     const source = await home.create();
     const script = `trap 'echo stopping; sleep 2; echo late >file; exit' TERM; echo ready; ${IDLE}`;
@@ -81,6 +92,8 @@ describeHome('a fork', {}, (home) => {
       left.map(({ id }) => id),
       [kept.id, copy.session.sourceSnapshotId],
     );
+    await copy.remove();
+    assert.equal((await reread(home, left[1])).status, 'deleted');
     await source.stop();
     assert.equal((await fork(source, { live: true })).session.sourceSnapshotId, kept.id);
     await home.removeAll();
