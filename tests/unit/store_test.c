@@ -44,10 +44,11 @@ static void rows_survive_reopening(void **state)
     char config[] = "'); DROP TABLE images; -- $1 é";
     auto_store store = open_store();
     auto_db db = store_begin(store, &err);
-    assert_ok(db_insert(db, &image_table, &(struct image){"a", "old", NULL, 1}, &err));
-    assert_ok(db_insert(db, &image_table, &(struct image){"b", "other", NULL, 2}, &err));
+    assert_ok(db_insert(db, &image_table, &(struct image){"a", "old", .created_at = 1}, &err));
+    assert_ok(db_insert(db, &image_table, &(struct image){"b", "other", .created_at = 2}, &err));
     assert_int_equal(db_insert(db, &image_table, &(struct image){"a"}, &err), -1);
-    assert_ok(db_update(db, &image_table, &(struct image){"a", "b", config, INT64_MAX}, &err));
+    assert_ok(db_update(db, &image_table,
+                        &(struct image){"a", "b", config, .created_at = INT64_MAX}, &err));
     assert_ok(db_commit(db, &err));
     db_release(&db);
     store_close(&store);
