@@ -29,7 +29,7 @@ const PLAN = [
   ['stop', { isNew: true }, { daemon: 3, keeper: 3, VMM: 1 }],
   ['snapshot', { hasDrive: true }, { daemon: 3, keeper: 3, VMM: 3 }],
   ['live snapshot', {}, { daemon: 5, keeper: 5, VMM: 5 }],
-  ['fork', {}, { daemon: 3, 'new keeper': null, 'new VMM': null }],
+  ['fork', {}, { daemon: 1, 'new keeper': null, 'new VMM': null }],
   ['live fork', { isNew: true }, { daemon: 3, keeper: null, VMM: null }],
   ['fork of a drive in use', { hasDrive: true }, { daemon: 3, keeper: 5, VMM: null }],
   ['merge', { isNew: true }, { daemon: 3, 'disk tool': null, keeper: 3 }],
