@@ -76,11 +76,31 @@ static int compare_user(const void *finding, const void *user)
     return order != 0 ? order : strcmp(a->name, b->name);
 }
 
+static struct user *find_user(const struct survey *survey, const struct finding *finding)
+{
+    if (survey->user_count == 0)
+        return NULL;
+    return bsearch(finding, survey->users, survey->user_count, sizeof(struct user), compare_user);
+}
+
+static void list_users(struct survey *survey)
+{
+    struct buf users = {0};
+    for (size_t i = 0; i < survey->needs.count; i++) {
+        const struct finding *need = db_rows_at(&survey->needs, i);
+        if (find_user(survey, need))
+            continue;
+        buf_add(&users, &(struct user){need->kind, need->name}, sizeof(struct user));
+        survey->users = (struct user *)users.data;
+        survey->user_count++;
+    }
+}
+
 static void add_need(struct survey *survey, const struct finding *need)
 {
-    if (survey->user_count == 0 || compare_user(need, &survey->users[survey->user_count - 1]) != 0)
-        survey->users[survey->user_count++] = (struct user){need->kind, need->name};
-    struct user *user = &survey->users[survey->user_count - 1];
+    struct user *user = find_user(survey, need);
+    if (!user)
+        return;
     user->snapshots += need->number;
     survey->snapshots += need->number;
     struct node *node;
@@ -105,8 +125,7 @@ static void add_extra(const struct core *core, struct survey *survey, const stru
     int64_t top = *extra->detail ? bytes_on_disk(HOME_LAYER(&core->host.home, extra->detail)) : 0;
     *(text_equal(extra->kind, "drive") ? &survey->drive_bytes : &survey->workspace_bytes) += top;
     survey->log_bytes += extra->number;
-    struct user *user =
-        bsearch(extra, survey->users, survey->user_count, sizeof *user, compare_user);
+    struct user *user = find_user(survey, extra);
     if (!user)
         return;
     user->total += top;
@@ -117,7 +136,7 @@ static void add_extra(const struct core *core, struct survey *survey, const stru
 static void add_up(const struct core *core, struct survey *survey)
 {
     survey->nodes = must(calloc(survey->layers.count + 1, sizeof *survey->nodes));
-    survey->users = must(calloc(survey->needs.count + 1, sizeof *survey->users));
+    list_users(survey);
     for (size_t i = 0; i < survey->layers.count; i++)
         survey->nodes[i].layer = db_rows_at(&survey->layers, i);
     for (size_t i = 0; i < survey->needs.count; i++)
