@@ -77,7 +77,8 @@ static int decode_source(enum config_use use, struct sandbox_wish *wish, struct 
         return 0;
     }
     if (use != CONFIG_CREATE)
-        return fail_input(err, "source is only for a create");
+        return fail_input(err, "source cannot be %s",
+                          use == CONFIG_FORK ? "given to a fork" : "changed");
     if (text_equal(json_text_at(wish->source, "type"), "snapshot"))
         return decode_snapshot_source(wish, err);
     return source_check(wish->source, err);
