@@ -1,11 +1,11 @@
 # Folders in their order: each may include only those before it.
 library_sources = []
 foreach folder : [
-  'base', 'wire', 'http', 'config', 'jail', 'disk', 'store', 'image', 'policy', 'net', 'oci', 'registry', 'engine',
-  'template', 'broker', 'gateway', 'egress', 'keeper', 'core', 'api', 'ingress', 'daemon', 'client',
-  'cli',
+  'base', 'wire', 'http', 'config', 'jail', 'disk', 'store', 'image', 'policy', 'net', 'oci',
+  'registry', 'engine', 'template', 'broker', 'gateway', 'egress', 'keeper', 'core', 'api',
+  'ingress', 'daemon', 'client', 'cli',
 ]
-  library_sources += files(run_command('sh', '-c', 'ls ' + folder + '/*.c | grep -vx cli/main.c', check: false).stdout().split())
+  subdir(folder)
 endforeach
 
 library_sources += custom_target(

@@ -21,7 +21,13 @@ sanitized = static_library(
   override_options: ['optimization=1'], build_by_default: false,
 )
 
-subjects = run_command('sh', '-c', 'ls unit | sed -n s/_test.c$//p', check: true).stdout().split()
+subjects = [
+  'address', 'args', 'broker_h1', 'broker_request', 'buf', 'cache', 'cbor', 'compaction', 'config',
+  'crypto', 'decide', 'dns', 'docker_config', 'egress', 'encoding', 'extract', 'fields', 'file',
+  'filter', 'hello', 'http', 'injection', 'keeper_commands', 'name', 'oci', 'output', 'packet',
+  'policy', 'process_request', 'proxy', 'qcow2', 'record', 'redact', 'reference', 'regex',
+  'review_changes', 'rules', 'stack', 'store', 'tar', 'text', 'url', 'wire',
+]
 foreach subject : subjects
   program = executable(
     subject + '_test', 'unit' / subject + '_test.c',

@@ -91,7 +91,7 @@ static int store_sealed(struct core *core, struct written *disk, bool is_clean, 
     struct layer layer;
     if (layer_finish(core, disk->pending_id, &layer, err) < 0)
         return -1;
-    layer.is_clean = is_clean;
+    layer_set_clean(core, &layer, is_clean);
     auto_db db = store_begin(core->store, err);
     if (!db || (*disk->drive_id ? drive_add_layer(db, disk->drive_id, &layer, err)
                                 : add_workspace_layer(db, disk, &layer, err)) < 0)

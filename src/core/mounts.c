@@ -194,7 +194,7 @@ static int keep_writes(struct core *core, const struct attachment *writer, bool 
         log_line("a drive of %s stays as it was: %s", writer->sandbox_name, err->message);
         return detach(core, writer, NULL, err);
     }
-    layer.is_clean = flushed;
+    layer_set_clean(core, &layer, flushed);
     return detach(core, writer, &layer, err);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -135,6 +136,8 @@ int daemon_run(const struct home *home, const struct settings *settings, bool de
 {
     auto_fd ours = -1;
     auto_fd theirs = -1;
+    /* Threads may still be hashing when the daemon exits. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     if (!detach)
         return serve(home, settings, &theirs, err);
 

@@ -15,6 +15,7 @@
 #include "keeper/disks.h"
 #include "keeper/pipes.h"
 #include "keeper/ports.h"
+#include "keeper/result.h"
 #include "keeper/seal.h"
 
 /* Between SIGTERM and SIGKILL in the guest. */
@@ -346,6 +347,6 @@ void keeper_supervise(struct keeper *keeper)
 
     json_put_int(result, "stoppedAt", epoch_ms());
     put_usage(keeper, result);
-    json_replace_file(KEEPER_RESULT, result);
+    result_write(result);
     cgroup_remove(&machine->cgroup);
 }

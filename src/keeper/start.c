@@ -5,6 +5,7 @@
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
 #include "keeper/disks.h"
+#include "keeper/result.h"
 #include "template/template.h"
 
 /* The second run takes paths that the first did not, such as reusing a cgroup. */
@@ -105,6 +106,7 @@ int keeper_start(struct keeper *keeper, const json_t *request, struct error *err
     keeper->listen_fd = unix_listen(KEEPER_FD_DIR, KEEPER_SOCKET);
     if (keeper->listen_fd < 0)
         return fail_internal(err, "create the keeper's socket: %m");
+    result_reserve();
     keeper->machine = machine_new(&spec, json_text_at(request, "id"), err);
     if (!keeper->machine)
         return -1;

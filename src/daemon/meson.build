@@ -1,0 +1,1 @@
+library_sources += files('connections.c', 'daemon.c', 'listeners.c')

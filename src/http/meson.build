@@ -1,0 +1,1 @@
+library_sources += files('conn.c', 'reply.c', 'request.c', 'tcp.c', 'tls.c', 'websocket.c')

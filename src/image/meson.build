@@ -1,0 +1,1 @@
+library_sources += files('assets.c', 'initramfs.c')

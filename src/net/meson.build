@@ -1,0 +1,1 @@
+library_sources += files('netlink.c', 'proxy.c', 'routes.c', 'ruleset.c', 'segment.c')

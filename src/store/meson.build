@@ -1,0 +1,1 @@
+library_sources += files('db.c', 'migrations.c', 'page.c', 'rows.c')

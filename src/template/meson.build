@@ -1,0 +1,1 @@
+library_sources += files('probe.c', 'template.c')
