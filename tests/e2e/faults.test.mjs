@@ -1,9 +1,10 @@
 // Each process dies in turn.
 import assert from 'node:assert/strict';
-import { chmodSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, readFileSync, renameSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import {
+  SANDBOXES,
   assertError,
   assertRefused,
   describeHome,
@@ -148,6 +149,26 @@ describeHome('a fault', {}, (home) => {
       await box.remove();
     });
   }
+
+  it('that leaves a malformed layer costs no earlier snapshot', async () => {
+    const box = await home.create({ keepLastSnapshots: { count: 1 } });
+    await box.sh('echo kept >file');
+    const { snapshot } = await box.stop();
+    await box.resume();
+    const { keeper, vmm } = box.processes();
+    process.kill(keeper, 'SIGSTOP');
+    process.kill(vmm, 'SIGSTOP');
+    truncateSync(box.layer, 100_000);
+    await killAndWait(keeper);
+    await box.untilEnded();
+
+    const path = `${SANDBOXES}/${box.name}`;
+    assertError(await home.api('GET', `${path}?resume=true`), 409, 'layer_damaged');
+    await home.call('PATCH', path, { currentSnapshotId: snapshot.id });
+    await box.resume();
+    assert.equal(await box.sh('cat file'), 'kept');
+    await box.remove();
+  });
 
   it('that loses the database costs no disk', async () => {
     const box = await home.create();
