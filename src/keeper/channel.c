@@ -32,7 +32,8 @@ void channel_open(struct keeper *keeper, struct channel *channel, enum agent_mes
     do
         channel->number = ++keeper->last_channel;
     while (channel->number == 0 || *find(keeper, channel->number));
-    channel->window = type == AGENT_CONNECT ? AGENT_PORT_WINDOW : AGENT_WINDOW;
+    channel->is_connection = type == AGENT_CONNECT;
+    channel->window = channel->is_connection ? AGENT_PORT_WINDOW : AGENT_WINDOW;
     channel->next = keeper->channels;
     keeper->channels = channel_hold(channel);
     keeper_send(keeper, type, channel->number, payload);
@@ -84,7 +85,7 @@ static bool apply_while_running(struct channel *channel, const struct frame *fra
         return true;
     case AGENT_STDOUT_CLOSED:
         channel->stdout_closed = true;
-        return true;
+        return channel->is_connection;
     case AGENT_EXITED:
         if (!bytes_take_u32(&payload, &number) || number > UINT8_MAX)
             return false;

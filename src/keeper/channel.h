@@ -30,6 +30,7 @@ struct channel {
     const struct channel_sink *sink;
     int holders;
     uint32_t number;
+    bool is_connection; /* to a port, and not a process */
     enum channel_phase phase;
     struct error *refusal; /* the starter's, while it waits */
     int exit_code;

@@ -17,6 +17,7 @@ const VICTIMS = {
   daemon: { traced: ['daemon'], find: ({ home }) => home.daemon() },
   keeper: { traced: ['daemon', 'keeper'], find: ({ box }) => box.processes()?.keeper },
   VMM: { traced: ['keeper', 'vmm'], find: ({ box }) => box.processes()?.vmm },
+  'idle VMM': { traced: ['daemon'], find: ({ box }) => box.processes()?.vmm },
   'new keeper': { traced: ['daemon'], isNew: true, find: (it) => otherMachine(it)?.keeper },
   'new VMM': { traced: ['daemon'], isNew: true, find: (it) => otherMachine(it)?.vmm },
   'disk tool': { traced: ['daemon'], isNew: true, find: (it) => diskTool(it)?.pid },
@@ -32,7 +33,7 @@ const PLAN = [
   ['fork', {}, { daemon: 1, 'new keeper': null, 'new VMM': null }],
   ['live fork', { isNew: true }, { daemon: 3, keeper: null, VMM: null }],
   ['fork of a drive in use', { hasDrive: true }, { daemon: 3, keeper: 5, VMM: null }],
-  ['merge', { isNew: true }, { daemon: 3, 'disk tool': null, keeper: 3 }],
+  ['merge', { isNew: true }, { daemon: 3, 'disk tool': null, keeper: 3, 'idle VMM': null }],
 ];
 
 /**

@@ -21,7 +21,8 @@ static void add(struct life *life, const char *sandbox, int64_t size)
 
 static void compact(struct life *life)
 {
-    for (struct run run; (run = compaction_choose((struct run){life->layers, life->depth})).count;) {
+    for (struct run run;
+         (run = compaction_choose((struct run){life->layers, life->depth})).count;) {
         assert_in_range(run.count, 2, RUN_MAX);
         struct layer *top = &run.layers[run.count - 1];
         for (const struct layer *it = run.layers; it < top; it++)

@@ -210,7 +210,7 @@ static void streams_are_chunked_only_for_http_1_1(void **state)
         if (minor) {
             assert_ok(http_flush(pair.conn, SOON));
             auto_conn client = http_conn_new(fd_take(&pair.peer), HTTP_RESPONSE);
-            check_request(client, "", "0123456789");
+            check_request(client, "OK", "0123456789");
         }
     }
 }

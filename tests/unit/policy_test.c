@@ -82,7 +82,7 @@ static void a_malformed_policy_is_refused_by_field(void **state)
         {WITH_MATCH("{'path':{'startsWith':'admin'}}"), RULE ".match.path.startsWith can match no"},
         {WITH_MATCH("{'path':{'exact':'/v1?x=1'}}"), RULE ".match.path.exact can match no path"},
         {"{'allow':{'a.test':[{'transform':[{'headers':{'k':'<redacted>'}}]}]}}",
-         "that was read back"},
+         RULE ".transform[0].headers[\"k\"] is from a policy that was read back"},
         {WITH_MATCH("{'method':[]}"), RULE ".match.method is empty"},
         {WITH_MATCH("{'method':['GET, PUT']}"), RULE ".match.method[0] must be one method"},
         {WITH_MATCH("{'path':'/a'}"), RULE ".match.path must be an object"},

@@ -70,8 +70,12 @@ static void scribble(size_t number, unsigned *seed)
     for (int i = 0; i < 24; i++) {
         int64_t at = areas[rand_r(seed) % 3] + INT64_C(512) * (rand_r(seed) % 4096);
         int64_t len = MIN(INT64_C(512) * (1 + i * 25), DISK - at);
-        const char *verbs[] = {PATH("write -P %d", 1 + rand_r(seed) % 255), "write -P 0",
-                               PATH("write -P %d", 1 + i), "write -z", "write -z -u", "discard"};
+        const char *verbs[] = {PATH("write -P %d", 1 + rand_r(seed) % 255),
+                               "write -P 0",
+                               PATH("write -P %d", 1 + i),
+                               "write -z",
+                               "write -z -u",
+                               "discard"};
         strings_printf(&argv, "-c%s %" PRId64 " %" PRId64, verbs[rand_r(seed) % 6], at, len);
     }
     strings_add(&argv, chain_of(number, PATH("%zu", number), &chain));
