@@ -204,7 +204,7 @@ static int resolve_all(struct core *core, const char *session_id, bool is_runnin
     for (size_t i = 0; i <= drives.count; i++) {
         const char *top_id =
             i < drives.count ? ((struct attachment *)db_rows_at(&drives, i))->id : session_id;
-        struct written disk;
+        struct written disk = {0};
         if (read_disk(core, session_id, top_id, &disk, err) < 0)
             return err->status == 410 ? 0 : -1;
         if (*disk.pending_id && (is_running ? resolve_running(core, &disk, ADOPT_MS, err)
