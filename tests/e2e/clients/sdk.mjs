@@ -271,7 +271,7 @@ check('sessions are listed, newest first', async () => {
 check('fields that cannot take effect are refused by name', async () => {
   const fields = {
     source: { type: 'tarball', url: 'ftp://files.test/a.tar.gz' },
-    failoverRegions: ['sfo1'],
+    failoverRegions: ['iad1'],
   };
   for (const [name, value] of Object.entries(fields)) {
     await refused(Sandbox.create({ [name]: value }), 400, 'bad_request', new RegExp(name));
