@@ -1,7 +1,7 @@
 # Not sanitized, since it runs itself in a jail.
 executable(
   'image_builder', 'e2e/image_builder.c',
-  include_directories: src, link_with: library, dependencies: libraries,
+  include_directories: src, link_with: library, dependencies: libraries, build_by_default: false,
 )
 
 cmocka = dependency('cmocka', version: '>= 1.1.5', required: false)

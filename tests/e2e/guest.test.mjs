@@ -103,7 +103,8 @@ describeHome('a guest', {}, (home) => {
     assert.match(await box.sh('ip -o link show eth0'), /[<,]UP[,>]/);
     const slots = await box.sh('for it in /sys/block/vd*; do echo $(<$it/size) $(<$it/ro); done');
     const count = (line) => slots.split('\n').filter((slot) => slot === line).length;
-    assert.deepEqual([count('0 0'), count('0 1')], [4, 4]);
+    const sectors = 2 ** 44 / 512;
+    assert.deepEqual([count(`${sectors} 0`), count(`${sectors} 1`)], [4, 4]);
   });
 
   it("sees none of the host's variables", async () => {

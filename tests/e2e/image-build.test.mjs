@@ -31,6 +31,7 @@ import {
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 const NET_RAW = Buffer.from('0100000200200000000000000000000000000000', 'hex');
 const UNUSED_UID = 61234;
+execFileSync('ninja', ['-C', join(ROOT, 'build'), 'tests/image_builder']);
 const scratch = fs.mkdtempSync(join(SCRATCH, 'sandlot-images-'));
 after(() => fs.rmSync(scratch, { recursive: true }));
 
