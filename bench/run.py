@@ -21,10 +21,12 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"unknown benchmark {unknown.pop()}; there are: {', '.join(BENCHMARKS)}")
     report = Report()
-    for name in names or BENCHMARKS:
-        print(f"measuring: {name}", file=sys.stderr)
-        BENCHMARKS[name](report)
-    print(report)
+    try:
+        for name in names or BENCHMARKS:
+            print(f"measuring: {name}", file=sys.stderr)
+            BENCHMARKS[name](report)
+    finally:
+        print(report)
     return 1 if report.missed else 0
 
 

@@ -17,7 +17,7 @@ SANDBOXES = "/v2/sandboxes"
 SMALL = "head -c 1M /dev/urandom > data"
 # 5 GiB in 80 large files, and 4,096 small ones.
 LARGE = """head -c 64M /dev/urandom > /dev/shm/seed && mkdir data && cd data &&
-    for i in $(seq 80); do cp /dev/shm/seed large$i || exit; done &&
+    for i in $(seq 80); do dd if=/dev/shm/seed of=large$i bs=16M oflag=direct || exit; done &&
     head -c 16M /dev/shm/seed | split -b 4096 -a 3"""
 # Writes a byte again and again, and prints the longest wait for one, in milliseconds.
 WATCH_WRITES = """
@@ -138,9 +138,9 @@ def take_samples() -> dict[str, Samples]:
     times: dict[str, Samples] = defaultdict(Samples)
     # What needs no pool is stored before there is one, whose refills would only slow it.
     with daemon(pool_size=0) as pooled, daemon(pool_size=0) as unpooled:
-        warm, cold = pooled.connect(), unpooled.connect()
+        small_unpooled = store(unpooled.connect(), "small", SMALL)
+        warm = pooled.connect()
         large, small = store(warm, "large", LARGE), store(warm, "small", SMALL)
-        small_unpooled = store(cold, "small", SMALL)
         times["forks"] = measure_forks(pooled, warm)
         store(warm, "old", SMALL)
         for _ in range(ROUNDS):
