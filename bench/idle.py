@@ -10,14 +10,15 @@ SECONDS = 20
 
 
 def processes_of(session_id: str) -> list[Path]:
-    """The keeper, which names its session on its command line, and its VMM."""
+    """The keeper, which names its session on its command line, its VMM and its gateway."""
     for process in Path("/proc").glob("[0-9]*"):
         try:
             arguments = (process / "cmdline").read_text().split("\0")
         except OSError:
             continue
         if arguments[1:3] == ["keeper", session_id]:
-            children = (process / "task" / process.name / "children").read_text().split()
+            lists = process.glob("task/*/children")
+            children = [child for each in lists for child in each.read_text().split()]
             return [process, *(Path("/proc", child) for child in children)]
     raise RuntimeError(f"{session_id} has no keeper")
 

@@ -30,7 +30,8 @@ const forking = (live) => ({
     if (!exists) return;
     const fork = await subject.untilAtRest('fork');
     await fork.resume();
-    await assertHas(fork, offDrive(live ? subject.all : subject.sums.saved));
+    // A source that dies before it is sealed is forked from what its crash left.
+    await assertHas(fork, offDrive(live ? sums : subject.sums.saved));
   },
 });
 
