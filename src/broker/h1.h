@@ -8,6 +8,7 @@
 
 #include "broker/conduit.h"
 #include "broker/message.h"
+#include "http/collector.h"
 
 struct h1_reader {
     llhttp_t parser; /* has the method or the status, and the version */
@@ -18,7 +19,8 @@ struct h1_reader {
     size_t framing_len;    /* bytes in a row that were not body */
     uint32_t recent;       /* the last four of them */
     const char *unchecked; /* while parsing a body: where they go on */
-    bool in_value, head_done, done;
+    struct field_collector fields;
+    bool head_done, done;
     const char *problem;
 };
 

@@ -44,21 +44,9 @@ static int check_framing_until(struct h1_reader *reader, const char *end)
     return 0;
 }
 
-static struct buf *open_fields(const struct h1_reader *reader)
+static struct field_collector *fields_of(llhttp_t *parser)
 {
-    return reader->head_done ? &reader->into->trailers : &reader->into->fields;
-}
-
-/* An empty value may have no callback of its own, so a value is ended by what follows it. */
-static void end_value(struct h1_reader *reader)
-{
-    struct buf *fields = open_fields(reader);
-    if (!reader->in_value)
-        return;
-    while (fields->data[fields->len - 1] == ' ' || fields->data[fields->len - 1] == '\t')
-        fields->len--;
-    buf_add(fields, "", 1);
-    reader->in_value = false;
+    return &((struct h1_reader *)parser->data)->fields;
 }
 
 static int on_line(llhttp_t *parser, const char *at, size_t len)
@@ -68,30 +56,29 @@ static int on_line(llhttp_t *parser, const char *at, size_t len)
     return 0;
 }
 
-static int on_value(llhttp_t *parser, const char *at, size_t len)
-{
-    buf_add(open_fields(parser->data), at, len);
-    return 0;
-}
-
 static int on_name(llhttp_t *parser, const char *at, size_t len)
 {
-    end_value(parser->data);
-    return on_value(parser, at, len);
+    collector_add_name(fields_of(parser), at, len);
+    return 0;
 }
 
 static int on_name_end(llhttp_t *parser)
 {
-    struct h1_reader *reader = parser->data;
-    reader->in_value = true;
-    return on_value(parser, "", 1);
+    collector_end_name(fields_of(parser));
+    return 0;
+}
+
+static int on_value(llhttp_t *parser, const char *at, size_t len)
+{
+    collector_add_value(fields_of(parser), at, len);
+    return 0;
 }
 
 /* Returns 1 to say that there is no body, whatever the fields announce. */
 static int on_head_end(llhttp_t *parser)
 {
     struct h1_reader *reader = parser->data;
-    end_value(reader);
+    collector_end_section(&reader->fields, &reader->into->trailers);
     reader->head_done = true;
     int status = parser->status_code;
     return parser->type == HTTP_RESPONSE &&
@@ -114,7 +101,7 @@ static int on_body(llhttp_t *parser, const char *at, size_t len)
 static int on_message_end(llhttp_t *parser)
 {
     struct h1_reader *reader = parser->data;
-    end_value(reader);
+    collector_end_section(&reader->fields, NULL);
     reader->done = true;
     return HPE_PAUSED;
 }
@@ -131,7 +118,7 @@ void h1_reader_begin(struct h1_reader *reader, llhttp_type_t type, struct messag
         .on_body = on_body,
         .on_message_complete = on_message_end,
     };
-    *reader = (struct h1_reader){.into = into};
+    *reader = (struct h1_reader){.into = into, .fields.into = &into->fields};
     llhttp_init(&reader->parser, type, &callbacks);
     reader->parser.data = reader;
 }

@@ -21,49 +21,29 @@ static int on_target(llhttp_t *parser, const char *at, size_t len)
     return 0;
 }
 
-/* An empty value has no callback of its own, so a value is ended by what follows it. */
-static void end_value(struct http_conn *conn)
-{
-    struct buf *headers = &conn->headers;
-    while (conn->in_value &&
-           (headers->data[headers->len - 1] == ' ' || headers->data[headers->len - 1] == '\t'))
-        headers->len--;
-    if (conn->in_value)
-        buf_add(headers, "", 1);
-    conn->in_value = false;
-}
-
-/* Trailers come through the same callbacks, and are dropped. */
 static int on_name(llhttp_t *parser, const char *at, size_t len)
 {
-    struct http_conn *conn = conn_of(parser);
-    end_value(conn);
-    if (!conn->head_done)
-        buf_add(&conn->headers, at, len);
+    collector_add_name(&conn_of(parser)->fields, at, len);
     return 0;
 }
 
 static int on_name_end(llhttp_t *parser)
 {
-    struct http_conn *conn = conn_of(parser);
-    conn->in_value = !conn->head_done;
-    if (conn->in_value)
-        buf_add(&conn->headers, "", 1);
+    collector_end_name(&conn_of(parser)->fields);
     return 0;
 }
 
 static int on_value(llhttp_t *parser, const char *at, size_t len)
 {
-    struct http_conn *conn = conn_of(parser);
-    if (conn->in_value)
-        buf_add(&conn->headers, at, len);
+    collector_add_value(&conn_of(parser)->fields, at, len);
     return 0;
 }
 
 static int on_head_end(llhttp_t *parser)
 {
     struct http_conn *conn = conn_of(parser);
-    end_value(conn);
+    /* Trailers are dropped. */
+    collector_end_section(&conn->fields, NULL);
     conn->head_done = true;
     conn->keep_alive = llhttp_should_keep_alive(parser);
     return 0;
@@ -184,8 +164,8 @@ int http_read_head(struct http_conn *conn, int64_t deadline, struct error *err)
     buf_clear(&conn->target);
     buf_clear(&conn->headers);
     buf_free(&conn->body);
-    conn->continued = conn->in_value = conn->head_done = conn->message_done = conn->keep_alive =
-        false;
+    conn->fields = (struct field_collector){.into = &conn->headers};
+    conn->continued = conn->head_done = conn->message_done = conn->keep_alive = false;
 
     ssize_t len;
     for (size_t checked = 0; (len = measure_head(&conn->input, &checked, err)) == 0;)

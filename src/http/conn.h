@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "http/collector.h"
 
 #define HTTP_HEAD_MAX (32 * KIB)
 
@@ -20,7 +21,8 @@ struct http_conn {
     struct buf target;  /* or a response's reason */
     struct buf headers; /* name, NUL, value, NUL, and so on */
     struct buf body;    /* read and not yet taken */
-    bool in_value, head_done, message_done, continued;
+    struct field_collector fields;
+    bool head_done, message_done, continued;
     bool keep_alive;
     bool chunked_output;
 };

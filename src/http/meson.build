@@ -1,1 +1,3 @@
-library_sources += files('conn.c', 'reply.c', 'request.c', 'tcp.c', 'tls.c', 'websocket.c')
+library_sources += files(
+  'collector.c', 'conn.c', 'reply.c', 'request.c', 'tcp.c', 'tls.c', 'websocket.c',
+)
