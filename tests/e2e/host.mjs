@@ -86,8 +86,10 @@ export function isWritable(pid, fd) {
   return (parseInt(readFields(`/proc/${pid}/fdinfo/${fd}`).flags, 8) & 3) !== 0;
 }
 
+/** A process shows as a zombie once its first thread has ended. The last one closes its files. */
 export function isAlive(pid) {
-  return unlessGone(() => !readFields(`/proc/${pid}/status`).State.startsWith('Z'), false);
+  const status = unlessGone(() => readFields(`/proc/${pid}/status`));
+  return status !== undefined && (!status.State.startsWith('Z') || status.Threads > 1);
 }
 
 function otherProcesses() {
