@@ -124,7 +124,8 @@ print(sqlite3.connect(sys.argv[1]).execute("SELECT MIN(checksum) FROM layers").f
 });
 
 describeHome('merges', {}, (home) => {
-  async function playRounds(rounds) {
+  /** A round writes about 1 MiB. Merges copy it more often, the more rounds follow. */
+  async function playRounds(rounds, roomForEach) {
     const box = await home.create();
     await box.sh(noise('base', 24));
     const [base, sum, snapshots] = [box.layer, await box.sh('md5sum base'), [await seal(box)]];
@@ -145,14 +146,14 @@ describeHome('merges', {}, (home) => {
       assert.equal(await old.sh('wc -l < rounds; md5sum base'), `${round}\n${sum}`);
       await old.remove();
     }
-    assert.ok(layerBytes(home) < (28 + 2 * rounds) * MIB, `${layerBytes(home)} bytes`);
+    assert.ok(layerBytes(home) < 28 * MIB + rounds * roomForEach, `${layerBytes(home)} bytes`);
     assert.equal((await fsck(home)).ok, true);
     await box.remove();
     await until('the layers are gone', () => layerFiles(home).length === 0);
   }
 
-  it('keeps a chain shallow, and every snapshot restorable', () => playRounds(9));
-  it('does so for 200 rounds', SLOW, () => playRounds(200));
+  it('keeps a chain shallow, and every snapshot restorable', () => playRounds(9, 2 * MIB));
+  it('does so for 200 rounds', SLOW, () => playRounds(200, 3 * MIB));
 
   it('gives back the room of a deleted snapshot, under a running sandbox', async () => {
     const box = await home.create();
