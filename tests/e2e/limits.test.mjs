@@ -48,6 +48,19 @@ describeHome('CPUs, memory and disk', {}, (home) => {
     assert.ok(allocated(box.layer) >= 32 * MIB && allocated(box.layer) < 64 * MIB);
   });
 
+  it('give the room of deleted files back, by the end of the session', async () => {
+    const box = await home.create();
+    await box.sh(`echo kept >file; head -c 32M <(yes) >large
+      mkdir small; head -c 8M <(yes) | split -b 20K -a 3 - small/; sync`);
+    assert.ok(allocated(box.layer) >= 40 * MIB);
+    await box.sh('rm -r large small');
+    await box.stop();
+    assert.ok(allocated(box.layer) < 8 * MIB, `the layer has ${allocated(box.layer)} bytes`);
+    await box.resume();
+    assert.equal(await box.sh('cat file'), 'kept');
+    await box.remove();
+  });
+
   it('follow the vCPU count, and running out of memory kills only the command', async () => {
     const box = await home.create({ resources: { vcpus: 1 } });
     await assertSize(box, 1);
