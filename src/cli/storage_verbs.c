@@ -24,15 +24,25 @@ static bool printed_json(const struct args *args, const json_t *reply)
     return args_value(args, "json");
 }
 
-static void add_holders(json_t *rows, const json_t *project, const char *key, const char *kind)
+static void add_holder(json_t *rows, const json_t *project, json_t *row, const char *kind)
+{
+    json_put_text(row, "project", json_text_at(project, "name"));
+    json_put_text(row, "kind", kind);
+    json_array_append(rows, row);
+}
+
+static void add_holders(json_t *rows, const json_t *project)
 {
     size_t i;
     json_t *row;
-    json_array_foreach (json_object_get(project, key), i, row) {
-        json_put_text(row, "project", json_text_at(project, "name"));
-        json_put_text(row, "kind", kind);
-        json_array_append(rows, row);
+    json_array_foreach (json_object_get(project, "sandboxes"), i, row)
+        add_holder(rows, project, row, "sandbox");
+    if ((row = json_object_get(project, "withoutSandbox"))) {
+        json_put_text(row, "name", "(of no sandbox)");
+        add_holder(rows, project, row, "snapshots");
     }
+    json_array_foreach (json_object_get(project, "drives"), i, row)
+        add_holder(rows, project, row, "drive");
 }
 
 static int df(const struct home *home, const struct args *args, struct error *err)
@@ -45,6 +55,8 @@ static int df(const struct home *home, const struct args *args, struct error *er
         {"IMAGES", "imageBytes", CELL_BYTES},
         {"LOGS", "logBytes", CELL_BYTES},
         {"SNAPSHOTS", "snapshots", CELL_NUMBER},
+        {"CHARGED", "storedBytes", CELL_BYTES},
+        {"QUOTA", "maxStorageBytes", CELL_BYTES},
         {0},
     };
     static const struct column holder_columns[] = {
@@ -67,10 +79,8 @@ static int df(const struct home *home, const struct args *args, struct error *er
         return reply ? 0 : -1;
     const json_t *projects = json_object_get(reply, "projects");
     auto_json *holders = json_array();
-    for (size_t i = 0; i < json_array_size(projects); i++) {
-        add_holders(holders, json_array_get(projects, i), "sandboxes", "sandbox");
-        add_holders(holders, json_array_get(projects, i), "drives", "drive");
-    }
+    for (size_t i = 0; i < json_array_size(projects); i++)
+        add_holders(holders, json_array_get(projects, i));
     if (json_array_size(holders) > 0) {
         print_report(args, holders, holder_columns);
         putchar('\n');
@@ -86,7 +96,8 @@ static int df(const struct home *home, const struct args *args, struct error *er
 const struct verb verb_df = {
     .name = "df",
     .summary = "Show what takes space on the server's disk",
-    .details = "OWN is what only that sandbox or drive needs, and SHARED what others need too.\n",
+    .details = "OWN is what only that sandbox or drive needs, and SHARED what others need too.\n"
+               "CHARGED counts towards the QUOTA. It leaves out images that all projects share.\n",
     .flags = {json_flags},
     .run = df,
 };

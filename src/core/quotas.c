@@ -90,15 +90,20 @@ static int64_t measure(struct core *core, const struct project *project, struct 
     return bytes;
 }
 
-int quota_check_storage(struct core *core, const struct project *project, struct error *err)
+int64_t quota_stored_bytes(struct core *core, const struct project *project, struct error *err)
 {
     auto_rows running = {0};
-    int64_t bytes = project->max_storage ? measure(core, project, &running, err) : 0;
+    return measure(core, project, &running, err);
+}
+
+int quota_check_storage(struct core *core, const struct project *project, struct error *err)
+{
+    int64_t bytes = project->max_storage ? quota_stored_bytes(core, project, err) : 0;
     if (bytes <= project->max_storage)
         return bytes < 0 ? -1 : 0;
     return fail(err, 400, "storage_quota_exceeded",
-                "the project stores %" PRId64 " MB, and may store %" PRId64
-                "; delete sandboxes, snapshots, drives or images",
+                "the project stores %" PRId64 " MiB, and may store %" PRId64
+                " MiB; delete sandboxes, snapshots, drives or images",
                 bytes / MIB, project->max_storage / MIB);
 }
 

@@ -12,6 +12,9 @@ void quota_count_running(struct core *core, const char *project_id, int64_t vcpu
 int quota_take_request(struct core *core, const struct project *project, int64_t *ret_wait_s,
                        struct error *err);
 
+/* What counts towards the quota, or -1. */
+int64_t quota_stored_bytes(struct core *core, const struct project *project, struct error *err);
+
 int quota_check_storage(struct core *core, const struct project *project, struct error *err);
 
 /* Stops the sandboxes that go on growing in a project that is past its storage. */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "core/quotas.h"
 #include "core/upkeep_query.h"
 
 /* Rows of one user follow each other. Snapshots that have no sandbox share one without a name. */
@@ -153,30 +154,40 @@ static void add_up(const struct core *core, struct survey *survey)
     }
 }
 
-static json_t *shape_users(const struct survey *survey, const char *kind)
+static json_t *shape_user(const struct user *user)
 {
-    json_t *list = must(json_array());
-    for (const struct user *it = survey->users; it < survey->users + survey->user_count; it++) {
-        if (!text_equal(it->kind, kind) || !*it->name)
-            continue;
-        json_t *shape = JSON("{ss}", "name", it->name);
-        json_put_int(shape, "totalBytes", it->total + it->logs);
-        json_put_int(shape, "ownBytes", it->own);
-        json_put_int(shape, "sharedBytes", it->total - it->own);
-        if (text_equal(kind, "sandbox")) {
-            json_put_int(shape, "logBytes", it->logs);
-            json_put_int(shape, "snapshots", it->snapshots);
-        }
-        json_array_append_new(list, shape);
+    json_t *shape = JSON("{ss*}", "name", *user->name ? user->name : NULL);
+    json_put_int(shape, "totalBytes", user->total + user->logs);
+    json_put_int(shape, "ownBytes", user->own);
+    json_put_int(shape, "sharedBytes", user->total - user->own);
+    if (text_equal(user->kind, "sandbox")) {
+        json_put_int(shape, "logBytes", user->logs);
+        json_put_int(shape, "snapshots", user->snapshots);
     }
-    return list;
+    return shape;
+}
+
+static void put_users(const struct survey *survey, json_t *project)
+{
+    json_t *sandboxes = must(json_array()), *drives = must(json_array());
+    json_object_set_new(project, "sandboxes", sandboxes);
+    json_object_set_new(project, "drives", drives);
+    for (const struct user *it = survey->users; it < survey->users + survey->user_count; it++) {
+        if (*it->name)
+            json_array_append_new(text_equal(it->kind, "drive") ? drives : sandboxes,
+                                  shape_user(it));
+        else
+            json_object_set_new(project, "withoutSandbox", shape_user(it));
+    }
 }
 
 static json_t *measure_project(struct core *core, const struct project *project, struct error *err)
 {
     CLEANUP(survey_free) struct survey survey = {0};
     struct db_values id = DB_ARGS(DB_TEXT(project->id));
-    int64_t image_bytes;
+    int64_t image_bytes, stored_bytes = quota_stored_bytes(core, project, err);
+    if (stored_bytes < 0)
+        return NULL;
     auto_db db = store_read(core->store);
     if (db_list(db, &layer_table, "WHERE project_id = $1 ORDER BY id", id, &survey.layers, err) <
             0 ||
@@ -197,8 +208,10 @@ static json_t *measure_project(struct core *core, const struct project *project,
     json_put_int(shape, "logBytes", survey.log_bytes);
     json_put_int(shape, "sharedBytes", survey.shared_bytes);
     json_put_int(shape, "snapshots", survey.snapshots);
-    json_object_set_new(shape, "sandboxes", shape_users(&survey, "sandbox"));
-    json_object_set_new(shape, "drives", shape_users(&survey, "drive"));
+    json_put_int(shape, "storedBytes", stored_bytes);
+    if (project->max_storage)
+        json_put_int(shape, "maxStorageBytes", project->max_storage);
+    put_users(&survey, shape);
     return shape;
 }
 

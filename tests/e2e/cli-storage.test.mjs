@@ -81,6 +81,7 @@ describeHome('storage verbs', {}, (home) => {
     await cli('rm work');
     assert.deepEqual(await ids(), [kept]);
     assert.ok((await ids(' --all')).includes(first));
+    assert.match(await cli('df'), /^default +snapshots +\(of no sandbox\) +[\d.]+ [KM]iB .* 1$/m);
   });
 
   it('collects garbage, and fails on damage', async () => {

@@ -77,7 +77,9 @@ describeHome('a project', {}, (home) => {
     await box.stop();
     const [{ storedBytes }] = (await client.call('GET', `${OWN}/usage`)).usage;
     assert.ok(storedBytes >= 8 * MIB, `${storedBytes} bytes`);
-    assertError(await create(client), 400, 'storage_quota_exceeded');
+    assertError(await create(client), 400, 'storage_quota_exceeded', /may store 6 MiB/);
+    const [df] = (await client.call('GET', `${OWN}/storage`)).projects;
+    assert.deepEqual([df.storedBytes, df.maxStorageBytes], [storedBytes, 6 * MIB]);
   });
 
   it('has its drives and its own images counted, and cannot be deleted before them', async () => {
