@@ -24,6 +24,8 @@
 
 struct volume {
     bool is_writable, is_frozen;
+    int write_error; /* the last, as errno */
+    bool is_error_told;
     int folder_fd;
     /* Opened at once, since the guest may remove its nodes. */
     int device_fd;
@@ -52,6 +54,7 @@ void volume_forget(uint32_t slot)
     fd_drop(&volumes[slot].folder_fd);
     fd_drop(&volumes[slot].device_fd);
     volumes[slot].is_writable = false;
+    volumes[slot].write_error = 0;
 }
 
 int volume_check_unused(uint32_t slot, struct error *err)
@@ -109,10 +112,19 @@ static struct volume *find_writable(struct bytes request, struct error *err)
     return NULL;
 }
 
-/* Failures to write show in the freeze that follows, if they matter. */
-static void flush(const struct volume *volume)
+/* A file's data that could not be written does not fail a freeze. Only this tells of it, once. */
+static void write_out(struct volume *volume)
 {
-    syncfs(volume->folder_fd);
+    if (syncfs(volume->folder_fd) == 0)
+        return;
+    volume->write_error = errno;
+    volume->is_error_told = false;
+}
+
+/* Failures are told by the freeze that follows. */
+static void flush(struct volume *volume)
+{
+    write_out(volume);
     trim_freed_space(volume->folder_fd, volume->device_fd, AGENT_SLOT_LETTER(volume - volumes));
 }
 
@@ -123,7 +135,11 @@ static int freeze(struct volume *volume, struct error *err)
         volume->is_frozen = true;
     else if (errno != EBUSY)
         return fail_internal(err, "flush a disk: %m");
-    return 0;
+    write_out(volume);
+    if (!volume->write_error || volume->is_error_told)
+        return 0;
+    volume->is_error_told = true;
+    return fail_internal(err, "some writes never reached a disk: %s", strerror(volume->write_error));
 }
 
 static void thaw(struct volume *volume)
@@ -205,6 +221,8 @@ int volumes_close(struct error *err)
         if (!it->is_writable)
             continue;
         flush(it);
+        /* A session that has lost a write at any time does not end as if it were whole. */
+        it->is_error_told = false;
         result |= freeze(it, err);
     }
     return result;

@@ -8,6 +8,7 @@
 #include "engine/agent_calls.h"
 
 #define SCRATCH_LAYER "scratch.qcow2"
+#define FULL_BELOW MIB
 
 static int attach(struct keeper *keeper, unsigned slot, const json_t *sealed, int top_fd,
                   struct error *err)
@@ -150,6 +151,13 @@ bool disks_write_drives(const struct keeper *keeper)
         if (*keeper->tops[slot].path)
             return true;
     return false;
+}
+
+void disks_explain_failure(struct error *err)
+{
+    struct disk_space space;
+    if (dir_space(".", &space) == 0 && space.available < FULL_BELOW)
+        error_prefix(err, "the host's disk is full");
 }
 
 void disks_remove(const struct keeper *keeper)

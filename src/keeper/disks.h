@@ -20,5 +20,8 @@ int disks_add_drives(struct keeper *keeper, const json_t *drives, struct error *
 int64_t disks_written_bytes(const struct keeper *keeper);
 bool disks_write_drives(const struct keeper *keeper);
 
+/* A guest sees a full host only as an I/O error. This adds the cause to one, if it may be that. */
+void disks_explain_failure(struct error *err);
+
 /* For a machine that nobody has used. */
 void disks_remove(const struct keeper *keeper);

@@ -23,7 +23,6 @@ static int await_claim(struct keeper *keeper, struct frame_reader *link, struct 
 int keeper_main(void)
 {
     static struct keeper keeper = {
-
         .listen_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -48,6 +47,7 @@ int keeper_main(void)
         _exit(0);
     }
 
+    disks_explain_failure(&err);
     /* Nobody has used this machine, so nothing of it is worth keeping. */
     egress_stop(keeper.egress);
     machine_free(&keeper.machine);

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "disk/workspace.h"
+#include "keeper/disks.h"
 
 /* For the guest to write out its page cache, while its programs go on. */
 #define FLUSH_MS 120000
@@ -47,7 +48,10 @@ static int ask_guest(struct keeper *keeper, enum agent_message request, unsigned
             return fail(err, 400, "sandbox_unresponsive",
                         "the guest did not flush its disk in time");
     *err = keeper->last_answer;
-    return err->status == 0 ? 0 : -1;
+    if (err->status == 0)
+        return 0;
+    disks_explain_failure(err);
+    return -1;
 }
 
 /* Returns the new top. The VMM goes on writing the old file, which is all the chain needs. */

@@ -28,7 +28,6 @@
 #define TICK_MS 500
 #define REQUEST_MS 30000
 #define QUEUE_MAX (64 * MIB)
-#define FULL_BELOW MIB
 /* A gateway could write any number, and sums of them must not overflow. */
 #define METERED_MAX (INT64_C(1) << 48)
 
@@ -333,10 +332,8 @@ void keeper_supervise(struct keeper *keeper)
         error_set(&keeper->fault, 500, "internal", "the guest was lost");
         machine_blame(machine, &keeper->fault);
     }
-    /* The guest sees only an I/O error. */
-    struct disk_space space;
-    if (outcome == BROKEN && dir_space(".", &space) == 0 && space.available < FULL_BELOW)
-        error_prefix(&keeper->fault, "the host's disk is full");
+    if (outcome == BROKEN)
+        disks_explain_failure(&keeper->fault);
     egress_stop(keeper->egress);
     machine_stop(machine, outcome == BROKEN ? VMM_EXIT_MS : 0);
 

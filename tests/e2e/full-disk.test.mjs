@@ -76,6 +76,7 @@ describe('a full disk', () => {
       const subject = await Subject.start(home, { hasDrive: true });
       const { text } = await withRoom(4 * MIB, () => flood(subject.box, path));
       assert.doesNotMatch(text, /"exitCode":0/);
+      assert.equal((await subject.box.stop()).session.status, 'failed');
       await subject.assertKept(subject.durable);
       await subject.write('again');
     });
