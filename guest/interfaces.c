@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "wire/network.h"
 
@@ -48,13 +49,24 @@ static int connect_to_gateway(int fd)
     return ioctl(fd, SIOCADDRT, &route);
 }
 
+/* Without a gateway, some engines give no interface. */
+static int set_up_ethernet(int fd, bool has_gateway)
+{
+    if (!has_gateway && !file_exists("/sys/class/net/eth0"))
+        return 0;
+    /* It has no IPv6, and would go on soliciting routers in every clone. */
+    if (file_set("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "1") < 0 || bring_up(fd, "eth0") < 0)
+        return -1;
+    return has_gateway ? connect_to_gateway(fd) : 0;
+}
+
 int interfaces_setup(bool has_gateway, struct error *err)
 {
     auto_fd fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     /* glibc resolves IPv4 names, even localhost, only given an address besides 127.0.0.1. */
     if (fd < 0 || bring_up(fd, "lo") < 0 ||
-        set_address(fd, "lo:1", SIOCSIFADDR, IPV4(127, 0, 1, 1)) < 0 || bring_up(fd, "eth0") < 0 ||
-        (has_gateway && connect_to_gateway(fd) < 0))
+        set_address(fd, "lo:1", SIOCSIFADDR, IPV4(127, 0, 1, 1)) < 0 ||
+        set_up_ethernet(fd, has_gateway) < 0)
         return fail_internal(err, "set up the network interfaces: %m");
     return 0;
 }

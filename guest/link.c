@@ -4,14 +4,19 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <poll.h>
+#include <sys/socket.h>
 
+#include <linux/vm_sockets.h>
+
+#include "base/file.h"
 #include "base/io.h"
 #include "wire/frame.h"
 
 static int port = -1;
+static int listener = -1; /* if the stream is vsock */
 static struct buf queued;
 
-int link_open(struct error *err)
+static int open_serial_port(struct error *err)
 {
     /* The driver adds the port some time after its device. */
     for (int64_t deadline = deadline_in(30000); monotonic_ms() < deadline; sleep_ms(1)) {
@@ -21,9 +26,59 @@ int link_open(struct error *err)
         port = open(found.gl_pathv[0], O_RDWR | O_NONBLOCK | O_CLOEXEC);
         globfree(&found);
         if (port >= 0)
-            return port;
+            return 0;
     }
     return fail_internal(err, "no virtio-serial port appeared");
+}
+
+/* The guest's own programs can connect too, and must not get to give orders. */
+static int accept_host(void)
+{
+    for (;; sleep_ms(1)) {
+        struct sockaddr_vm peer = {0};
+        auto_fd fd = accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof peer},
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0 && peer.svm_cid == VMADDR_CID_HOST)
+            return fd_take(&fd);
+    }
+}
+
+static int open_vsock(struct error *err)
+{
+    struct sockaddr_vm address = {
+        .svm_family = AF_VSOCK, .svm_port = AGENT_VSOCK_PORT, .svm_cid = VMADDR_CID_ANY};
+    listener = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(listener, SOMAXCONN) < 0)
+        return fail_internal(err, "listen on vsock: %m");
+    port = accept_host();
+    return 0;
+}
+
+static void greet(void)
+{
+    buf_clear(&queued);
+    frame_append(&queued, AGENT_READY, 0, bytes_of(NULL, 0));
+}
+
+int link_open(struct error *err)
+{
+    /* The initramfs has that driver only if the host wants it used. */
+    if ((file_exists("/dev/vsock") ? open_vsock(err) : open_serial_port(err)) < 0)
+        return -1;
+    greet();
+    return port;
+}
+
+void link_await_host(void)
+{
+    if (listener < 0) {
+        sleep_ms(1);
+        return;
+    }
+    auto_fd fd = accept_host();
+    dup3(fd, port, O_CLOEXEC);
+    greet();
 }
 
 void link_send(enum agent_message type, uint32_t channel, struct bytes payload)
@@ -57,6 +112,8 @@ void link_flush(void)
             bytes_take(&rest, (size_t)n, &sent);
         else if (n < 0 && errno == EAGAIN)
             io_wait(port, POLLOUT, NO_DEADLINE);
+        else if (listener >= 0 && errno != ENOMEM)
+            break; /* The connection is gone, as the next read will tell. */
         else
             sleep_ms(1);
     }

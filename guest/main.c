@@ -150,9 +150,9 @@ static int carry_out(const struct frame *request, struct error *err)
 
 static void receive(struct frame_reader *link)
 {
-    /* A read of nothing means that the host has not opened its end yet. */
-    if (frame_fill(link, 0) == 0)
-        sleep_ms(1);
+    ssize_t n = frame_fill(link, 0);
+    if (n == 0 || (n < 0 && errno != ETIMEDOUT))
+        link_await_host();
     warmup_release();
     struct frame frame;
     struct error err;
@@ -230,6 +230,5 @@ int main(int argc, char **argv)
     if (link_fd < 0)
         give_up(err.message);
     leave_console();
-    link_send(AGENT_READY, 0, bytes_of(NULL, 0));
     serve(link_fd, signal_fd);
 }

@@ -96,8 +96,6 @@ static int offer_devices(struct error *err)
 static int configure_kernel(struct error *err)
 {
     static const char *const settings[][2] = {
-        /* The interface has no IPv6, and would go on soliciting routers in every clone. */
-        {"net/ipv6/conf/eth0/disable_ipv6", "1"},
         {"net/ipv4/ping_group_range", "0 2147483647"},
         {"fs/protected_hardlinks", "1"},
         {"fs/protected_symlinks", "1"},

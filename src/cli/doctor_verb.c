@@ -69,7 +69,7 @@ static const char *jail_remedy(void)
 }
 
 /* Really starts QEMU in a jail, and has it print its version. */
-static bool check_jail(const struct settings *settings, struct qemu_install *qemu, json_t *checks)
+static bool check_jail(const struct settings *settings, struct program *qemu, json_t *checks)
 {
     struct error err;
     if (jail_try((char *[]){qemu->path, "--version", NULL}, (uid_t)settings->jail_uid_base, &err)) {
@@ -84,6 +84,11 @@ static bool check_jail(const struct settings *settings, struct qemu_install *qem
     return true;
 }
 
+static const char firecracker_remedy[] =
+    "Firecracker needs working KVM and /dev/fuse. Take " FIRECRACKER_VERSIONS " from "
+    "https://github.com/firecracker-microvm/firecracker/releases, and install the archive's "
+    "firecracker-v*-x86_64 as /usr/local/bin/firecracker";
+
 static const char *kvm_remedy(void)
 {
     if (!file_exists("/dev/kvm"))
@@ -93,11 +98,25 @@ static const char *kvm_remedy(void)
     return "use a host with working KVM; `sandlot doctor --probe` tries this one again";
 }
 
+static void check_firecracker(const struct engine_choice *choice, json_t *checks)
+{
+    const struct program *program = &choice->firecracker;
+    if (*choice->why_not_firecracker)
+        note(checks, "firecracker", WEAK, PATH("not used: %s", choice->why_not_firecracker),
+             firecracker_remedy);
+    else if (choice->lacks_own_filters)
+        note(checks, "firecracker", WEAK, unfiltered_notice, firecracker_remedy);
+    else if (choice->engine == &engine_firecracker)
+        note(checks, "firecracker", GOOD,
+             PATH("%s, version %s, with its own seccomp filters", program->path, program->version),
+             NULL);
+}
+
 static void check_engine(struct host *host, json_t *checks)
 {
     struct error err;
-    struct qemu_install qemu;
-    if (qemu_find(host->settings.qemu, &qemu, &err) < 0) {
+    struct program qemu;
+    if (program_find_qemu(host->settings.qemu, &qemu, &err) < 0) {
         note(checks, "qemu", BROKEN, err.message, "install QEMU 7.2 or later for x86-64");
         return;
     }
@@ -105,7 +124,9 @@ static void check_engine(struct host *host, json_t *checks)
     if (!check_jail(&host->settings, &qemu, checks))
         return;
     if (host_open(host, &err) < 0) {
-        note(checks, "engine", BROKEN, err.message, kvm_remedy());
+        bool wants_firecracker = engine_named(host->settings.engine) == &engine_firecracker;
+        note(checks, "engine", BROKEN, err.message,
+             wants_firecracker ? firecracker_remedy : kvm_remedy());
         return;
     }
     const struct engine *engine = host->choice.engine;
@@ -113,6 +134,7 @@ static void check_engine(struct host *host, json_t *checks)
          PATH("%s, since %s", engine->name, host->choice.reason), kvm_remedy());
     if (engine->emulated)
         note(checks, "speed", WEAK, emulation_notice, "only KVM mends this");
+    check_firecracker(&host->choice, checks);
 }
 
 static void check_limits(const struct settings *settings, json_t *checks)

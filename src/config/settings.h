@@ -17,6 +17,7 @@ struct settings {
     char isolation[SETTING_TEXT_SIZE];
     char engine[SETTING_TEXT_SIZE];
     char qemu[SETTING_TEXT_SIZE];
+    char firecracker[SETTING_TEXT_SIZE];
     char guest_aslr[SETTING_TEXT_SIZE];
     char cgroup_parent[SETTING_TEXT_SIZE];
     char debian_mirror[SETTING_TEXT_SIZE];

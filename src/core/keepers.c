@@ -123,11 +123,11 @@ void keeper_await_end(const struct core *core, struct keeper_handle *keeper, int
         file_lock_by(dir, deadline_in(KEEPER_REPLY_MS));
 
     /* The children of a keeper that was killed take a moment to follow it. */
-    struct cgroup vmm = cgroup_child(&core->host.cgroup, keeper->id);
     struct cgroup gateway =
         cgroup_child(&core->host.cgroup, PATH("%s" EGRESS_CGROUP_SUFFIX, keeper->id));
     for (int64_t until = deadline_in(EXIT_MS);
-         !(cgroup_remove(&vmm) && cgroup_remove(&gateway)) && monotonic_ms() < until;)
+         !(machine_remove_cgroups(&core->host.cgroup, keeper->id) && cgroup_remove(&gateway)) &&
+         monotonic_ms() < until;)
         sleep_ms(5);
 }
 

@@ -76,12 +76,21 @@ static int accept_until_signal(struct core *core, const struct listeners *listen
     }
 }
 
+static void log_engine(const struct engine_choice *choice)
+{
+    log_line("engine %s: %s", choice->engine->name, choice->reason);
+    if (*choice->why_not_firecracker)
+        log_line("not Firecracker: %s", choice->why_not_firecracker);
+    if (choice->lacks_own_filters)
+        log_line("%s", unfiltered_notice);
+}
+
 static void log_start(const struct host *host, const char *url)
 {
     log_use_timestamps();
     log_line("sandlot " SANDLOT_VERSION " is listening on %s", url);
     if (host->engine)
-        log_line("engine %s: %s", host->choice.engine->name, host->choice.reason);
+        log_engine(&host->choice);
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         if (!*host->cgroup.dirs[i])
             log_line("no %s cgroup limits the VMMs; `sandlot doctor` says how to get one",

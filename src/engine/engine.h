@@ -7,20 +7,27 @@
 struct machine;
 struct machine_spec;
 
+struct boot_order {
+    const char *initramfs;
+    /* A file of the memory's size, which holds it after each save; NULL if there will be none. */
+    const char *memory;
+    int64_t deadline;
+};
+
 struct engine {
     const char *name;
     bool emulated;
+    bool uses_vsock; /* for the agent's stream, or else a serial port */
 
     /* Appends all that decides whether a saved machine can be restored as `spec`. */
     void (*describe)(const struct machine_spec *spec, struct buf *out);
 
-    /* Guest memory is written through to `memory_fd`, or is anonymous if that is -1. */
-    int (*boot)(struct machine *machine, const char *initramfs, int memory_fd, struct error *err);
+    int (*boot)(struct machine *machine, const struct boot_order *order, struct error *err);
     /* Pauses the machine, and appends its state apart from memory. */
     int (*save)(struct machine *machine, struct buf *state, struct error *err);
 
-    /* Starts a VMM on a private mapping of the read-only `memory_fd`, and does not wait for it. */
-    int (*spawn_clone)(struct machine *machine, int memory_fd, struct error *err);
+    /* Starts a VMM that can read the file `memory` and never write it, and does not wait for it. */
+    int (*spawn_clone)(struct machine *machine, const char *memory, struct error *err);
     /* Loads saved state into that VMM, which stays paused. */
     int (*restore)(struct machine *machine, struct bytes state, struct error *err);
 
@@ -31,10 +38,11 @@ struct engine {
     /* Puts a new top on a slot. The old one is read through `reader`, and its descriptor closed. */
     int (*cover)(struct machine *machine, unsigned slot, int top, int reader, struct error *err);
 
+    /* NULL if only a save can pause it. */
     int (*pause)(struct machine *machine, struct error *err);
     int (*resume)(struct machine *machine, struct error *err);
 };
 
-extern const struct engine engine_qemu_kvm, engine_qemu_emulated;
+extern const struct engine engine_firecracker, engine_qemu_kvm, engine_qemu_emulated;
 
 const struct engine *engine_named(const char *name);

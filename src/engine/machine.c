@@ -9,7 +9,6 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "disk/qcow2.h"
 #include "wire/agent.h"
 
@@ -17,12 +16,17 @@
 #define VMM_MEMORY (512 * MIB)
 #define VMM_CPU_PERCENT 50
 #define VMM_TASKS 256
+#define DISK_SERVER_CPU_PERCENT 100
 
-#define QUOTED_MAX 400
+/* A process whose sockets have closed is about to end. */
+#define BLAME_MS 200
+
+#define DISK_SERVER_CGROUP(name) PATH("%s-disks", name)
 
 const struct engine *engine_named(const char *name)
 {
-    static const struct engine *const engines[] = {&engine_qemu_kvm, &engine_qemu_emulated};
+    static const struct engine *const engines[] = {&engine_firecracker, &engine_qemu_kvm,
+                                                   &engine_qemu_emulated};
     for (size_t i = 0; i < ARRAY_LEN(engines); i++)
         if (text_equal(engines[i]->name, name))
             return engines[i];
@@ -37,6 +41,7 @@ json_t *machine_spec_encode(const struct machine_spec *spec)
     json_t *encoded = JSON("{ss sb sb so}", "engine", spec->engine->name, "guestAslr",
                            spec->guest_aslr, "networked", spec->networked, "cgroup", cgroup);
     json_put_text(encoded, "vmm", spec->vmm);
+    json_put_text(encoded, "qemu", spec->qemu);
     json_put_text(encoded, "kernelDir", spec->kernel_dir);
     json_put_text(encoded, "image", spec->image);
     json_put_int(encoded, "vcpus", spec->vcpus);
@@ -58,6 +63,7 @@ int machine_spec_decode(const json_t *encoded, struct machine_spec *ret, struct 
         .uid_base = json_int_at(encoded, "uidBase"),
     };
     TEXT_COPY(ret->vmm, json_text_at(encoded, "vmm"));
+    TEXT_COPY(ret->qemu, json_text_at(encoded, "qemu"));
     TEXT_COPY(ret->kernel_dir, json_text_at(encoded, "kernelDir"));
     TEXT_COPY(ret->image, json_text_at(encoded, "image"));
     const json_t *cgroup = json_object_get(encoded, "cgroup");
@@ -69,26 +75,26 @@ int machine_spec_decode(const json_t *encoded, struct machine_spec *ret, struct 
 
 struct machine *machine_new(const struct machine_spec *spec, const char *name, struct error *err)
 {
-    struct cgroup cgroup;
-    struct cgroup_limits limits = {
-        .memory_bytes = spec->memory_mb * MIB + VMM_MEMORY,
-        .cpu_percent = spec->vcpus * 100 + VMM_CPU_PERCENT,
-        .tasks = VMM_TASKS,
-    };
     auto_segment segment = NULL;
     if (spec->networked && !(segment = segment_new(-1, err))) {
         error_prefix(err, "make the machine's network");
         return NULL;
     }
-    if (cgroup_create(&spec->parent_cgroup, name, &limits, &cgroup, err) < 0)
-        return NULL;
     struct machine *machine = NEW(struct machine);
     machine->spec = *spec;
-    machine->cgroup = cgroup;
+    TEXT_COPY(machine->name, name);
     machine->segment = TAKE(segment);
-    machine->pidfd = machine->control_fd = machine->last_words.fd = -1;
+    machine->vmm.pidfd = machine->disk_server.pidfd = -1;
+    machine->console.fd = machine->control_fd = machine->shared_fd = -1;
     machine->agent = (struct frame_reader){.fd = -1, .payload_max = AGENT_PAYLOAD_MAX};
     return machine;
+}
+
+bool machine_remove_cgroups(const struct cgroup *parent, const char *name)
+{
+    struct cgroup vmm = cgroup_child(parent, name);
+    struct cgroup disk_server = cgroup_child(parent, DISK_SERVER_CGROUP(name));
+    return cgroup_remove(&vmm) && cgroup_remove(&disk_server);
 }
 
 void machine_free(struct machine **pointer)
@@ -97,10 +103,13 @@ void machine_free(struct machine **pointer)
     if (!machine)
         return;
     machine_stop(machine, 0);
-    cgroup_remove(&machine->cgroup);
+    machine_remove_cgroups(&machine->spec.parent_cgroup, machine->name);
     segment_free(&machine->segment);
-    fd_drop(&machine->pidfd);
+    fd_drop(&machine->vmm.pidfd);
+    fd_drop(&machine->disk_server.pidfd);
     fd_drop(&machine->control_fd);
+    fd_drop(&machine->shared_fd);
+    http_conn_free(&machine->api);
     fd_drop(&machine->agent.fd);
     frame_reader_free(&machine->agent);
     buf_free(&machine->control_input);
@@ -108,46 +117,41 @@ void machine_free(struct machine **pointer)
     free(machine);
 }
 
-static void *collect_last_words(void *argument)
+/* A disk server has a cgroup of its own, since the VMM's may need it in order to free memory. */
+int machine_spawn(struct machine *machine, struct jail_spec *jail, struct error *err)
 {
-    struct last_words *words = argument;
-    const size_t half = sizeof words->tail / 2;
-    auto_buf chunk = {0};
-    while (io_read_some(words->fd, &chunk, half - 1, NO_DEADLINE) > 0) {
-        if (words->len > half) {
-            memmove(words->tail, words->tail + words->len - half, half);
-            words->len = half;
-        }
-        for (size_t i = 0; i < chunk.len; i++)
-            if (chunk.data[i] != '\0' && chunk.data[i] != '\r')
-                words->tail[words->len++] = chunk.data[i];
-        words->tail[words->len] = '\0';
-        buf_clear(&chunk);
-    }
-    return NULL;
-}
-
-int machine_spawn(struct machine *machine, struct jail_spec *jail, int console_fd,
-                  struct error *err)
-{
-    auto_fd console = console_fd;
-    jail->argv = machine->argv.items;
-    jail->cgroup = &machine->cgroup;
-    jail->uid_base = (uid_t)machine->spec.uid_base;
-    jail->file_size_max = qcow2_file_size_max(machine->spec.disk_bytes);
-    jail->role = machine->spec.engine->emulated ? JAIL_VMM : JAIL_VMM_WITH_KVM;
+    const struct machine_spec *spec = &machine->spec;
+    bool is_vmm = jail->role != JAIL_DISK_SERVER;
+    struct machine_process *process = is_vmm ? &machine->vmm : &machine->disk_server;
+    struct cgroup_limits limits = {
+        .memory_bytes = (is_vmm ? spec->memory_mb * MIB : 0) + VMM_MEMORY,
+        .cpu_percent = is_vmm ? spec->vcpus * 100 + VMM_CPU_PERCENT : DISK_SERVER_CPU_PERCENT,
+        .tasks = VMM_TASKS,
+    };
+    if (cgroup_create(&spec->parent_cgroup,
+                      is_vmm ? machine->name : DISK_SERVER_CGROUP(machine->name), &limits,
+                      &process->cgroup, err) < 0)
+        return -1;
+    jail->cgroup = &process->cgroup;
+    jail->uid_base = (uid_t)spec->uid_base;
+    /* A served file is as long as its disk, and takes no room. */
+    jail->file_size_max = jail->served ? QCOW2_SIZE_MAX : qcow2_file_size_max(spec->disk_bytes);
     pid_t pid = jail_start(jail, err);
     if (pid < 0)
         return -1;
-    machine->pid = pid;
-    machine->pidfd = process_open(pid);
+    process->pid = pid;
+    process->pidfd = process_open(pid);
+    return process->pidfd < 0 ? fail_internal(err, "watch the VMM: %m") : 0;
+}
 
-    struct last_words *words = &machine->last_words;
-    words->fd = fd_take(&console);
-    if (machine->pidfd >= 0 && thread_start(collect_last_words, words, &words->reader) == 0)
-        return 0;
-    fd_drop(&words->fd);
-    return fail_internal(err, "watch the VMM: %m");
+int machine_watch(struct machine *machine, struct error *err)
+{
+    return console_watch(&machine->console, machine->vmm.pidfd, machine->disk_server.pidfd, err);
+}
+
+static struct machine_process *layer_writer(struct machine *machine)
+{
+    return machine->disk_server.pidfd >= 0 ? &machine->disk_server : &machine->vmm;
 }
 
 static int raise_file_size_limit(pid_t pid, rlim_t bytes)
@@ -161,16 +165,17 @@ static int raise_file_size_limit(pid_t pid, rlim_t bytes)
 
 int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err)
 {
+    pid_t pid = layer_writer(machine)->pid;
     rlim_t file_size = (rlim_t)qcow2_file_size_max(bytes);
-    if (raise_file_size_limit(machine->pid, file_size) == 0)
+    if (raise_file_size_limit(pid, file_size) == 0)
         return 0;
     /* Root in a container often lacks CAP_SYS_RESOURCE. A child of the VMM's user needs none. */
     int64_t id = 0;
     pid_t child =
-        file_read_number(PATH("/proc/%d/status", machine->pid), "Uid:", &id) < 0 ? -1 : fork();
+        file_read_number(PATH("/proc/%d/status", pid), "Uid:", &id) < 0 ? -1 : fork();
     if (child == 0)
         _exit(setregid((gid_t)id, (gid_t)-1) < 0 || setreuid((uid_t)id, (uid_t)-1) < 0 ||
-              raise_file_size_limit(machine->pid, file_size) < 0);
+              raise_file_size_limit(pid, file_size) < 0);
     if (child < 0 || process_wait(child) != 0)
         return fail_internal(err, "cannot raise the VMM's limit on file sizes");
     return 0;
@@ -181,60 +186,75 @@ static int64_t timeval_ms(struct timeval time)
     return time.tv_sec * 1000 + time.tv_usec / 1000;
 }
 
-void machine_stop(struct machine *machine, int64_t patience_ms)
+static void reap(struct machine_process *process)
 {
-    if (machine->pid == 0)
+    if (process->pid == 0)
         return;
-    if (patience_ms > 0 && kill(machine->pid, SIGTERM) == 0)
-        io_wait(machine->pidfd, POLLIN, deadline_in(patience_ms));
-    kill(machine->pid, SIGKILL);
-
+    kill(process->pid, SIGKILL);
     int status = 0;
     struct rusage usage = {0};
-    while (wait4(machine->pid, &status, 0, &usage) < 0 && errno == EINTR)
+    while (wait4(process->pid, &status, 0, &usage) < 0 && errno == EINTR)
         continue;
-    machine->pid = 0;
-    machine->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    machine->final_cpu_ms = timeval_ms(usage.ru_utime) + timeval_ms(usage.ru_stime);
-    if (machine->last_words.fd >= 0) {
-        pthread_join(machine->last_words.reader, NULL);
-        fd_drop(&machine->last_words.fd);
-    }
+    process->pid = 0;
+    process->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    process->final_cpu_ms = timeval_ms(usage.ru_utime) + timeval_ms(usage.ru_stime);
+}
+
+void machine_stop(struct machine *machine, int64_t patience_ms)
+{
+    struct machine_process *writer = layer_writer(machine);
+    if (writer != &machine->vmm && machine->vmm.pid > 0)
+        kill(machine->vmm.pid, SIGKILL);
+    if (writer->pid > 0 && patience_ms > 0 && kill(writer->pid, SIGTERM) == 0)
+        io_wait(writer->pidfd, POLLIN, deadline_in(patience_ms));
+    /* In this order, since a VMM cannot end while it waits for a disk server that hangs. */
+    reap(&machine->disk_server);
+    reap(&machine->vmm);
+    console_finish(&machine->console);
+}
+
+static bool ends_within(const struct machine_process *process, int64_t patience_ms)
+{
+    return process->pidfd >= 0 && io_wait(process->pidfd, POLLIN, deadline_in(patience_ms)) == 0;
+}
+
+static void tell_of_exit(const char *who, int code, struct error *err)
+{
+    error_set(err, 500, "internal", "the %s exited with code %d%s", who, code,
+              code == 128 + SIGKILL
+                  ? " (killed, as when the host or memory-limit runs out of memory)"
+                  : "");
 }
 
 int machine_blame(struct machine *machine, struct error *err)
 {
-    if (machine->pidfd < 0)
-        return -1;
-    bool died = io_wait(machine->pidfd, POLLIN, deadline_in(200)) == 0;
+    bool vmm_died = ends_within(&machine->vmm, BLAME_MS);
+    bool disk_server_died = ends_within(&machine->disk_server, 0);
     machine_stop(machine, 0);
-    if (died)
-        error_set(err, 500, "internal", "the VMM exited with code %d%s", machine->exit_code,
-                  machine->exit_code == 128 + SIGKILL
-                      ? " (killed, as when the host or memory-limit runs out of memory)"
-                      : "");
-    char *words = machine->last_words.tail;
-    /* A warning at start is never why it ended. */
-    for (char *end;
-         (end = strchr(words, '\n')) && memmem(words, (size_t)(end - words), "warning:", 8);)
-        words = end + 1;
-    words = text_trim(words);
-    /* Of a kernel panic, the place says more than the registers that follow it. */
-    for (char *place; *words && (place = strstr(words + 1, "RIP: "));)
-        words = place;
-    if (text_after(words, "RIP: "))
-        words[strnlen(words, QUOTED_MAX)] = '\0';
-    size_t len = strlen(words);
-    if (len > 0)
-        error_set(err, err->status, err->code, "%s; its last words: %s", err->message,
-                  words + len - MIN(len, QUOTED_MAX));
+    if (machine->console.guest_halted)
+        error_set(err, 500, "internal", "the guest halted");
+    else if (disk_server_died)
+        tell_of_exit("disk server", machine->disk_server.exit_code, err);
+    else if (vmm_died)
+        tell_of_exit("VMM", machine->vmm.exit_code, err);
+    console_quote(&machine->console, err);
     return -1;
+}
+
+bool machine_was_ended_by_guest(const struct machine *machine)
+{
+    return machine->vmm.exit_code == 0 || machine->console.guest_halted;
+}
+
+static int64_t cpu_ms(const struct machine_process *process)
+{
+    clockid_t clock;
+    if (process->pid == 0 || clock_getcpuclockid(process->pid, &clock) != 0)
+        return process->final_cpu_ms;
+    return clock_ns(clock) / 1000000;
 }
 
 int64_t machine_cpu_ms(const struct machine *machine)
 {
-    clockid_t clock;
-    if (machine->pid == 0 || clock_getcpuclockid(machine->pid, &clock) != 0)
-        return machine->final_cpu_ms;
-    return clock_ns(clock) / 1000000;
+    return cpu_ms(&machine->vmm) + cpu_ms(&machine->disk_server);
 }

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <limits.h>
-#include <pthread.h>
 
 #include "base/json.h"
+#include "engine/console.h"
 #include "engine/engine.h"
+#include "http/conn.h"
 #include "jail/jail.h"
 #include "net/segment.h"
 #include "wire/agent.h"
@@ -13,7 +14,7 @@
 
 struct machine_spec {
     const struct engine *engine;
-    char vmm[PATH_MAX];
+    char vmm[PATH_MAX], qemu[PATH_MAX]; /* the same, unless QEMU only serves the disks */
     char kernel_dir[PATH_MAX];
     char image[PATH_MAX];
     int64_t vcpus, memory_mb, disk_bytes;
@@ -26,48 +27,59 @@ struct machine_spec {
 json_t *machine_spec_encode(const struct machine_spec *spec);
 int machine_spec_decode(const json_t *encoded, struct machine_spec *ret, struct error *err);
 
-/* The end of what the VMM and the guest's console printed. */
-struct last_words {
-    int fd;
-    pthread_t reader;
-    char tail[2048];
-    size_t len;
+struct machine_process {
+    pid_t pid; /* 0 when there is none, or it has been reaped */
+    int pidfd; /* readable once it has ended */
+    struct cgroup cgroup;
+    int exit_code;
+    int64_t final_cpu_ms;
 };
 
 struct machine {
     struct machine_spec spec;
-    struct cgroup cgroup;
+    char name[NAME_MAX];
     struct segment *segment; /* NULL unless it is networked */
-    struct strings argv;
-    pid_t pid; /* 0 when there is no VMM, or it has been reaped */
-    int pidfd; /* readable once the VMM has ended */
-    int exit_code;
-    int64_t final_cpu_ms;
+    struct strings argv;     /* the VMM's */
+    struct machine_process vmm;
+    struct machine_process disk_server; /* only where the VMM cannot read layers itself */
     struct frame_reader agent;
-    struct last_words last_words;
-    /* The engine's own channel to the VMM. */
+    struct console console;
+
+    /* QMP, to whichever of the two reads the layers. */
     int control_fd;
     struct buf control_input;
     size_t layers_added, top_layers[AGENT_SLOTS]; /* by the numbers that it gave them */
+
+    /* Firecracker's. */
+    int shared_fd;
+    struct http_conn *api;
 };
 
-/* `name` names its cgroup. The engine's boot or spawn_clone then starts it. */
+/* `name` names its cgroups. The engine's boot or spawn_clone then starts it. */
 struct machine *machine_new(const struct machine_spec *spec, const char *name, struct error *err);
 
 void machine_free(struct machine **machine);
 #define auto_machine CLEANUP(machine_free) struct machine *
 
-/* For engines: starts machine->argv. What arrives on `console_fd`, which it takes, is kept. */
-int machine_spawn(struct machine *machine, struct jail_spec *jail, int console_fd,
-                  struct error *err);
+/* For engines: starts the VMM or, by the jail's role, the disk server, within its limits. */
+int machine_spawn(struct machine *machine, struct jail_spec *jail, struct error *err);
 
-/* Lets the VMM write files for a disk of that size, if it is larger than its workspace. */
+/* For engines, once both run: from now on, what arrives on machine->console.fd is kept. */
+int machine_watch(struct machine *machine, struct error *err);
+
+/* Lets it write layers for a disk of that size, if it is larger than its workspace. */
 int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err);
 
-/* Gives the VMM `patience_ms` to flush its disks and exit, then kills and reaps it. */
+/* Gives it `patience_ms` to flush its layers, then kills and reaps its processes. */
 void machine_stop(struct machine *machine, int64_t patience_ms);
 
 /* After a failed call: stops the machine, and adds to the error what it last said. Returns -1. */
 int machine_blame(struct machine *machine, struct error *err);
 
+/* Of a machine that has stopped: whether its guest powered off, rebooted or panicked. */
+bool machine_was_ended_by_guest(const struct machine *machine);
+
 int64_t machine_cpu_ms(const struct machine *machine);
+
+/* Returns false while one of them has processes. */
+bool machine_remove_cgroups(const struct cgroup *parent, const char *name);

@@ -2,20 +2,13 @@
  * QEMU's microvm machine, with KVM or emulated. A template is a memory file that the first boot
  * maps shared, and a migration stream that leaves that memory out.
  */
-#include "engine/qemu.h"
-
-#include <cpuid.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include "base/file.h"
 #include "base/io.h"
-#include "base/process.h"
-#include "base/text.h"
+#include "engine/guest_kernel.h"
+#include "engine/programs.h"
 #include "engine/qemu_args.h"
 #include "engine/qemu_disks.h"
 #include "engine/qmp.h"
@@ -23,43 +16,10 @@
 #define STATE_MS 60000
 #define STATE_MAX (64 * MIB)
 
-int qemu_find(const char *name, struct qemu_install *ret, struct error *err)
-{
-    char found[PATH_MAX];
-    if (!process_find(name, found) || !realpath(found, ret->path))
-        return fail_internal(err, "%s is not installed; Debian's package is qemu-system-x86", name);
-    auto_buf output = {0};
-    if (process_run((const char *[]){ret->path, "--version", NULL}, &output, err) < 0)
-        return -1;
-    const char *digits = buf_text(&output) + strcspn(buf_text(&output), "0123456789");
-    snprintf(ret->version, sizeof ret->version, "%.*s", (int)strspn(digits, "0123456789."), digits);
-    if (strverscmp(ret->version, "7.2") < 0)
-        return fail_internal(err, "%s is QEMU \"%s\"; Sandlot needs 7.2 or later", ret->path,
-                             ret->version);
-    return 0;
-}
-
-/* A guest keeps the CPU features and clock rate that it found at boot. */
-static void describe_host(struct buf *out)
-{
-    static const unsigned leaves[] = {1, 7, 0x80000001, 0x80000002, 0x80000003, 0x80000004};
-    for (size_t i = 0; i < ARRAY_LEN(leaves); i++) {
-        unsigned a = 0, b = 0, c = 0, d = 0;
-        __get_cpuid_count(leaves[i], 0, &a, &b, &c, &d);
-        /* Leaf 1 tells in EBX which core we are on. */
-        buf_printf(out, "%x %x %x %x\n", a, leaves[i] == 1 ? 0 : b, c, d);
-    }
-    struct utsname host;
-    uname(&host);
-    buf_printf(out, "%s %s\n", host.release, host.version);
-}
-
 static void describe(const struct machine_spec *spec, struct buf *out)
 {
-    struct stat program = {0};
-    stat(spec->vmm, &program);
-    buf_printf(out, "%jd %jd\n", (intmax_t)program.st_size, (intmax_t)program.st_mtime);
-    describe_host(out);
+    program_describe(spec->vmm, out);
+    guest_kernel_describe_host(out);
     auto_strings argv = {0};
     qemu_args_hardware(spec, QEMU_MEMORY_PRIVATE, &argv);
     for (size_t i = 0; i < argv.count; i++)
@@ -75,8 +35,9 @@ static bool find_firmware(const char *vmm, const char *name, char out[PATH_MAX])
            file_exists(path_format(out, "/usr/share/seabios/%s", name));
 }
 
-/* `initramfs` is NULL for a clone, which needs no kernel either. */
-static int spawn(struct machine *machine, const char *initramfs, int memory_fd, struct error *err)
+/* `initramfs` is NULL for a clone, which needs no kernel either, and only reads its memory. */
+static int spawn(struct machine *machine, const char *initramfs, const char *memory,
+                 struct error *err)
 {
     static const char *const firmware[] = {QEMU_FIRMWARE "/bios-microvm.bin",
                                            QEMU_FIRMWARE "/pvh.bin", QEMU_FIRMWARE "/kvmvapic.bin"};
@@ -99,11 +60,13 @@ static int spawn(struct machine *machine, const char *initramfs, int memory_fd, 
     auto_fd modules = open(PATH("%s/modules.sqfs", spec->kernel_dir), O_RDONLY | O_CLOEXEC);
     if (modules < 0)
         return fail_internal(err, "open the modules in %s: %m", spec->kernel_dir);
-    auto_fd our_console = -1;
+    auto_fd memory_fd = memory ? open(memory, (initramfs ? O_RDWR : O_RDONLY) | O_CLOEXEC) : -1;
+    if (memory && memory_fd < 0)
+        return fail_internal(err, "open %s: %m", memory);
     auto_fd console = -1;
     auto_fd control = -1;
     auto_fd agent = -1;
-    if (io_socket_pair(&our_console, &console) < 0 ||
+    if (io_socket_pair(&machine->console.fd, &console) < 0 ||
         io_socket_pair(&machine->control_fd, &control) < 0 ||
         io_socket_pair(&machine->agent.fd, &agent) < 0)
         return fail_internal(err, "create the VMM's sockets: %m");
@@ -119,29 +82,33 @@ static int spawn(struct machine *machine, const char *initramfs, int memory_fd, 
         [QEMU_FD_MODULES] = modules,
         [QEMU_FD_TAP] = spec->networked ? machine->segment->tap : -1,
     };
-    struct jail_spec jail = {.fds = fds,
-                             .fd_count = spec->networked ? QEMU_FD_COUNT : QEMU_FD_TAP,
-                             .files = files,
-                             .file_count = count};
-    return machine_spawn(machine, &jail, fd_take(&our_console), err);
+    struct jail_spec jail = {
+        .role = spec->engine->emulated ? JAIL_VMM : JAIL_VMM_WITH_KVM,
+        .argv = machine->argv.items,
+        .fds = fds,
+        .fd_count = spec->networked ? QEMU_FD_COUNT : QEMU_FD_TAP,
+        .files = files,
+        .file_count = count,
+    };
+    return machine_spawn(machine, &jail, err) < 0 ? -1 : machine_watch(machine, err);
 }
 
-static int boot(struct machine *machine, const char *initramfs, int memory_fd, struct error *err)
+static int boot(struct machine *machine, const struct boot_order *order, struct error *err)
 {
-    enum qemu_memory memory = memory_fd < 0 ? QEMU_MEMORY_ANONYMOUS : QEMU_MEMORY_SHARED;
-    qemu_args_hardware(&machine->spec, memory, &machine->argv);
+    qemu_args_hardware(&machine->spec, order->memory ? QEMU_MEMORY_SHARED : QEMU_MEMORY_ANONYMOUS,
+                       &machine->argv);
     qemu_args_boot(&machine->spec, &machine->argv);
-    if (spawn(machine, initramfs, memory_fd, err) < 0)
+    if (spawn(machine, order->initramfs, order->memory, err) < 0)
         return -1;
     return qmp_call(machine, "qmp_capabilities", NULL, err);
 }
 
-static int spawn_clone(struct machine *machine, int memory_fd, struct error *err)
+static int spawn_clone(struct machine *machine, const char *memory, struct error *err)
 {
     qemu_args_hardware(&machine->spec, QEMU_MEMORY_PRIVATE, &machine->argv);
     strings_add(&machine->argv, "-incoming");
     strings_add(&machine->argv, "defer");
-    return spawn(machine, NULL, memory_fd, err);
+    return spawn(machine, NULL, memory, err);
 }
 
 static int pause_machine(struct machine *machine, struct error *err)

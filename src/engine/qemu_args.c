@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "disk/qcow2.h"
+#include "engine/guest_kernel.h"
 #include "wire/network.h"
 
 #define OPTION(argv, name, ...) (strings_add(argv, name), strings_printf(argv, __VA_ARGS__))
@@ -22,13 +23,13 @@ static void add_file_disk(struct strings *argv, const char *node, enum qemu_fd f
 
 /* A guest is never told of a new size. It keeps within a drive's file system, and QEMU to its end.
  */
-static void add_slot(struct strings *argv, unsigned slot, int64_t size)
+static void add_slot_node(const struct machine_spec *spec, unsigned slot, struct strings *argv)
 {
     OPTION(argv, "-blockdev",
            "raw,node-name=" QEMU_SLOT_NODE ",read-only=%s,discard=unmap,file.driver=null-co,"
            "file.read-zeroes=on,file.size=%" PRId64,
-           slot, slot < AGENT_READ_ONLY_DRIVES ? "off" : "on", size);
-    OPTION(argv, "-device", "virtio-blk-device,werror=report,drive=" QEMU_SLOT_NODE, slot);
+           slot, AGENT_SLOT_IS_WRITABLE(slot) ? "off" : "on",
+           slot == AGENT_WORKSPACE ? spec->disk_bytes : QCOW2_SIZE_MAX);
 }
 
 /* The guest names its disks in this order. */
@@ -36,8 +37,10 @@ static void add_devices(const struct machine_spec *spec, struct strings *argv)
 {
     add_file_disk(argv, "image", QEMU_FD_IMAGE);
     add_file_disk(argv, "modules", QEMU_FD_MODULES);
-    for (unsigned slot = 0; slot < AGENT_SLOTS; slot++)
-        add_slot(argv, slot, slot == AGENT_WORKSPACE ? spec->disk_bytes : QCOW2_SIZE_MAX);
+    for (unsigned slot = 0; slot < AGENT_SLOTS; slot++) {
+        add_slot_node(spec, slot, argv);
+        OPTION(argv, "-device", "virtio-blk-device,werror=report,drive=" QEMU_SLOT_NODE, slot);
+    }
 
     if (spec->networked)
         OPTION(argv, "-netdev", "tap,id=tap,fd=%d", QEMU_FD_TAP);
@@ -49,14 +52,31 @@ static void add_devices(const struct machine_spec *spec, struct strings *argv)
     OPTION(argv, "-device", "virtserialport,nr=1,chardev=agent");
 }
 
+static void add_basics(const struct machine_spec *spec, int control_fd, struct strings *argv)
+{
+    strings_add(argv, spec->qemu);
+    strings_add(argv, "-nodefaults");
+    strings_add(argv, "-no-user-config");
+    OPTION(argv, "-display", "none");
+    OPTION(argv, "-chardev", "socket,id=control,fd=%d", control_fd);
+    OPTION(argv, "-mon", "chardev=control,mode=control");
+}
+
+void qemu_args_disk_server(const struct machine_spec *spec, int control_fd, struct strings *argv)
+{
+    add_basics(spec, control_fd, argv);
+    OPTION(argv, "-machine", "none");
+    /* It runs no code, and would otherwise reserve a gigabyte for that. */
+    OPTION(argv, "-accel", "tcg,tb-size=1");
+    for (unsigned slot = 0; slot < AGENT_SLOTS; slot++)
+        add_slot_node(spec, slot, argv);
+}
+
 void qemu_args_hardware(const struct machine_spec *spec, enum qemu_memory memory,
                         struct strings *argv)
 {
-    strings_add(argv, spec->vmm);
-    strings_add(argv, "-nodefaults");
-    strings_add(argv, "-no-user-config");
+    add_basics(spec, QEMU_FD_CONTROL, argv);
     strings_add(argv, "-no-reboot");
-    OPTION(argv, "-display", "none");
     OPTION(argv, "-L", QEMU_FIRMWARE);
     /* Without a clock chip, the kernel waits two seconds for one. */
     OPTION(argv, "-machine", "microvm,acpi=on,rtc=on,memory-backend=ram");
@@ -80,8 +100,6 @@ void qemu_args_hardware(const struct machine_spec *spec, enum qemu_memory memory
     OPTION(argv, "-object", "memory-backend-%s,id=ram,merge=off,size=%" PRId64 "M",
            backends[memory], spec->memory_mb);
 
-    OPTION(argv, "-chardev", "socket,id=control,fd=%d", QEMU_FD_CONTROL);
-    OPTION(argv, "-mon", "chardev=control,mode=control");
     OPTION(argv, "-chardev", "socket,id=console,fd=%d", QEMU_FD_CONSOLE);
     OPTION(argv, "-serial", "chardev:console");
     add_devices(spec, argv);
@@ -89,14 +107,8 @@ void qemu_args_hardware(const struct machine_spec *spec, enum qemu_memory memory
 
 void qemu_args_kernel(const struct machine_spec *spec, struct buf *cmdline)
 {
-    buf_add_text(cmdline, "rdinit=/sandlot-agent console=ttyS0 quiet panic=-1 reboot=t "
-                          "swiotlb=noforce cryptomgr.notests audit=0 nowatchdog no_timer_check "
-                          "transparent_hugepage=madvise rcupdate.rcu_cpu_stall_suppress=1");
-    if (!spec->guest_aslr)
-        buf_add_text(cmdline, " norandmaps");
-    /* An emulated CPU does not speculate, so these would only cost. */
-    if (spec->engine->emulated)
-        buf_add_text(cmdline, " mitigations=off tsc=reliable");
+    guest_kernel_arguments(spec, cmdline);
+    buf_add_text(cmdline, " reboot=t");
 }
 
 static int64_t measure_tsc_khz(void)

@@ -34,6 +34,9 @@ enum qemu_memory {
 void qemu_args_hardware(const struct machine_spec *spec, enum qemu_memory memory,
                         struct strings *argv);
 
+/* A QEMU that has the slots' nodes, and no machine. */
+void qemu_args_disk_server(const struct machine_spec *spec, int control_fd, struct strings *argv);
+
 /* Leaves out what is measured anew for each boot. */
 void qemu_args_kernel(const struct machine_spec *spec, struct buf *cmdline);
 

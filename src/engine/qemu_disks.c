@@ -45,7 +45,7 @@ static int add_nothing(struct machine *machine, struct error *err)
 int qemu_attach(struct machine *machine, unsigned slot, const int *layers, size_t count,
                 struct error *err)
 {
-    bool writable = slot < AGENT_READ_ONLY_DRIVES;
+    bool writable = AGENT_SLOT_IS_WRITABLE(slot);
     if (count == 0 && add_nothing(machine, err) < 0)
         return -1;
     for (size_t i = 0; i < count; i++)

@@ -5,6 +5,7 @@
 #   release        its `uname -r`
 #   modules.sqfs   the content of /lib/modules/<release>
 #   boot-modules/  NN-name.ko, to load in that order before the root can be mounted
+#   vsock-modules/ the same, to load after those where the host speaks through vsock
 
 # shellcheck source=src/image/debian.sh
 source "$(dirname -- "${BASH_SOURCE[0]}")/debian.sh"
@@ -48,7 +49,7 @@ extract_vmlinux() {
         "$decompressor" -dc >"$out/vmlinux"
 }
 
-# Looks for the ELF note XEN_ELFNOTE_PHYS32_ENTRY, without which QEMU cannot start the file.
+# Looks for the ELF note XEN_ELFNOTE_PHYS32_ENTRY, without which a VMM cannot start the file.
 has_pvh_entry() {
     grep -qaP '\x04\0\0\0[\x04\x08]\0\0\0\x12\0\0\0Xen\0' "$out/vmlinux"
 }
@@ -66,15 +67,17 @@ pack_modules() {
         tar2sqfs --quiet --no-skip --compressor lz4 "$out/modules.sqfs"
 }
 
-copy_boot_modules() {
+declare -A seen=()
+
+# copy_modules FOLDER NAME...: with what they depend on, but none that was copied before.
+copy_modules() {
     local action path
-    local -A seen=()
     step "the kernel lacks a module that sandboxes need" modprobe --config /dev/null \
-        --dirname "$work/root" --set-version "$release" --show-depends --all "${BOOT_MODULES[@]}"
-    mkdir "$out/boot-modules"
+        --dirname "$work/root" --set-version "$release" --show-depends --all "${@:2}"
+    mkdir "$out/$1"
     while read -r action path; do
         [[ $action == insmod && -z ${seen[$path]:-} ]] || continue
-        cp "$path" "$out/boot-modules/$(printf %02d ${#seen[@]})-${path##*/}"
+        cp "$path" "$out/$1/$(printf %02d ${#seen[@]})-${path##*/}"
         seen[$path]=1
     done <"$log"
 }
@@ -102,5 +105,6 @@ modules=$work/root/usr/lib/modules/$release
 say "Packing the modules of Linux $release"
 step "cannot index the kernel's modules" index_modules
 step "cannot pack the kernel's modules" pack_modules
-copy_boot_modules
+copy_modules boot-modules "${BOOT_MODULES[@]}"
+copy_modules vsock-modules vmw_vsock_virtio_transport
 echo "$release" >"$out/release"

@@ -44,7 +44,22 @@ static void add_member(struct buf *archive, const char *name, unsigned mode, str
     pad(archive);
 }
 
-int initramfs_write(const char *kernel_dir, const char *path, struct error *err)
+/* The agent loads them in the order of their names. */
+static int add_drivers(struct buf *archive, const char *folder, struct error *err)
+{
+    auto_strings names = {0};
+    if (dir_list(folder, &names) < 0)
+        return fail_internal(err, "list the drivers in %s: %m", folder);
+    for (size_t i = 0; i < names.count; i++) {
+        auto_buf driver = {0};
+        if (file_read(PATH("%s/%s", folder, names.items[i]), 64 * MIB, &driver) < 0)
+            return fail_internal(err, "read the driver %s: %m", names.items[i]);
+        add_member(archive, PATH("drivers/%s", names.items[i]), S_IFREG | 0644, buf_bytes(&driver));
+    }
+    return 0;
+}
+
+int initramfs_write(const char *kernel_dir, bool with_vsock, const char *path, struct error *err)
 {
     const struct bytes empty = {0};
     auto_buf archive = {0};
@@ -52,18 +67,9 @@ int initramfs_write(const char *kernel_dir, const char *path, struct error *err)
     add_member(&archive, "dev/console", S_IFCHR | 0600, empty);
     add_member(&archive, "sandlot-agent", S_IFREG | 0755, agent_program());
     add_member(&archive, "drivers", S_IFDIR | 0755, empty);
-
-    auto_strings names = {0};
-    if (dir_list(PATH("%s/boot-modules", kernel_dir), &names) < 0)
-        return fail_internal(err, "list the drivers in %s: %m", kernel_dir);
-    for (size_t i = 0; i < names.count; i++) {
-        auto_buf driver = {0};
-        if (file_read(PATH("%s/boot-modules/%s", kernel_dir, names.items[i]), 64 * MIB, &driver) <
-            0)
-            return fail_internal(err, "read the driver %s: %m", names.items[i]);
-        add_member(&archive, PATH("drivers/%s", names.items[i]), S_IFREG | 0644,
-                   buf_bytes(&driver));
-    }
+    if (add_drivers(&archive, PATH("%s/boot-modules", kernel_dir), err) < 0 ||
+        (with_vsock && add_drivers(&archive, PATH("%s/vsock-modules", kernel_dir), err) < 0))
+        return -1;
     add_member(&archive, "TRAILER!!!", 0, empty);
     if (file_replace(path, buf_bytes(&archive), 0644) < 0)
         return fail_internal(err, "write %s: %m", path);

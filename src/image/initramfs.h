@@ -4,6 +4,6 @@
 #include "base/crypto.h"
 #include "base/error.h"
 
-int initramfs_write(const char *kernel_dir, const char *path, struct error *err);
+int initramfs_write(const char *kernel_dir, bool with_vsock, const char *path, struct error *err);
 
 const struct digest *initramfs_agent_digest(void);

@@ -11,11 +11,14 @@
 
 #include <linux/if_tun.h>
 #include <linux/kvm.h>
+#include <linux/seccomp.h>
 #include <linux/sockios.h>
 
 #include "base/io.h"
 
 #define S(name) SCMP_SYS(name)
+/* An "error" of 0 skips the call, and makes it return 0. */
+#define ANSWER_ZERO SCMP_ACT_ERRNO(0)
 
 /* A call that is allowed with a certain value of one argument. */
 struct condition {
@@ -47,7 +50,7 @@ static const int common_calls[] = {
     S(sysinfo), S(clock_gettime), S(clock_getres), S(gettimeofday), S(time), S(sched_getaffinity),
 };
 
-static const int vmm_calls[] = {
+static const int qemu_calls[] = {
     /* The root holds nothing else to run, and this filter outlives an exec. */
     S(execve),
     S(msync), S(membarrier),
@@ -57,6 +60,15 @@ static const int vmm_calls[] = {
     S(faccessat), S(faccessat2), S(statfs), S(readlink), S(getdents64), S(getcwd),
     S(epoll_create1), S(epoll_ctl), S(epoll_wait), S(epoll_pwait), S(signalfd4),
     S(rt_sigtimedwait), S(rt_sigpending),
+};
+
+/* Its releases are built on musl, which has older calls than glibc for some jobs. */
+static const int firecracker_calls[] = {
+    S(execve), S(stat), S(tkill), S(dup2), S(fsync), S(ftruncate), S(memfd_create), S(mincore),
+    S(epoll_create1), S(epoll_ctl), S(epoll_wait), S(epoll_pwait), S(timerfd_create),
+    S(timerfd_settime),
+    /* It listens for the keeper. It can connect to nothing, for its guest or otherwise. */
+    S(bind), S(listen), S(accept4), S(sendto),
 };
 
 static const int gateway_calls[] = {S(execveat), S(accept4), S(splice)};
@@ -80,10 +92,6 @@ static const struct condition vmm_conditions[] = {
     {S(fcntl), 1, F_SETFL},
     {S(fcntl), 1, F_DUPFD},
     {S(fcntl), 1, F_DUPFD_CLOEXEC},
-    /* Other modes could take disk beyond the limit on a file's size. */
-    {S(fallocate), 1, 0},
-    {S(fallocate), 1, FALLOC_FL_ZERO_RANGE},
-    {S(fallocate), 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE},
     {S(ioctl), 1, FIONBIO},
     {S(ioctl), 1, FIONREAD},
     /* How frames are laid out on its tap. */
@@ -93,10 +101,25 @@ static const struct condition vmm_conditions[] = {
     {S(ioctl), 1, TUNSETVNETHDRSZ},
     {S(ioctl), 1, TUNSETOFFLOAD},
     {S(ioctl), 1, TUNSETSNDBUF},
+};
+
+static const struct condition qemu_conditions[] = {
+    /* Other modes could take disk beyond the limit on a file's size. */
+    {S(fallocate), 1, 0},
+    {S(fallocate), 1, FALLOC_FL_ZERO_RANGE},
+    {S(fallocate), 1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE},
     {S(madvise), 2, MADV_DONTFORK},
     {S(madvise), 2, MADV_DONTDUMP},
     {S(madvise), 2, MADV_HUGEPAGE},
     {S(prctl), 0, PR_SET_TIMERSLACK},
+};
+
+static const struct condition firecracker_conditions[] = {
+    {S(socket), 0, AF_UNIX},
+    {S(fcntl), 1, F_ADD_SEALS},
+    /* For its own filters, which are narrower and differ by thread. */
+    {S(prctl), 0, PR_SET_NO_NEW_PRIVS},
+    {S(seccomp), 0, SECCOMP_SET_MODE_FILTER},
 };
 
 static const struct condition gateway_conditions[] = {
@@ -133,23 +156,55 @@ static int allow(scmp_filter_ctx filter, const int *calls, size_t call_count,
 #define ALLOW(filter, calls, conditions)                                                           \
     allow(filter, calls, ARRAY_LEN(calls), conditions, ARRAY_LEN(conditions))
 
-static int add_vmm_rules(scmp_filter_ctx filter, bool kvm)
+static int allow_kvm(scmp_filter_ctx filter)
 {
-    int failed = ALLOW(filter, vmm_calls, vmm_conditions);
-    if (kvm)
-        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(ioctl), 1,
-                                   SCMP_A1(SCMP_CMP_MASKED_EQ, 0xff00, KVMIO << 8));
+    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(ioctl), 1,
+                            SCMP_A1(SCMP_CMP_MASKED_EQ, 0xff00, KVMIO << 8));
+}
+
+static int add_qemu_rules(scmp_filter_ctx filter, enum jail_role role)
+{
+    int failed = ALLOW(filter, qemu_calls, qemu_conditions) |
+                 allow(filter, NULL, 0, vmm_conditions, ARRAY_LEN(vmm_conditions));
+    if (role == JAIL_VMM_WITH_KVM)
+        failed |= allow_kvm(filter);
 
     /*
      * QEMU takes guest memory only by path, and opens it O_RDWR even to map it privately. That is
-     * its one open without O_CLOEXEC. An "error" of 0 skips the call and makes it return
-     * descriptor 0, which is the memory file as we opened it: read-only for a clone. So a clone
-     * has no path to its template, and no descriptor that could write it.
+     * its one open without O_CLOEXEC. It gets descriptor 0, which is the memory file as we opened
+     * it: read-only for a clone. So a clone has no path to its template, and no descriptor that
+     * could write it.
      */
-    failed |=
-        seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), S(openat), 1, SCMP_A2(SCMP_CMP_EQ, O_RDWR, 0));
+    if (role != JAIL_DISK_SERVER)
+        failed |= seccomp_rule_add(filter, ANSWER_ZERO, S(openat), 1,
+                                   SCMP_A2(SCMP_CMP_EQ, O_RDWR, 0));
     return failed | seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
                                      SCMP_A2(SCMP_CMP_MASKED_EQ, O_CLOEXEC, O_CLOEXEC));
+}
+
+/*
+ * Firecracker takes a tap only by name, which would need /dev/net/tun and the tap's namespace. Its
+ * one open with O_NONBLOCK is of that device. It gets descriptor 0, which is the tap already, and
+ * its request to attach is answered without being made.
+ */
+static int add_firecracker_rules(scmp_filter_ctx filter)
+{
+    static const struct {
+        int call;
+        unsigned flags_argument;
+    } opens[] = {{S(open), 1}, {S(openat), 2}};
+    int failed = ALLOW(filter, firecracker_calls, firecracker_conditions) |
+                 allow(filter, NULL, 0, vmm_conditions, ARRAY_LEN(vmm_conditions)) |
+                 allow_kvm(filter);
+    for (size_t i = 0; i < ARRAY_LEN(opens); i++) {
+        unsigned flags = opens[i].flags_argument;
+        failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, opens[i].call, 1,
+                                   SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, O_NONBLOCK, 0));
+        failed |= seccomp_rule_add(filter, ANSWER_ZERO, opens[i].call, 1,
+                                   SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, O_NONBLOCK, O_NONBLOCK));
+    }
+    return failed | seccomp_rule_add(filter, ANSWER_ZERO, S(ioctl), 1,
+                                     SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TUNSETIFF));
 }
 
 static int add_gateway_rules(scmp_filter_ctx filter)
@@ -178,10 +233,11 @@ static int add_rules(scmp_filter_ctx filter, enum jail_role role)
                                SCMP_A0(SCMP_CMP_MASKED_EQ, telling, CLONE_THREAD));
     if (role == JAIL_TOOL)
         return failed | ALLOW(filter, tool_calls, tool_conditions);
+    if (role == JAIL_FIRECRACKER)
+        return failed | add_firecracker_rules(filter);
     failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
                                SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE, O_RDONLY));
-    return failed | (role == JAIL_GATEWAY ? add_gateway_rules(filter)
-                                          : add_vmm_rules(filter, role == JAIL_VMM_WITH_KVM));
+    return failed | (role == JAIL_GATEWAY ? add_gateway_rules(filter) : add_qemu_rules(filter, role));
 }
 
 int filter_compile(enum jail_role role, struct buf *program, struct error *err)

@@ -7,6 +7,8 @@
 enum jail_role {
     JAIL_VMM,
     JAIL_VMM_WITH_KVM,
+    JAIL_FIRECRACKER,
+    JAIL_DISK_SERVER,
     JAIL_GATEWAY,
     JAIL_TOOL
 };

@@ -1,52 +1,35 @@
-/*
- * The caller may have other threads. So the child takes no lock and allocates nothing, and it
- * changes ids with raw system calls, since libc's would wait for threads that it does not have.
- */
 #include "jail/jail.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/file.h"
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "jail/plan.h"
 
 #define TOOL_THREADS 512
 #define TOOL_NICENESS 5
-
-/* What the dynamic loader needs, on any of the usual layouts. */
-static const char *const library_paths[] = {
-    "/usr/lib/x86_64-linux-gnu", "/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64",
-    "/etc/ld.so.cache",
-};
-
-struct plan {
-    const struct jail_spec *spec;
-    bool privileged;
-    uid_t uid;
-    char uid_map[32], gid_map[32];
-    struct sock_fprog filter;
-    int report_fd, program_fd;
-};
+/* As under its own jailer. It makes the kernel allocate a table for all that it may open. */
+#define FIRECRACKER_FILES 2048
+#define NOBODY 65534
 
 struct report {
     int cause;
     char step[200];
+    int *ret_fd; /* if this is no failure, but comes with a descriptor */
 };
 
-static void check(const struct plan *plan, long result, const char *step)
+void plan_check(const struct plan *plan, long result, const char *step)
 {
     if (result >= 0)
         return;
@@ -55,88 +38,36 @@ static void check(const struct plan *plan, long result, const char *step)
     _exit(write(plan->report_fd, &report, sizeof report) < 0 ? 126 : 127);
 }
 
+void plan_hand_over(const struct plan *plan, int fd, int *ret)
+{
+    struct report report = {.ret_fd = ret};
+    plan_check(plan, io_send_fd(plan->report_fd, bytes_of(&report, sizeof report), fd, NO_DEADLINE),
+               "hand over a descriptor");
+}
+
 static void join_cgroups(const struct plan *plan)
 {
     const struct cgroup *cgroup = plan->spec->cgroup;
     /* Moving one's own thread avoids a kernel-wide lock that costs many milliseconds. */
     for (int i = 0; !cgroup->unified && i < CGROUP_CONTROLLERS; i++)
         if (*cgroup->dirs[i])
-            check(plan, file_set(PATH("%s/tasks", cgroup->dirs[i]), "0"), "join the cgroup");
-    check(plan, syscall(SYS_unshare, CLONE_NEWCGROUP), "hide the cgroups");
-    check(plan, file_set("/proc/self/oom_score_adj", "1000"), "volunteer for the OOM killer");
+            plan_check(plan, file_set(PATH("%s/tasks", cgroup->dirs[i]), "0"), "join the cgroup");
+    plan_check(plan, syscall(SYS_unshare, CLONE_NEWCGROUP), "hide the cgroups");
+    plan_check(plan, file_set("/proc/self/oom_score_adj", "1000"), "volunteer for the OOM killer");
 }
 
 static void map_own_ids(const struct plan *plan)
 {
-    check(plan, file_set("/proc/self/setgroups", "deny"), "set up a user namespace");
-    check(plan, file_set("/proc/self/uid_map", plan->uid_map), "set up a user namespace");
-    check(plan, file_set("/proc/self/gid_map", plan->gid_map), "set up a user namespace");
-}
-
-/* The working directory is the new root; absolute paths still lead to the host's files. */
-static void show(const struct plan *plan, const char *outside, const char *inside, uint64_t flags)
-{
-    auto_fd tree = open_tree(AT_FDCWD, outside, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-    struct stat status = {0};
-    check(plan, tree < 0 ? -1 : fstat(tree, &status), outside);
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSUID | flags};
-    check(plan,
-          mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes),
-          outside);
-
-    const char *target = PATH(".%s", inside);
-    int folder_len = (int)(strrchr(target, '/') - target);
-    check(plan, dir_create(PATH("%.*s", folder_len, target), 0755), inside);
-    check(plan, S_ISDIR(status.st_mode) ? mkdir(target, 0755) : mknod(target, S_IFREG, 0), inside);
-    check(plan, move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH), inside);
-}
-
-static void show_kvm(const struct plan *plan)
-{
-    if (!plan->privileged) {
-        show(plan, "/dev/kvm", "/dev/kvm", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
-        return;
-    }
-    struct stat device = {0};
-    check(plan, stat("/dev/kvm", &device), "/dev/kvm");
-    check(plan, mkdir("dev", 0755), "/dev");
-    check(plan, mknod("dev/kvm", S_IFCHR | 0600, device.st_rdev), "/dev/kvm");
-    check(plan, chown("dev/kvm", plan->uid, plan->uid), "/dev/kvm");
-}
-
-static void enter_root(const struct plan *plan)
-{
-    const struct jail_spec *spec = plan->spec;
-    umask(022);
-    check(plan, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
-    /* Any folder that holds nothing we need will do as a mount point. */
-    check(plan, mount("jail", "/sys", "tmpfs", MS_NOSUID, "mode=755,size=64k"), "mount a root");
-    check(plan, chdir("/sys"), "mount a root");
-
-    for (size_t i = 0; i < ARRAY_LEN(library_paths); i++)
-        if (file_exists(library_paths[i]))
-            show(plan, library_paths[i], library_paths[i], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
-    if (!spec->program)
-        show(plan, spec->argv[0], spec->argv[0], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
-    for (size_t i = 0; i < spec->file_count; i++)
-        show(plan, spec->files[i].outside, spec->files[i].inside,
-             (spec->files[i].is_writable ? 0 : MOUNT_ATTR_RDONLY) | MOUNT_ATTR_NODEV |
-                 MOUNT_ATTR_NOEXEC);
-    if (spec->role == JAIL_VMM_WITH_KVM)
-        show_kvm(plan);
-
-    check(plan, syscall(SYS_pivot_root, ".", "."), "switch the root");
-    check(plan, umount2(".", MNT_DETACH), "drop the host's root");
-    check(plan, chdir("/"), "enter the root");
-    check(plan, mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID, NULL), "seal the root");
-    check(plan, sethostname("jail", strlen("jail")), "hide the host name");
+    plan_check(plan, file_set("/proc/self/setgroups", "deny"), "set up a user namespace");
+    plan_check(plan, file_set("/proc/self/uid_map", plan->uid_map), "set up a user namespace");
+    plan_check(plan, file_set("/proc/self/gid_map", plan->gid_map), "set up a user namespace");
 }
 
 /* Returns a copy that is out of the way of those which the program gets. */
 static int set_aside(const struct plan *plan, int fd)
 {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, (int)plan->spec->fd_count);
-    check(plan, copy, "pass descriptors");
+    plan_check(plan, copy, "pass descriptors");
     return copy;
 }
 
@@ -149,16 +80,16 @@ static void arrange_fds(struct plan *plan)
     for (int i = 0; i < count; i++)
         moved[i] = set_aside(plan, plan->spec->fds[i]);
     for (int i = 0; i < count; i++)
-        check(plan, dup2(moved[i], i), "pass descriptors");
-    check(plan, close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC), "close other descriptors");
+        plan_check(plan, dup2(moved[i], i), "pass descriptors");
+    plan_check(plan, close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC), "close other descriptors");
 }
 
 static void lower_limit(const struct plan *plan, int resource, int64_t value)
 {
     struct rlimit limit = {0};
-    check(plan, getrlimit(resource, &limit), "set limits");
+    plan_check(plan, getrlimit(resource, &limit), "set limits");
     limit.rlim_cur = MIN(limit.rlim_cur, (rlim_t)value);
-    check(plan, setrlimit(resource, &limit), "set limits");
+    plan_check(plan, setrlimit(resource, &limit), "set limits");
 }
 
 /* Soft ones, so that the parent can raise them. The filter keeps the child from that. */
@@ -166,6 +97,8 @@ static void set_limits(const struct plan *plan)
 {
     lower_limit(plan, RLIMIT_FSIZE, plan->spec->file_size_max);
     lower_limit(plan, RLIMIT_CORE, 0);
+    if (plan->spec->role == JAIL_FIRECRACKER)
+        lower_limit(plan, RLIMIT_NOFILE, FIRECRACKER_FILES);
     if (plan->spec->role != JAIL_TOOL)
         return;
     lower_limit(plan, RLIMIT_DATA, plan->spec->memory_max);
@@ -177,27 +110,27 @@ static void set_limits(const struct plan *plan)
 static void drop_privileges(const struct plan *plan)
 {
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
-        check(plan, prctl(PR_CAPBSET_DROP, capability), "drop capabilities");
+        plan_check(plan, prctl(PR_CAPBSET_DROP, capability), "drop capabilities");
     if (plan->privileged) {
         const char *step = "take a user id from jail-uid-base";
-        check(plan, prctl(PR_SET_KEEPCAPS, 1L), step);
-        check(plan, syscall(SYS_setgroups, 0, NULL), step);
-        check(plan, syscall(SYS_setresgid, plan->uid, plan->uid, plan->uid), step);
-        check(plan, syscall(SYS_setresuid, plan->uid, plan->uid, plan->uid), step);
+        plan_check(plan, prctl(PR_SET_KEEPCAPS, 1L), step);
+        plan_check(plan, syscall(SYS_setgroups, 0, NULL), step);
+        plan_check(plan, syscall(SYS_setresgid, plan->uid, plan->uid, plan->uid), step);
+        plan_check(plan, syscall(SYS_setresuid, plan->uid, plan->uid, plan->uid), step);
     }
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {0};
     /* Root may have built the program for itself alone. The exec takes this one away too. */
     if (plan->privileged && plan->spec->program)
         kept->effective = kept->permitted = CAP_TO_MASK(CAP_DAC_OVERRIDE);
-    check(plan, syscall(SYS_capset, &header, kept), "drop capabilities");
-    check(plan, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "forbid new privileges");
+    plan_check(plan, syscall(SYS_capset, &header, kept), "drop capabilities");
+    plan_check(plan, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "forbid new privileges");
 }
 
 static void follow_parent(const struct plan *plan)
 {
     /* After the change of ids, which clears it. A closed report socket means that we are late. */
-    check(plan, prctl(PR_SET_PDEATHSIG, SIGKILL), "follow the parent");
+    plan_check(plan, prctl(PR_SET_PDEATHSIG, SIGKILL), "follow the parent");
     if (poll(&(struct pollfd){.fd = plan->report_fd}, 1, 0) != 0)
         _exit(127);
 }
@@ -206,19 +139,19 @@ static _Noreturn void become_prisoner(struct plan *plan)
 {
     sigset_t none;
     sigemptyset(&none);
-    check(plan, sigprocmask(SIG_SETMASK, &none, NULL), "unblock signals");
-    check(plan, setsid(), "leave the terminal");
+    plan_check(plan, sigprocmask(SIG_SETMASK, &none, NULL), "unblock signals");
+    plan_check(plan, setsid(), "leave the terminal");
     if (!plan->privileged)
         map_own_ids(plan);
     join_cgroups(plan);
-    enter_root(plan);
+    plan_enter_root(plan);
     arrange_fds(plan);
     set_limits(plan);
     drop_privileges(plan);
     follow_parent(plan);
-    check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter), "install the filter");
+    plan_check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter), "install the filter");
     char *const *argv = plan->spec->argv, *env[] = {NULL};
-    check(plan,
+    plan_check(plan,
           plan->spec->program ? execveat(plan->program_fd, "", argv, env, AT_EMPTY_PATH)
                               : execve(argv[0], argv, env),
           argv[0]);
@@ -241,36 +174,50 @@ static pid_t clone_into_namespaces(const struct plan *plan)
     return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
 }
 
+/* Only our own code writes to the socket, which closes on exec. Returns 0 once it has. */
+static ssize_t await_exec(int report_fd, struct report *ret)
+{
+    for (;;) {
+        int passed = -1;
+        ssize_t n = io_receive_fd(report_fd, ret, sizeof *ret, &passed);
+        if (n != sizeof *ret || !ret->ret_fd)
+            return n;
+        if (passed < 0)
+            return -1;
+        *ret->ret_fd = passed;
+    }
+}
+
 pid_t jail_start(const struct jail_spec *spec, struct error *err)
 {
     auto_buf filter = {0};
     auto_fd ours = -1;
     auto_fd theirs = -1;
     if (spec->fd_count > JAIL_FDS_MAX)
-        return fail_internal(err, "jail: too many descriptors");
+        return fail_internal(err, JAIL_FAILURE "too many descriptors");
     if (filter_compile(spec->role, &filter, err) < 0)
         return -1;
     auto_fd program = spec->program ? open(spec->program, O_PATH | O_CLOEXEC) : -1;
     if (spec->program && program < 0)
-        return fail_internal(err, "jail: open %s: %m", spec->program);
+        return fail_internal(err, JAIL_FAILURE "open %s: %m", spec->program);
     if (io_socket_pair(&ours, &theirs) < 0)
-        return fail_internal(err, "jail: create a socket: %m");
+        return fail_internal(err, JAIL_FAILURE "create a socket: %m");
 
-    /* The child dies with this thread, so no two live jails share a thread id. */
+    /* The child dies with this thread, so only jails of one thread share a user id. */
     struct plan plan = {
         .spec = spec,
         .privileged = geteuid() == 0,
-        .uid = spec->uid_base + (uid_t)gettid(),
+        .uid = geteuid() == 0 ? spec->uid_base + (uid_t)gettid() : NOBODY,
         .filter = {(unsigned short)(filter.len / sizeof(struct sock_filter)), (void *)filter.data},
         .report_fd = theirs,
         .program_fd = program,
     };
-    snprintf(plan.uid_map, sizeof plan.uid_map, "65534 %u 1", geteuid());
-    snprintf(plan.gid_map, sizeof plan.gid_map, "65534 %u 1", getegid());
+    snprintf(plan.uid_map, sizeof plan.uid_map, "%d %u 1", NOBODY, geteuid());
+    snprintf(plan.gid_map, sizeof plan.gid_map, "%d %u 1", NOBODY, getegid());
 
     pid_t pid = clone_into_namespaces(&plan);
     if (pid < 0)
-        return fail_internal(err, "jail: create namespaces: %m");
+        return fail_internal(err, JAIL_FAILURE "create namespaces: %m");
     if (pid == 0) {
         fd_drop(&ours);
         become_prisoner(&plan);
@@ -278,14 +225,22 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err)
     fd_drop(&theirs);
 
     struct report report;
-    ssize_t n = io_wait(ours, POLLIN, NO_DEADLINE) < 0 ? -1 : read(ours, &report, sizeof report);
+    ssize_t n = await_exec(ours, &report);
     if (n == 0)
         return pid;
     kill(pid, SIGKILL);
     process_wait(pid);
     if (n != sizeof report)
-        return fail_internal(err, "jail: lost the child");
-    return fail_internal(err, "jail: %s: %s", report.step, strerror(report.cause));
+        return fail_internal(err, JAIL_FAILURE "lost the child");
+    return fail_internal(err, JAIL_FAILURE "%s: %s", report.step, strerror(report.cause));
+}
+
+bool jail_has_own_filter(pid_t pid)
+{
+    int64_t inherited, all;
+    return file_read_number("/proc/self/status", "Seccomp_filters:", &inherited) == 0 &&
+           file_read_number(PATH("/proc/%d/status", pid), "Seccomp_filters:", &all) == 0 &&
+           all > inherited + 1;
 }
 
 int jail_try(char *const *argv, uid_t uid_base, struct error *err)

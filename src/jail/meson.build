@@ -1,1 +1,1 @@
-library_sources += files('cgroup.c', 'filter.c', 'jail.c', 'tool.c')
+library_sources += files('cgroup.c', 'filter.c', 'jail.c', 'root.c', 'tool.c')

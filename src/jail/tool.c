@@ -16,7 +16,7 @@ int tool_start(const struct tool_spec *spec, struct tool *ret, struct error *err
     int errors[2];
     auto_fd null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (spec->fd_count > TOOL_FDS_MAX)
-        return fail_internal(err, "jail: too many descriptors");
+        return fail_internal(err, JAIL_FAILURE "too many descriptors");
     /* The jail's user is nobody that we could give the file to. */
     if (null < 0 || (spec->output_path && chmod(spec->output_path, 0666) < 0) ||
         pipe2(errors, O_CLOEXEC) < 0)

@@ -337,8 +337,7 @@ void keeper_supervise(struct keeper *keeper)
     egress_stop(keeper->egress);
     machine_stop(machine, outcome == BROKEN ? VMM_EXIT_MS : 0);
 
-    /* A VMM exits cleanly when its guest powers off, reboots or panics. */
-    if (outcome == VANISHED && machine->exit_code == 0 && !keeper->stop_reason)
+    if (outcome == VANISHED && machine_was_ended_by_guest(machine) && !keeper->stop_reason)
         keeper->stop_reason = "exited";
     else if (outcome != FLUSHED)
         keeper->stop_reason = "error";
@@ -350,5 +349,5 @@ void keeper_supervise(struct keeper *keeper)
     json_put_int(result, "stoppedAt", epoch_ms());
     put_usage(keeper, result);
     result_write(result);
-    cgroup_remove(&machine->cgroup);
+    machine_remove_cgroups(&machine->spec.parent_cgroup, machine->name);
 }

@@ -93,8 +93,8 @@ static int bring_up(struct keeper *keeper, const json_t *request, struct error *
     if ((workspace ? rehearse(machine, rehearsal, err)
                    : rehearse_mounted(keeper, source, rehearsal, err)) < 0)
         return -1;
-    keeper->paused = true;
-    return machine->spec.engine->pause(machine, err);
+    keeper->paused = machine->spec.engine->pause != NULL;
+    return keeper->paused ? machine->spec.engine->pause(machine, err) : 0;
 }
 
 int keeper_start(struct keeper *keeper, const json_t *request, struct error *err)

@@ -31,16 +31,21 @@ static const char preload[] = "cat /etc/group /etc/passwd; /usr/bin/true; bash -
                               "python3 -c 'import json, subprocess'\0"
                               "git --version; sudo --version";
 
-static struct machine *boot(const struct machine_spec *spec, const char *initramfs, int memory_fd,
-                            int64_t patience_ms, struct error *err)
+static int write_initramfs(const struct machine_spec *spec, const char *path, struct error *err)
+{
+    return initramfs_write(spec->kernel_dir, spec->engine->uses_vsock, path, err);
+}
+
+static struct machine *boot(const struct machine_spec *spec, const struct boot_order *order,
+                            struct error *err)
 {
     char name[ID_SIZE];
     id_generate("boot_", name);
     auto_machine machine = machine_new(spec, name, err);
     if (!machine)
         return NULL;
-    if (spec->engine->boot(machine, initramfs, memory_fd, err) < 0 ||
-        agent_await_boot(machine, deadline_in(patience_ms), err) < 0) {
+    if (spec->engine->boot(machine, order, err) < 0 ||
+        agent_await_boot(machine, order->deadline, err) < 0) {
         machine_blame(machine, err);
         return NULL;
     }
@@ -99,20 +104,22 @@ static int build(const char *dir, const void *context, struct error *err)
     log_line("booting a %" PRId64 "-vCPU machine once, to save a memory template",
              spec->machine.vcpus);
     const char *initramfs = PATH("%s/initramfs", dir);
-    if (initramfs_write(spec->machine.kernel_dir, initramfs, err) < 0)
+    const char *memory_path = MEMORY_FILE(dir, TEMPLATE_BLANK);
+    if (write_initramfs(&spec->machine, initramfs, err) < 0)
         return -1;
-    auto_fd memory = open(MEMORY_FILE(dir, TEMPLATE_BLANK), NEW_FILE, 0400);
+    auto_fd memory = open(memory_path, NEW_FILE, 0600);
     if (memory < 0 || ftruncate(memory, spec->machine.memory_mb * MIB) < 0)
         return fail_internal(err, "create a memory file in %s: %m", dir);
 
-    auto_machine machine = boot(&spec->machine, initramfs, memory, AGENT_CALL_MS, err);
+    struct boot_order order = {initramfs, memory_path, deadline_in(AGENT_CALL_MS)};
+    auto_machine machine = boot(&spec->machine, &order, err);
     unlink(initramfs);
     if (!machine)
         return -1;
     if (save_bare(machine, dir, memory, err) < 0 ||
         save_blank(machine, dir, spec->rehearsal, err) < 0)
         return machine_blame(machine, err);
-    return 0;
+    return fchmod(memory, 0400) < 0 ? fail_internal(err, "seal %s: %m", memory_path) : 0;
 }
 
 int template_ensure(const char *cache, const struct template_spec *spec, char ret_dir[PATH_MAX],
@@ -138,10 +145,7 @@ int template_ensure(const char *cache, const struct template_spec *spec, char re
 int template_spawn_clone(const char *dir, enum template_stage stage, struct machine *machine,
                          struct error *err)
 {
-    auto_fd memory = open(MEMORY_FILE(dir, stage), O_RDONLY | O_CLOEXEC);
-    if (memory < 0)
-        return fail_internal(err, "open the template in %s: %m", dir);
-    return machine->spec.engine->spawn_clone(machine, memory, err);
+    return machine->spec.engine->spawn_clone(machine, MEMORY_FILE(dir, stage), err);
 }
 
 int template_restore(const char *dir, enum template_stage stage, struct machine *machine,
@@ -157,16 +161,17 @@ int template_trial_boot(const char *cache, const struct machine_spec *spec, int6
                         struct boot_report *ret, struct error *err)
 {
     const char *initramfs = PATH("%s/initramfs-%d", cache, gettid());
-    if (initramfs_write(spec->kernel_dir, initramfs, err) < 0)
+    if (write_initramfs(spec, initramfs, err) < 0)
         return -1;
     int64_t start = clock_ns(CLOCK_MONOTONIC);
-    auto_machine machine = boot(spec, initramfs, -1, patience_ms, err);
+    struct boot_order order = {.initramfs = initramfs, .deadline = deadline_in(patience_ms)};
+    auto_machine machine = boot(spec, &order, err);
     int64_t elapsed = clock_ns(CLOCK_MONOTONIC) - start;
     unlink(initramfs);
     if (!machine)
         return -1;
     if (ret) {
-        *ret = (struct boot_report){.elapsed_ns = elapsed, .argv = machine->argv};
+        *ret = (struct boot_report){elapsed, machine->argv, jail_has_own_filter(machine->vmm.pid)};
         machine->argv = (struct strings){0};
     }
     return 0;

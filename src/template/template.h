@@ -37,6 +37,7 @@ int template_restore(const char *dir, enum template_stage stage, struct machine 
 struct boot_report {
     int64_t elapsed_ns;
     struct strings argv;
+    bool has_own_filter; /* the VMM added a seccomp filter to that of its jail */
 };
 
 /* Boots a machine as a template is booted, until its agent answers, and throws it away. */

@@ -38,7 +38,7 @@ enum agent_message {
     AGENT_HANG_UP,     /* nobody listens any more: close its terminal or its pipes */
 
     /* From the agent. */
-    AGENT_READY, /* once, after boot */
+    AGENT_READY, /* first on each connection; a serial port has only one */
     AGENT_DONE,
     AGENT_FAILED, /* enum agent_failure (4), text */
     AGENT_STDOUT,
@@ -67,6 +67,9 @@ enum agent_failure {
 /* The largest payload that an agent may send. */
 #define AGENT_PAYLOAD_MAX (64 * KIB)
 
+/* Where the stream is vsock, the agent listens here. Only guest root could take this port. */
+#define AGENT_VSOCK_PORT 1
+
 /* Every engine attaches the disks in this order. */
 #define AGENT_IMAGE_DEVICE "/dev/vda"
 #define AGENT_MODULES_DEVICE "/dev/vdb"
@@ -81,6 +84,8 @@ enum {
     AGENT_READ_ONLY_DRIVES = AGENT_WRITABLE_DRIVES + AGENT_DRIVES_MAX,
     AGENT_SLOTS = AGENT_READ_ONLY_DRIVES + AGENT_DRIVES_MAX,
 };
+
+#define AGENT_SLOT_IS_WRITABLE(slot) ((slot) < AGENT_READ_ONLY_DRIVES)
 
 enum agent_drive_flag {
     AGENT_DRIVE_READ_ONLY = 1,

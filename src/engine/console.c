@@ -1,0 +1,90 @@
+#include "engine/console.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#include "base/io.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/thread.h"
+
+#define QUOTED_MAX 400
+
+/*
+ * The kernel's last line, after a halt, and after a power-off where there is no switch for that, as
+ * under Firecracker. Its VMM would run on. A guest that forges the line ends only itself.
+ */
+#define HALTED "System halted"
+
+static void keep(struct console *console, const struct buf *chunk)
+{
+    const size_t half = sizeof console->tail / 2;
+    if (console->len > half) {
+        memmove(console->tail, console->tail + console->len - half, half);
+        console->len = half;
+    }
+    for (size_t i = 0; i < chunk->len; i++)
+        if (chunk->data[i] != '\0' && chunk->data[i] != '\r')
+            console->tail[console->len++] = chunk->data[i];
+    console->tail[console->len] = '\0';
+}
+
+static bool tells_of_halt(const struct console *console)
+{
+    return strstr(console->tail, "] reboot: " HALTED) ||
+           strstr(console->tail, "] reboot: Power off not available: " HALTED);
+}
+
+static void *read_console(void *argument)
+{
+    struct console *console = argument;
+    struct pollfd fds[] = {{console->fd, POLLIN, 0}, {console->disk_server_pidfd, POLLIN, 0}};
+    for (auto_buf chunk = {0};; buf_clear(&chunk)) {
+        if (poll(fds, ARRAY_LEN(fds), -1) < 0)
+            continue;
+        if (fds[0].revents &&
+            io_read_some(console->fd, &chunk, sizeof console->tail / 2 - 1, NO_DEADLINE) <= 0)
+            return NULL;
+        keep(console, &chunk);
+        console->guest_halted |= tells_of_halt(console);
+        if (fds[1].revents || console->guest_halted) {
+            process_signal(console->vmm_pidfd, SIGKILL);
+            fds[1].fd = -1;
+        }
+    }
+}
+
+int console_watch(struct console *console, int vmm_pidfd, int disk_server_pidfd, struct error *err)
+{
+    console->vmm_pidfd = vmm_pidfd;
+    console->disk_server_pidfd = disk_server_pidfd;
+    console->is_read = thread_start(read_console, console, &console->reader) == 0;
+    return console->is_read ? 0 : fail_internal(err, "watch the VMM: %m");
+}
+
+void console_finish(struct console *console)
+{
+    if (console->is_read)
+        pthread_join(console->reader, NULL);
+    console->is_read = false;
+    fd_drop(&console->fd);
+}
+
+void console_quote(struct console *console, struct error *err)
+{
+    char *words = console->tail;
+    /* A warning at start is never why it ended. */
+    for (char *end;
+         (end = strchr(words, '\n')) && memmem(words, (size_t)(end - words), "warning:", 8);)
+        words = end + 1;
+    words = text_trim(words);
+    /* Of a kernel panic, the place says more than the registers that follow it. */
+    for (char *place; *words && (place = strstr(words + 1, "RIP: "));)
+        words = place;
+    if (text_after(words, "RIP: "))
+        words[strnlen(words, QUOTED_MAX)] = '\0';
+    size_t len = strlen(words);
+    if (len > 0)
+        error_set(err, err->status, err->code, "%s; its last words: %s", err->message,
+                  words + len - MIN(len, QUOTED_MAX));
+}
