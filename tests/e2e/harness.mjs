@@ -2,8 +2,10 @@
 // A test file that imports this has no network but loopback: see enclosure.mjs.
 //
 //   SANDLOT_TEST_BINARY   the program to test (build/sandlot)
+//   SANDLOT_TEST_ENGINE   the engine to test (the best that there is)
 //   SANDLOT_TEST_FULL=1   run the slow cases too
 //   SANDLOT_TEST_NODE22   a Node for SDK 5
+//   SANDLOT_TEST_SLOWDOWN multiplies the deadlines
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
@@ -31,6 +33,7 @@ const GUARD_SETTINGS = {
   'image-registry': 'registry.test',
   // On a busy machine a template can take longer than a create would wait.
   'image-wait': '10m',
+  ...(env.SANDLOT_TEST_ENGINE && { engine: env.SANDLOT_TEST_ENGINE }),
 };
 
 export const CACHE = resolve(
@@ -142,14 +145,27 @@ class Box {
     return join(this.home.state, 'layers', `${this.session.id}.qcow2`);
   }
 
-  /** The process ids of this session: `{ keeper, vmm, gateway }`. */
+  /** The process ids of this session: see `Home.machines`. */
   processes() {
     return this.home.machines().find(({ id }) => id === this.session.id);
   }
 
+  get onFirecracker() {
+    return this.session.engine === 'firecracker';
+  }
+
+  /** The process that has the layers open. */
+  layerWriter() {
+    const { vmm, diskServer } = this.processes();
+    return diskServer ?? vmm;
+  }
+
   /** The file in the cache that this machine's memory comes from. */
   memoryFile() {
-    return host.openFiles(this.processes().vmm).find(({ path }) => path.endsWith('.memory')).path;
+    const { vmm } = this.processes();
+    const mounted = host.mountsOf(vmm).find(({ target }) => target === '/memory');
+    if (mounted) return join(this.home.env.SANDLOT_CACHE, mounted.root.match(/templates\/.*$/)[0]);
+    return host.openFiles(vmm).find(({ path }) => path.endsWith('.memory')).path;
   }
 
   template() {
@@ -441,18 +457,18 @@ export class Home {
       ?.pid;
   }
 
-  /** `{ id, keeper, vmm, gateway }` of each machine, pooled ones included. */
+  /** `{ id, keeper, vmm, gateway, diskServer }` of each machine, pooled ones included. */
   machines() {
-    const all = this.processes();
-    const isGateway = ({ argv }) => argv[1] === 'gateway';
-    return all
+    const roleOf = ({ argv }) =>
+      argv[1] === 'gateway' ? 'gateway'
+      : argv.join(' ').includes('-machine none') ? 'diskServer'
+      : 'vmm';
+    return this.processes()
       .filter(({ argv }) => argv[1] === 'keeper')
       .map(({ pid, argv }) => ({
         id: argv[2],
         keeper: pid,
-        vmm: all.find((other) => other.parent === pid && !isGateway(other))?.pid,
-        // It has none of the home's files open.
-        gateway: host.childrenOf(pid).find(isGateway)?.pid,
+        ...Object.fromEntries(host.childrenOf(pid).map((child) => [roleOf(child), child.pid])),
       }));
   }
 

@@ -5,8 +5,11 @@ import { closeSync, openSync, readFileSync, readSync, readdirSync, readlinkSync 
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
+/** How many times longer things take where these tests run. */
+export const SLOWDOWN = Number(process.env.SANDLOT_TEST_SLOWDOWN ?? 1);
+
 /** Far more than anything needs, so that only a hang reaches it. */
-export const PATIENCE_MS = 180_000;
+export const PATIENCE_MS = 180_000 * SLOWDOWN;
 
 /** Polls until `probe` gives something truthy, and returns that. */
 export async function until(what, probe, patience = PATIENCE_MS) {

@@ -18,9 +18,9 @@ export const layerBytes = (home) =>
     0,
   );
 
-/** The sealed layers that a running sandbox's VMM has open. */
+/** The sealed layers that a running sandbox has open. */
 export function sealedLayers(box) {
-  const paths = openFiles(box.processes().vmm).map(({ path }) => path.replace(' (deleted)', ''));
+  const paths = openFiles(box.layerWriter()).map(({ path }) => path.replace(' (deleted)', ''));
   return [...new Set(paths)].filter((path) => path.includes('/layers/') && path !== box.layer);
 }
 

@@ -86,12 +86,12 @@ describeHome('a live seal', {}, (home) => {
     const waiting = 'exec 3>>file; echo ready; until [ -e go ]; do sleep 0.1; done; echo after >&3';
     const command = await box.start(['bash', '-c', waiting]);
     await command.untilSaid(/ready/);
-    const { vmm } = box.processes();
+    const writer = box.layerWriter();
     const sealed = fs.statSync(box.layer).ino;
     const access = () =>
-      openFiles(vmm)
-        .filter(({ fd }) => fs.statSync(`/proc/${vmm}/fd/${fd}`).ino === sealed)
-        .map(({ fd }) => isWritable(vmm, fd));
+      openFiles(writer)
+        .filter(({ fd }) => fs.statSync(`/proc/${writer}/fd/${fd}`).ino === sealed)
+        .map(({ fd }) => isWritable(writer, fd));
     assert.ok(access().includes(true));
 
     const reply = await snapshot(box);

@@ -2,15 +2,27 @@
 import { createInterface } from 'node:readline';
 import { inspect } from 'node:util';
 
-const { Sandbox } = await import(process.argv[2]);
+const { Drive, Sandbox } = await import(process.argv[2]);
 const sandboxes = new Map();
 
+function remember(sandbox) {
+  sandboxes.set(sandbox.name, sandbox);
+  return sandbox.name;
+}
+
 const functions = {
-  async create(params) {
-    const sandbox = await Sandbox.create({ timeout: 3_600_000, ...params });
-    sandboxes.set(sandbox.name, sandbox);
-    return sandbox.name;
+  async create(params, { drives = {}, frozen = {} }) {
+    for (const [path, name] of Object.entries({ ...drives, ...frozen })) {
+      const drive = await Drive.getOrCreate({ name });
+      (params.mounts ??= {})[path] = path in frozen ? drive.snapshot() : drive;
+    }
+    return remember(await Sandbox.create({ timeout: 3_600_000, ...params }));
   },
+  fork: async (name) => remember(await Sandbox.fork({ sourceSandbox: name })),
+  write: (name, path, base64) =>
+    sandboxes.get(name).writeFiles([{ path, content: Buffer.from(base64, 'base64') }]),
+  read: async (name, path) =>
+    (await sandboxes.get(name).readFileToBuffer({ path })).toString('base64'),
   async run(name, params) {
     const done = await sandboxes.get(name).runCommand(params);
     return { status: done.exitCode, stdout: await done.stdout(), stderr: await done.stderr() };

@@ -40,6 +40,18 @@ class Guest {
     return this.sh(script, { sudo: true });
   }
 
+  write(path, content) {
+    return this.call('write', this.name, path, content.toString('base64'));
+  }
+
+  async read(path) {
+    return Buffer.from(await this.call('read', this.name, path), 'base64');
+  }
+
+  async fork() {
+    return new Guest(this.call, await this.box.home.get(await this.call('fork', this.name)));
+  }
+
   probe() {
     return Probe.start(this.box);
   }
@@ -68,7 +80,10 @@ class Guest {
   }
 }
 
-/** Returns a function that makes a sandbox as `Sandbox.create` does, at the daemon's present URL. */
+/**
+ * Returns a function that makes a sandbox as `Sandbox.create` does, at the daemon's present URL.
+ * Its second argument may have `drives` and `frozen`, each from a path to a drive's name.
+ */
 export function startSdk(world, home, sdk = NEWEST_SDK) {
   const token = `VERCEL_OIDC_TOKEN=${home.token}`;
   const argv = ['env', token, sdk.node, here('sdk-server.mjs'), sdk.package];
@@ -76,5 +91,6 @@ export function startSdk(world, home, sdk = NEWEST_SDK) {
   child.stderr.pipe(process.stderr, { end: false });
   world.atEnd(() => child.kill());
   const call = makeCaller((line) => child.stdin.write(line), child.stdout);
-  return async (params = {}) => new Guest(call, await home.get(await call('create', params)));
+  return async (params = {}, mounts = {}) =>
+    new Guest(call, await home.get(await call('create', params, mounts)));
 }

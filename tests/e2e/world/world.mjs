@@ -11,7 +11,7 @@ import { join } from 'node:path';
 import { after, before, describe, it } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { assertEnclosed, ip } from '../enclosure.mjs';
-import { Home } from '../harness.mjs';
+import { Home, SLOWDOWN } from '../harness.mjs';
 import { Authority } from './authority.mjs';
 import { startResolver } from './resolver.mjs';
 
@@ -36,7 +36,7 @@ export const HOST = {
 };
 
 // For a whole file. Its tests wait for events, and one that never comes must not hold up the run.
-const HANG_MS = 900_000;
+const HANG_MS = 900_000 * SLOWDOWN;
 
 const words = (line) => line.trim().split(/\s+/);
 
