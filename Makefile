@@ -1,7 +1,7 @@
 # A thin front for Meson and scripts/.
 PREFIX ?= /usr/local
 
-.PHONY: all quickstart test test-full bench lint format install clean
+.PHONY: all quickstart test test-full test-kvm bench lint format install clean
 # Targets share one build folder and one package manager.
 .NOTPARALLEL:
 
@@ -16,6 +16,10 @@ test:
 
 test-full:
 	@SANDLOT_TEST_FULL=1 scripts/test.sh
+	@scripts/test-kvm.sh
+
+test-kvm:
+	@scripts/test-kvm.sh $(TESTS)
 
 bench:
 	@scripts/install-packages.sh build run bench

@@ -35,10 +35,11 @@ async function assertStrangers(boxes) {
 function assertCannotWriteTemplate(box) {
   const { vmm } = box.processes();
   const [template, memory] = [box.template(), box.memoryFile()];
-  const access = openFiles(vmm).filter(({ path }) => path.startsWith(template));
+  const [folder, seen] = box.onFirecracker ? ['/memory', '/memory'] : [template, memory];
+  const access = openFiles(vmm).filter(({ path }) => path.startsWith(folder));
   assert.deepEqual([...new Set(access.map(({ fd }) => isWritable(vmm, fd)))], [false]);
   const maps = readFileSync(`/proc/${vmm}/maps`, 'utf8').split('\n');
-  const modes = maps.filter((line) => line.endsWith(memory)).map((line) => line.split(' ')[1]);
+  const modes = maps.filter((line) => line.endsWith(seen)).map((line) => line.split(' ')[1]);
   assert.deepEqual([...new Set(modes.map((mode) => mode.at(-1)))], ['p']);
   assert.equal(statSync(memory).mode & 0o222, 0);
 }

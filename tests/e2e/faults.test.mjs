@@ -43,7 +43,7 @@ describeHome('a fault', {}, (home) => {
     await broken.startDaemon();
 
     const idle = broken.traces();
-    const words = /last words: .*Not a migration stream/;
+    const words = /last words: .*Not a migration stream|Firecracker says: .*snapshot/i;
     assertError(await broken.api('POST', '/v3/sandboxes', {}), 500, 'internal', words);
     assertRefused(await broken.cli(['run', '--', 'true']), 125, words);
     assert.deepEqual(await broken.names(), []);
@@ -106,17 +106,17 @@ describeHome('a fault', {}, (home) => {
   });
 
   const kill = (part) => (box) => killAndWait(box.processes()[part]);
-  const sysrq = (key) => (box) =>
-    home.api('POST', `${box.path}/cmd`, {
-      command: 'sh',
-      args: ['-c', `echo ${key} >/proc/sysrq-trigger`],
-      sudo: true,
-    });
+  const asRoot = (box, command, ...args) =>
+    home.api('POST', `${box.path}/cmd`, { command, args, sudo: true });
+  const sysrq = (key) => (box) => asRoot(box, 'sh', '-c', `echo ${key} >/proc/sysrq-trigger`);
+  // reboot(2), with its two magic numbers and LINUX_REBOOT_CMD_HALT.
+  const halt = (box) => asRoot(box, 'perl', '-e', 'syscall(169, 0xfee1dead, 0x28121969, 0xcdef0123)');
   const deaths = [
     ['of the keeper', kill('keeper'), 'failed', 'error', /keeper was lost/],
     ['of the VMM', kill('vmm'), 'failed', 'error', /VMM exited with code 137/],
-    ['that powers the guest off', sysrq('o'), 'stopped', 'exited', /Power down/],
+    ['that powers the guest off', sysrq('o'), 'stopped', 'exited', /Power down|System halted/],
     ['that panics the guest', sysrq('c'), 'stopped', 'exited', /last words/],
+    ['that halts the guest', halt, 'stopped', 'exited', /System halted/],
   ];
   for (const [what, cause, status, stopReason, detail] of deaths) {
     it(`${what} is an error, never an exit code, and what was synced is kept`, async () => {

@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { assertError, assertRefused, CACHE, ownHome, SLOW, succeeded, until } from './harness.mjs';
+import { mountsOf, openFiles } from './harness.mjs';
 import { ociArchive } from './images.mjs';
 import { IMAGES, useImageCache } from './registries.mjs';
 import { SAMPLE } from './sample-image.mjs';
@@ -56,7 +57,8 @@ test('an update and an emptied cache strand no snapshot', SLOW, async (t) => {
   assert.equal(await fresh.sh('echo $LANG'), 'C.utf8');
   const edition = fs.readFileSync(join(home.env.SANDLOT_CACHE, 'edition'), 'utf8');
   const kernel = join('kernels', kernels().find((name) => name.endsWith(edition)));
-  const { paths } = home.processes().find(({ pid }) => pid === fresh.processes().vmm);
+  const { vmm } = fresh.processes();
+  const paths = [...openFiles(vmm).map(({ path }) => path), ...mountsOf(vmm).map(({ root }) => root)];
   assert.ok(paths.some((path) => path.includes(kernel)));
 
   await home.untilPoolIsFull();

@@ -37,17 +37,41 @@ function assertPowerless(vmm) {
   assert.equal(readFileSync(`/proc/${vmm}/environ`, 'utf8'), '');
 }
 
-function assertBareRoot(vmm) {
-  const program = readFileSync(`/proc/${vmm}/cmdline`, 'utf8').split('\0')[0];
+/** All that Firecracker has beyond QEMU, and whether it can write there. */
+const FIRECRACKER_MOUNTS = {
+  '/memory': 'ro',
+  '/disks/image': 'ro',
+  '/disks/modules': 'ro',
+  ...Object.fromEntries([0, 1, 2, 3, 4].map((slot) => [`/disks/slot${slot}`, 'rw'])),
+  ...Object.fromEntries([5, 6, 7, 8].map((slot) => [`/disks/slot${slot}`, 'ro'])),
+  '/run': 'rw',
+};
+
+function assertBareRoot(pid, extras = {}) {
+  const program = readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')[0];
   const needed = /^\/$|^(\/usr)?\/lib(64|\/x86_64-linux-gnu)|\/ld\.so\.cache$|\.bin$|\/kvm$/;
-  for (const { target, options } of mountsOf(vmm)) {
-    assert.ok(target === program || needed.test(target), `${target} is mounted`);
-    assert.ok(options.includes('ro') && options.includes('nosuid'), `${target} is ${options}`);
+  for (const { target, options } of mountsOf(pid)) {
+    assert.ok(target === program || extras[target] || needed.test(target), `${target} is mounted`);
+    const wanted = [extras[target] ?? 'ro', 'nosuid'];
+    assert.ok(wanted.every((option) => options.includes(option)), `${target} is ${options}`);
   }
-  assert.ok(existsSync(`/proc/${vmm}/root${program}`));
-  for (const path of ['proc', 'sys', 'tmp', 'var', 'run', 'root', 'etc/passwd', 'usr/bin/sh']) {
-    assert.ok(!existsSync(`/proc/${vmm}/root/${path}`), `/${path} is there`);
+  assert.ok(existsSync(`/proc/${pid}/root${program}`));
+  const absent = ['proc', 'sys', 'tmp', 'var', 'run', 'root', 'etc/passwd', 'usr/bin/sh', 'dev/net'];
+  for (const path of absent.filter((each) => !extras[`/${each}`])) {
+    assert.ok(!existsSync(`/proc/${pid}/root/${path}`), `/${path} is there`);
   }
+}
+
+/** The VMM, and its disk server if it has one. */
+function prisoners(box) {
+  const { vmm, diskServer } = box.processes();
+  return box.onFirecracker ? [vmm, diskServer] : [vmm];
+}
+
+function assertBareRoots(box) {
+  const [vmm, diskServer] = prisoners(box);
+  assertBareRoot(vmm, box.onFirecracker ? FIRECRACKER_MOUNTS : {});
+  if (diskServer) assertBareRoot(diskServer);
 }
 
 describeHome("a VMM's jail", {}, (home) => {
@@ -70,32 +94,48 @@ describeHome("a VMM's jail", {}, (home) => {
   });
 
   it('has namespaces of its own, with no route', () => {
-    assertApart([process.pid, vmm, neighbour], NAMESPACES);
+    assertApart([process.pid, ...prisoners(box), neighbour], NAMESPACES);
     assert.match(statusOf(vmm).NSpid, /\t1$/);
     // Routes, not interfaces: some kernels put idle tunnel devices in every namespace.
     assert.doesNotMatch(readFileSync(`/proc/${vmm}/net/route`, 'utf8'), /\n./);
   });
 
-  it('has no capabilities or environment, and seccomp on every thread', () => assertPowerless(vmm));
+  it('has no capabilities or environment, and seccomp on every thread', () =>
+    prisoners(box).forEach(assertPowerless));
 
-  it('has a read-only root with little more than QEMU in it', () => assertBareRoot(vmm));
+  it('has a read-only root with little more than the program in it', () => assertBareRoots(box));
+
+  it("has Firecracker's own filters on every thread, unless doctor warns", async (t) => {
+    if (!box.onFirecracker) return t.skip('only for Firecracker');
+    const { checks } = await home.json('doctor');
+    const { status, finding } = checks.find(({ name }) => name === 'firecracker');
+    const filters = (pid) => Number(statusOf(pid).Seccomp_filters);
+    const ours = filters(box.layerWriter());
+    const threads = readdirSync(`/proc/${vmm}/task`).map((thread) => `${vmm}/task/${thread}`);
+    // KVM adds a thread of the kernel's own.
+    const own = threads.filter((thread) => !statusOf(thread).Name.startsWith('kvm-'));
+    assert.ok(own.length >= 4);
+    assert.deepEqual([...new Set(own.map(filters))], [status === 'ok' ? ours + 1 : ours]);
+    if (status !== 'ok') t.skip(finding);
+  });
 
   it('has only its own files open, and can write only its newest layer', async () => {
     const resumed = await home.create();
     const sealed = resumed.layer;
     await resumed.stop();
     await resumed.resume();
-    const { vmm: pid } = resumed.processes();
-    const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/(kvm|net\/tun)$)/.test(path));
-    const label = ({ fd, path }) =>
-      `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
-    const expected = ['bare.memory', 'image.sqfs', 'modules.sqfs', basename(sealed)].map(
-      (name) => `${name} ro`,
-    );
-    assert.deepEqual(
-      new Set(files.map(label)),
-      new Set([...expected, `${basename(resumed.layer)} rw`]),
-    );
+    const filesOf = (pid) => {
+      const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/(kvm|fuse|net\/tun)$|memfd:)/.test(path));
+      const label = ({ fd, path }) =>
+        `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
+      return new Set(files.map(label));
+    };
+    const layers = [`${basename(sealed)} ro`, `${basename(resumed.layer)} rw`];
+    const mounted = Object.entries(FIRECRACKER_MOUNTS).filter(([path]) => path !== '/run');
+    const expected = resumed.onFirecracker
+      ? [mounted.map(([path, access]) => `${basename(path)} ${access}`), layers]
+      : [['bare.memory ro', 'image.sqfs ro', 'modules.sqfs ro', ...layers]];
+    assert.deepEqual(prisoners(resumed).map(filesOf), expected.map((each) => new Set(each)));
   });
 
   const limits = {
@@ -131,9 +171,9 @@ describeHome("a VMM's jail", {}, (home) => {
     const theirs = await user.create();
     const { vmm: pid } = theirs.processes();
     assert.equal(parseInt(statusOf(pid).Uid), UNUSED_UID);
-    assertApart([process.pid, pid], [...NAMESPACES, 'user']);
-    assertPowerless(pid);
-    assertBareRoot(pid);
+    assertApart([process.pid, ...prisoners(theirs)], [...NAMESPACES, 'user']);
+    prisoners(theirs).forEach(assertPowerless);
+    assertBareRoots(theirs);
 
     await theirs.sudo('id -u >/etc/file');
     await theirs.stop();

@@ -48,8 +48,9 @@ describeHome('CPUs, memory and disk', {}, (home) => {
     assert.ok(allocated(box.layer) >= 32 * MIB && allocated(box.layer) < 64 * MIB);
   });
 
-  it('give the room of deleted files back, by the end of the session', async () => {
+  it('give the room of deleted files back, by the end of the session', async (t) => {
     const box = await home.create();
+    if (box.onFirecracker) return t.skip('Firecracker has no discard');
     await box.sh(`echo kept >file; head -c 32M <(yes) >large
       mkdir small; head -c 8M <(yes) | split -b 20K -a 3 - small/; sync`);
     assert.ok(allocated(box.layer) >= 40 * MIB);

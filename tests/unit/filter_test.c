@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include <linux/filter.h>
+#include <linux/if_tun.h>
 #include <linux/kvm.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -78,15 +79,19 @@ static void ways_out_are_closed(void **state)
         CALL(madvise, 0, 0, MADV_REMOVE),
         CALL(bpf, -1),
         CALL(io_uring_setup, 0),
-        CALL(open, 0),
-        CALL(openat, -1, 0, O_WRONLY),
         CALL(unlinkat, -1),
+        CALL(symlink, 0),
+        CALL(mknod, 0),
     };
+    static const struct call opens[] = {CALL(open, 0), CALL(openat, -1, 0, O_WRONLY)};
     for (enum jail_role role = JAIL_VMM; role <= JAIL_GATEWAY; role++) {
         for (EACH(call, calls)) {
             long result = filtered(role, call);
             check(result == -ENOSYS, "%s gave %ld", call->name, result);
         }
+        for (EACH(call, opens))
+            check(filtered(role, call) == (role == JAIL_FIRECRACKER ? -EFAULT : -ENOSYS), "%s",
+                  call->name);
     }
 }
 
@@ -109,6 +114,8 @@ static void kvm_is_open_only_when_asked_for(void **state)
     static const struct call run = CALL(ioctl, -1, KVM_RUN);
     assert_int_equal(filtered(JAIL_VMM, &run), -ENOSYS);
     assert_int_equal(filtered(JAIL_VMM_WITH_KVM, &run), -EBADF);
+    assert_int_equal(filtered(JAIL_FIRECRACKER, &run), -EBADF);
+    assert_int_equal(filtered(JAIL_DISK_SERVER, &run), -ENOSYS);
 }
 
 static void a_gateway_cannot_aim_a_socket_elsewhere(void **state)
@@ -158,7 +165,34 @@ static void a_plain_read_write_open_yields_descriptor_0(void **state)
     assert_false(file_exists("missing"));
 }
 
+/* Its releases use musl, which opens with flags of its own, and the time zone without blocking. */
+static void firecracker_gets_its_tap_as_descriptor_0_and_nothing_else_so(void **state)
+{
+    enum {
+        MUSL_LARGEFILE = 0100000,
+        TAP = O_RDWR | O_NONBLOCK | O_CLOEXEC
+    };
+    const long path = (long)"missing";
+    const struct {
+        struct call call;
+        long result;
+    } cases[] = {
+        {CALL(openat, AT_FDCWD, path, TAP), 0},
+        {CALL(open, path, TAP | MUSL_LARGEFILE), 0},
+        {CALL(ioctl, -1, TUNSETIFF), 0},
+        {CALL(open, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), -ENOSYS},
+        {CALL(open, path, O_RDWR | O_CLOEXEC), -ENOENT},
+        {CALL(ioctl, -1, TUNSETOFFLOAD), -EBADF},
+        {CALL(ioctl, -1, TUNSETPERSIST), -ENOSYS},
+        {CALL(socket, AF_INET, -1), -ENOSYS},
+        {CALL(socket, AF_UNIX, -1), -EINVAL},
+    };
+    for (EACH(it, cases))
+        check(filtered(JAIL_FIRECRACKER, &it->call) == it->result, "%s", it->call.name);
+}
+
 RUN_TESTS(TEST(ways_out_are_closed), TEST(what_a_vmm_needs_reaches_the_kernel),
           TEST(kvm_is_open_only_when_asked_for), TEST(a_gateway_cannot_aim_a_socket_elsewhere),
           TEST(room_cannot_be_taken_past_the_file_size_limit),
-          TEST_IN_SCRATCH(a_plain_read_write_open_yields_descriptor_0))
+          TEST_IN_SCRATCH(a_plain_read_write_open_yields_descriptor_0),
+          TEST_IN_SCRATCH(firecracker_gets_its_tap_as_descriptor_0_and_nothing_else_so))
