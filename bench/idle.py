@@ -10,7 +10,7 @@ SECONDS = 20
 
 
 def processes_of(session_id: str) -> list[Path]:
-    """The keeper, which names its session on its command line, its VMM and its gateway."""
+    """The keeper, which names its session on its command line, and all that it has started."""
     for process in Path("/proc").glob("[0-9]*"):
         try:
             arguments = (process / "cmdline").read_text().split("\0")

@@ -9,7 +9,7 @@ import network
 import start
 import storage
 import throughput
-from harness import Report
+from harness import Report, daemon
 
 BENCHMARKS = {
     module.__name__: module.measure
@@ -21,6 +21,9 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"unknown benchmark {unknown.pop()}; there are: {', '.join(BENCHMARKS)}")
     report = Report()
+    with daemon(pool_size=0) as server:
+        engine = server.connect().call("GET", "/sandlot/v1/status")["engine"]
+    report.notes.append(f"Engine: `{engine}`")
     try:
         for name in names or BENCHMARKS:
             print(f"measuring: {name}", file=sys.stderr)

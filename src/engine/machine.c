@@ -18,8 +18,9 @@
 #define VMM_TASKS 256
 #define DISK_SERVER_CPU_PERCENT 100
 
-/* A process whose sockets have closed is about to end. */
+/* How long to wait for a VMM to end by itself. One that has hung up may still be flushing. */
 #define BLAME_MS 200
+#define HUNG_UP_MS 5000
 
 #define DISK_SERVER_CGROUP(name) PATH("%s-disks", name)
 
@@ -228,7 +229,8 @@ static void tell_of_exit(const char *who, int code, struct error *err)
 
 int machine_blame(struct machine *machine, struct error *err)
 {
-    bool vmm_died = ends_within(&machine->vmm, BLAME_MS);
+    bool hung_up = poll(&(struct pollfd){machine->agent.fd, POLLRDHUP, 0}, 1, 0) > 0;
+    bool vmm_died = ends_within(&machine->vmm, hung_up ? HUNG_UP_MS : BLAME_MS);
     bool disk_server_died = ends_within(&machine->disk_server, 0);
     machine_stop(machine, 0);
     if (machine->console.guest_halted)

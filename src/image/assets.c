@@ -232,12 +232,13 @@ static int copy_durably(const char *from, const char *to)
     return -1;
 }
 
+/* Readable by all, in folders that are not: Firecracker may be about to open the same file. */
 int asset_install_image(const struct home *home, const struct asset *built, struct error *err)
 {
     const char *from = PATH("%s/%s", built->dir, image.squashfs);
     const char *to = HOME_IMAGE(home, built->digest.hex);
     if ((link(from, to) < 0 && errno != EEXIST && copy_durably(from, to) < 0) ||
-        chmod(to, 0400) < 0 || file_sync_parent(to) < 0)
+        chmod(to, 0444) < 0 || file_sync_parent(to) < 0)
         return fail_internal(err, "copy the image to %s: %m", to);
     return 0;
 }
