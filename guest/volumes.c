@@ -23,9 +23,8 @@
 #define FREEZE_PATIENCE_MS 500
 
 struct volume {
-    bool is_writable, is_frozen;
+    bool is_writable, is_frozen, is_error_told;
     int write_error; /* the last, as errno */
-    bool is_error_told;
     int folder_fd;
     /* Opened at once, since the guest may remove its nodes. */
     int device_fd;
@@ -139,7 +138,8 @@ static int freeze(struct volume *volume, struct error *err)
     if (!volume->write_error || volume->is_error_told)
         return 0;
     volume->is_error_told = true;
-    return fail_internal(err, "some writes never reached a disk: %s", strerror(volume->write_error));
+    return fail_internal(err, "some writes never reached a disk: %s",
+                         strerror(volume->write_error));
 }
 
 static void thaw(struct volume *volume)

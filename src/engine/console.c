@@ -10,12 +10,6 @@
 
 #define QUOTED_MAX 400
 
-/*
- * The kernel's last line, after a halt, and after a power-off where there is no switch for that, as
- * under Firecracker. Its VMM would run on. A guest that forges the line ends only itself.
- */
-#define HALTED "System halted"
-
 static void keep(struct console *console, const struct buf *chunk)
 {
     const size_t half = sizeof console->tail / 2;
@@ -29,10 +23,14 @@ static void keep(struct console *console, const struct buf *chunk)
     console->tail[console->len] = '\0';
 }
 
+/*
+ * The kernel's last line. After a halt the VMM would run on, and Firecracker after a power-off too.
+ * A guest that forges the line ends only itself.
+ */
 static bool tells_of_halt(const struct console *console)
 {
-    return strstr(console->tail, "] reboot: " HALTED) ||
-           strstr(console->tail, "] reboot: Power off not available: " HALTED);
+    return strstr(console->tail, "] reboot: Power ") ||
+           strstr(console->tail, "] reboot: System halted");
 }
 
 static void *read_console(void *argument)
@@ -46,8 +44,10 @@ static void *read_console(void *argument)
             io_read_some(console->fd, &chunk, sizeof console->tail / 2 - 1, NO_DEADLINE) <= 0)
             return NULL;
         keep(console, &chunk);
-        console->guest_halted |= tells_of_halt(console);
-        if (fds[1].revents || console->guest_halted) {
+        /* Whichever writes the layers gets to flush them. */
+        if (!console->guest_halted && (console->guest_halted = tells_of_halt(console)))
+            process_signal(fds[1].fd >= 0 ? fds[1].fd : console->vmm_pidfd, SIGTERM);
+        if (fds[1].revents) {
             process_signal(console->vmm_pidfd, SIGKILL);
             fds[1].fd = -1;
         }

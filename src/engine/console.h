@@ -17,7 +17,7 @@ struct console {
 };
 
 /*
- * Also kills a VMM that is of no more use, since its guest has halted or its disk server has ended.
+ * Also ends a VMM that is of no more use, since its guest has halted or its disk server has ended.
  * `disk_server_pidfd` may be -1. The descriptors must stay open until console_finish.
  */
 int console_watch(struct console *console, int vmm_pidfd, int disk_server_pidfd, struct error *err);

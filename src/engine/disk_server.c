@@ -47,9 +47,9 @@ int disk_server_export(struct machine *machine, struct error *err)
         return -1;
     for (unsigned slot = 0; slot < AGENT_SLOTS; slot++) {
         const char *node = PATH(QEMU_SLOT_NODE, slot);
-        json_t *export = JSON("{ss ss ss ss sb}", "type", "fuse", "id", node, "node-name", node,
-                              "mountpoint", PATH(DEVICE_PATH, FD_DEVICES + slot), "writable",
-                              AGENT_SLOT_IS_WRITABLE(slot));
+        json_t *export =
+            JSON("{ss ss ss ss sb}", "type", "fuse", "id", node, "node-name", node, "mountpoint",
+                 PATH(DEVICE_PATH, FD_DEVICES + slot), "writable", AGENT_SLOT_IS_WRITABLE(slot));
         if (qmp_call(machine, "block-export-add", export, err) < 0)
             return -1;
     }

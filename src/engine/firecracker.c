@@ -84,10 +84,11 @@ static int spawn(struct machine *machine, const char *initramfs, const char *mem
     if (io_socket_pair(&machine->console.fd, &console) < 0)
         return fail_internal(err, "create the VMM's socket: %m");
 
-    const char *argv[] = {spec->vmm, "--api-sock", JAIL_SHARED_FOLDER "/" FIRECRACKER_API_SOCKET,
-                          "--level", "Error"};
-    for (size_t i = 0; i < ARRAY_LEN(argv); i++)
-        strings_add(&machine->argv, argv[i]);
+    strings_add(&machine->argv, spec->vmm);
+    strings_add(&machine->argv, "--api-sock");
+    strings_add(&machine->argv, JAIL_SHARED_FOLDER "/" FIRECRACKER_API_SOCKET);
+    strings_add(&machine->argv, "--level");
+    strings_add(&machine->argv, "Error");
     struct jail_spec jail = {
         .role = JAIL_FIRECRACKER,
         .argv = machine->argv.items,

@@ -172,8 +172,7 @@ int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err
         return 0;
     /* Root in a container often lacks CAP_SYS_RESOURCE. A child of the VMM's user needs none. */
     int64_t id = 0;
-    pid_t child =
-        file_read_number(PATH("/proc/%d/status", pid), "Uid:", &id) < 0 ? -1 : fork();
+    pid_t child = file_read_number(PATH("/proc/%d/status", pid), "Uid:", &id) < 0 ? -1 : fork();
     if (child == 0)
         _exit(setregid((gid_t)id, (gid_t)-1) < 0 || setreuid((uid_t)id, (uid_t)-1) < 0 ||
               raise_file_size_limit(pid, file_size) < 0);
@@ -234,7 +233,7 @@ int machine_blame(struct machine *machine, struct error *err)
     bool disk_server_died = ends_within(&machine->disk_server, 0);
     machine_stop(machine, 0);
     if (machine->console.guest_halted)
-        error_set(err, 500, "internal", "the guest halted");
+        error_set(err, 500, "internal", "the guest shut down");
     else if (disk_server_died)
         tell_of_exit("disk server", machine->disk_server.exit_code, err);
     else if (vmm_died)

@@ -64,7 +64,7 @@ static const int qemu_calls[] = {
 
 /* Its releases are built on musl, which has older calls than glibc for some jobs. */
 static const int firecracker_calls[] = {
-    S(execve), S(stat), S(tkill), S(dup), S(dup2), S(fsync), S(ftruncate), S(memfd_create), S(mincore),
+    S(execve), S(stat), S(tkill), S(dup), S(dup2), S(fsync), S(ftruncate), S(memfd_create),
     S(epoll_create1), S(epoll_ctl), S(epoll_wait), S(epoll_pwait), S(timerfd_create),
     S(timerfd_settime),
     /* It listens for the keeper. It can connect to nothing, for its guest or otherwise. */
@@ -176,16 +176,16 @@ static int add_qemu_rules(scmp_filter_ctx filter, enum jail_role role)
      * could write it.
      */
     if (role != JAIL_DISK_SERVER)
-        failed |= seccomp_rule_add(filter, ANSWER_ZERO, S(openat), 1,
-                                   SCMP_A2(SCMP_CMP_EQ, O_RDWR, 0));
+        failed |=
+            seccomp_rule_add(filter, ANSWER_ZERO, S(openat), 1, SCMP_A2(SCMP_CMP_EQ, O_RDWR, 0));
     return failed | seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
                                      SCMP_A2(SCMP_CMP_MASKED_EQ, O_CLOEXEC, O_CLOEXEC));
 }
 
 /*
  * Firecracker takes a tap only by name, which would need /dev/net/tun and the tap's namespace. Its
- * one open with O_RDWR and O_NONBLOCK is of that device. It gets descriptor 0, which is the tap already, and
- * its request to attach is answered without being made.
+ * one open with O_RDWR and O_NONBLOCK is of that device. It gets descriptor 0, which is the tap
+ * already, and its request to attach is answered without being made.
  */
 static int add_firecracker_rules(scmp_filter_ctx filter)
 {
@@ -200,9 +200,9 @@ static int add_firecracker_rules(scmp_filter_ctx filter)
         unsigned flags = opens[i].flags_argument;
         failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, opens[i].call, 1,
                                    SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, O_NONBLOCK, 0));
-        failed |= seccomp_rule_add(filter, ANSWER_ZERO, opens[i].call, 1,
-                                   SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, O_ACCMODE | O_NONBLOCK,
-                                            O_RDWR | O_NONBLOCK));
+        failed |= seccomp_rule_add(
+            filter, ANSWER_ZERO, opens[i].call, 1,
+            SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, O_ACCMODE | O_NONBLOCK, O_RDWR | O_NONBLOCK));
     }
     return failed | seccomp_rule_add(filter, ANSWER_ZERO, S(ioctl), 1,
                                      SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TUNSETIFF));
@@ -238,7 +238,8 @@ static int add_rules(scmp_filter_ctx filter, enum jail_role role)
         return failed | add_firecracker_rules(filter);
     failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(openat), 1,
                                SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE, O_RDONLY));
-    return failed | (role == JAIL_GATEWAY ? add_gateway_rules(filter) : add_qemu_rules(filter, role));
+    return failed |
+           (role == JAIL_GATEWAY ? add_gateway_rules(filter) : add_qemu_rules(filter, role));
 }
 
 int filter_compile(enum jail_role role, struct buf *program, struct error *err)

@@ -81,7 +81,8 @@ static void arrange_fds(struct plan *plan)
         moved[i] = set_aside(plan, plan->spec->fds[i]);
     for (int i = 0; i < count; i++)
         plan_check(plan, dup2(moved[i], i), "pass descriptors");
-    plan_check(plan, close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC), "close other descriptors");
+    plan_check(plan, close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC),
+               "close other descriptors");
 }
 
 static void lower_limit(const struct plan *plan, int resource, int64_t value)
@@ -149,12 +150,13 @@ static _Noreturn void become_prisoner(struct plan *plan)
     set_limits(plan);
     drop_privileges(plan);
     follow_parent(plan);
-    plan_check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter), "install the filter");
+    plan_check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter),
+               "install the filter");
     char *const *argv = plan->spec->argv, *env[] = {NULL};
     plan_check(plan,
-          plan->spec->program ? execveat(plan->program_fd, "", argv, env, AT_EMPTY_PATH)
-                              : execve(argv[0], argv, env),
-          argv[0]);
+               plan->spec->program ? execveat(plan->program_fd, "", argv, env, AT_EMPTY_PATH)
+                                   : execve(argv[0], argv, env),
+               argv[0]);
     _exit(127);
 }
 

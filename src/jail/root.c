@@ -30,9 +30,9 @@ static void show(const struct plan *plan, const char *outside, const char *insid
     struct stat status = {0};
     plan_check(plan, tree < 0 ? -1 : fstat(tree, &status), outside);
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSUID | flags};
-    plan_check(plan,
-          mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes),
-          outside);
+    plan_check(
+        plan, mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes),
+        outside);
     make_node(plan, inside, S_ISDIR(status.st_mode));
     plan_check(plan, move_mount(tree, "", AT_FDCWD, PATH(".%s", inside), MOVE_MOUNT_F_EMPTY_PATH),
                inside);
@@ -93,7 +93,8 @@ void plan_enter_root(const struct plan *plan)
     umask(022);
     plan_check(plan, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
     /* Any folder that holds nothing we need will do as a mount point. */
-    plan_check(plan, mount("jail", "/sys", "tmpfs", MS_NOSUID, "mode=755,size=64k"), "mount a root");
+    plan_check(plan, mount("jail", "/sys", "tmpfs", MS_NOSUID, "mode=755,size=64k"),
+               "mount a root");
     plan_check(plan, chdir("/sys"), "mount a root");
 
     for (size_t i = 0; i < ARRAY_LEN(library_paths); i++)
@@ -113,6 +114,7 @@ void plan_enter_root(const struct plan *plan)
     plan_check(plan, syscall(SYS_pivot_root, ".", "."), "switch the root");
     plan_check(plan, umount2(".", MNT_DETACH), "drop the host's root");
     plan_check(plan, chdir("/"), "enter the root");
-    plan_check(plan, mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID, NULL), "seal the root");
+    plan_check(plan, mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID, NULL),
+               "seal the root");
     plan_check(plan, sethostname("jail", strlen("jail")), "hide the host name");
 }

@@ -20,7 +20,7 @@ const char emulation_notice[] =
     "and the jail around QEMU is the boundary";
 
 const char unfiltered_notice[] =
-    "this Firecracker was built without its own seccomp filters, so only the jail's wider one holds";
+    "this Firecracker was built without seccomp filters, so only the jail's wider one holds";
 
 struct machine_spec probe_machine_spec(const struct engine_choice *choice,
                                        const struct settings *settings, const char *kernel_dir)

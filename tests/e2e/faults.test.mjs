@@ -110,11 +110,12 @@ describeHome('a fault', {}, (home) => {
     home.api('POST', `${box.path}/cmd`, { command, args, sudo: true });
   const sysrq = (key) => (box) => asRoot(box, 'sh', '-c', `echo ${key} >/proc/sysrq-trigger`);
   // reboot(2), with its two magic numbers and LINUX_REBOOT_CMD_HALT.
-  const halt = (box) => asRoot(box, 'perl', '-e', 'syscall(169, 0xfee1dead, 0x28121969, 0xcdef0123)');
+  const halt = (box) =>
+    asRoot(box, 'perl', '-e', 'syscall(169, 0xfee1dead, 0x28121969, 0xcdef0123)');
   const deaths = [
     ['of the keeper', kill('keeper'), 'failed', 'error', /keeper was lost/],
     ['of the VMM', kill('vmm'), 'failed', 'error', /VMM exited with code 137/],
-    ['that powers the guest off', sysrq('o'), 'stopped', 'exited', /Power down|System halted/],
+    ['that powers the guest off', sysrq('o'), 'stopped', 'exited', /Power down/],
     ['that panics the guest', sysrq('c'), 'stopped', 'exited', /last words/],
     ['that halts the guest', halt, 'stopped', 'exited', /System halted/],
   ];

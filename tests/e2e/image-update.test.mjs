@@ -58,7 +58,7 @@ test('an update and an emptied cache strand no snapshot', SLOW, async (t) => {
   const edition = fs.readFileSync(join(home.env.SANDLOT_CACHE, 'edition'), 'utf8');
   const kernel = join('kernels', kernels().find((name) => name.endsWith(edition)));
   const { vmm } = fresh.processes();
-  const paths = [...openFiles(vmm).map(({ path }) => path), ...mountsOf(vmm).map(({ root }) => root)];
+  const paths = [...openFiles(vmm), ...mountsOf(vmm)].map(({ path, root }) => path ?? root);
   assert.ok(paths.some((path) => path.includes(kernel)));
 
   await home.untilPoolIsFull();

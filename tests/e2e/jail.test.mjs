@@ -56,7 +56,7 @@ function assertBareRoot(pid, extras = {}) {
     assert.ok(wanted.every((option) => options.includes(option)), `${target} is ${options}`);
   }
   assert.ok(existsSync(`/proc/${pid}/root${program}`));
-  const absent = ['proc', 'sys', 'tmp', 'var', 'run', 'root', 'etc/passwd', 'usr/bin/sh', 'dev/net'];
+  const absent = 'proc sys tmp var run root etc/passwd usr/bin/sh dev/net'.split(' ');
   for (const path of absent.filter((each) => !extras[`/${each}`])) {
     assert.ok(!existsSync(`/proc/${pid}/root/${path}`), `/${path} is there`);
   }
@@ -125,7 +125,8 @@ describeHome("a VMM's jail", {}, (home) => {
     await resumed.stop();
     await resumed.resume();
     const filesOf = (pid) => {
-      const files = openFiles(pid).filter(({ path }) => /^\/(?!dev\/(kvm|fuse|net\/tun)$|memfd:)/.test(path));
+      const isFile = /^\/(?!dev\/(kvm|fuse|net\/tun)$|memfd:)/;
+      const files = openFiles(pid).filter(({ path }) => isFile.test(path));
       const label = ({ fd, path }) =>
         `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
       return new Set(files.map(label));

@@ -38,9 +38,9 @@ describeWorld(`the ${ENGINE} engine`, {}, (world, home) => {
   /** What no two sessions may share. The clock must be right from the first command on. */
   async function identify(box) {
     const asked = Date.now();
-    const [clock, ...unique] = (
-      await box.sh('date +%s%3N; cat /proc/sys/kernel/random/boot_id; od -An -N16 -tx8 /dev/urandom')
-    ).split('\n');
+    const output = await box.sh(`date +%s%3N; cat /proc/sys/kernel/random/boot_id
+      od -An -N16 -tx8 /dev/urandom`);
+    const [clock, ...unique] = output.split('\n');
     const slack = Date.now() - box.session.createdAt;
     assert.ok(clock > asked - slack && clock < Date.now() + 1500, `${clock} is not about ${asked}`);
     return unique;
@@ -125,17 +125,18 @@ describeWorld(`the ${ENGINE} engine`, {}, (world, home) => {
   });
 
   const kill = (part) => (box) => killAndWait(box.processes()[part]);
-  const powerOff = (box) =>
+  const sysrq = (key) => (box) =>
     home.api('POST', `${box.path}/cmd`, {
       command: 'sh',
-      args: ['-c', 'echo o >/proc/sysrq-trigger'],
+      args: ['-c', `echo ${key} >/proc/sysrq-trigger`],
       sudo: true,
     });
   for (const [what, cause, reason, detail, options] of [
     ['a killed VMM', kill('vmm'), 'error', /VMM exited with code 137/, {}],
     ['a killed keeper', kill('keeper'), 'error', /keeper was lost/, {}],
     ['a killed disk server', kill('diskServer'), 'error', /disk server exited/, ON_FIRECRACKER],
-    ['a power-off', powerOff, 'exited', /last words/, {}],
+    ['a panic', sysrq('c'), 'exited', /last words/, {}],
+    ['a power-off', sysrq('o'), 'exited', /shut down.*Power down/s, {}],
   ]) {
     it(`ends the session after ${what}, and resumes with what was synced`, options, async () => {
       const { id, ...processes } = guest.box.processes();

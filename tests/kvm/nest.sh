@@ -12,6 +12,7 @@ readonly MEMORY=10G DISK=64G
 cache=${SANDLOT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandlot}
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/sandlot-nest-XXXXXX")
 
+# shellcheck disable=SC2317 # The trap calls it.
 clean_up() {
     local children
     mapfile -t children < <(jobs -p)
@@ -67,10 +68,10 @@ share_files() {
 make_disk
 make_initramfs "$@"
 share_files
-# QEMU emulates AMD's virtualisation, and Firecracker wants to know the processor's model.
+# This CPU has AMD's virtualisation. Five levels of page tables would only slow it.
 qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
     -machine q35,memory-backend=ram -accel tcg,thread=multi -smp 2 -m "$MEMORY" \
-    -cpu "${CPU:-max,la57=off}" \
+    -cpu max,la57=off \
     -object "memory-backend-memfd,id=ram,share=on,size=$MEMORY" \
     -kernel "$kernel/vmlinux" -initrd "$work/initramfs.cpio" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps tsc=reliable nowatchdog' \
