@@ -68,6 +68,10 @@ share_files() {
 make_disk
 make_initramfs "$@"
 share_files
+# At the end of its input QEMU would close the port, for output too. This input has no end.
+mkfifo "$work/input"
+exec 3<>"$work/input"
+cat <&0 >&3 &
 # This CPU has AMD's virtualisation. Five levels of page tables would only slow it.
 qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
     -machine q35,memory-backend=ram -accel tcg,thread=multi -smp 2 -m "$MEMORY" \
@@ -79,7 +83,7 @@ qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
     -drive "if=virtio,format=raw,read-only=on,file=$kernel/modules.sqfs" \
     -chardev "socket,id=files,path=$work/files" -device vhost-user-fs-pci,chardev=files,tag=host \
     -serial "file:$work/console" -serial "file:$work/status" \
-    -chardev stdio,id=stdio -device virtio-serial-pci -device virtserialport,chardev=stdio <&0 &
+    -chardev stdio,id=stdio -device virtio-serial-pci -device virtserialport,chardev=stdio <&3 &
 wait $!
 
 status=$(tr -dc 0-9 <"$work/status")
