@@ -176,6 +176,15 @@ static pid_t clone_into_namespaces(const struct plan *plan)
     return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
 }
 
+/*
+ * A FUSE file belongs to id 0 until its server says otherwise, and no one may write a file whose
+ * owner is unmapped. That id gets no capability here, since the bounding set is empty.
+ */
+static uid_t id_in_namespace(enum jail_role role)
+{
+    return role == JAIL_FIRECRACKER || role == JAIL_DISK_SERVER ? 0 : NOBODY;
+}
+
 /* Only our own code writes to the socket, which closes on exec. Returns 0 once it has. */
 static ssize_t await_exec(int report_fd, struct report *ret)
 {
@@ -209,13 +218,13 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err)
     struct plan plan = {
         .spec = spec,
         .privileged = geteuid() == 0,
-        .uid = geteuid() == 0 ? spec->uid_base + (uid_t)gettid() : NOBODY,
+        .uid = geteuid() == 0 ? spec->uid_base + (uid_t)gettid() : id_in_namespace(spec->role),
         .filter = {(unsigned short)(filter.len / sizeof(struct sock_filter)), (void *)filter.data},
         .report_fd = theirs,
         .program_fd = program,
     };
-    snprintf(plan.uid_map, sizeof plan.uid_map, "%d %u 1", NOBODY, geteuid());
-    snprintf(plan.gid_map, sizeof plan.gid_map, "%d %u 1", NOBODY, getegid());
+    snprintf(plan.uid_map, sizeof plan.uid_map, "%u %u 1", plan.uid, geteuid());
+    snprintf(plan.gid_map, sizeof plan.gid_map, "%u %u 1", plan.uid, getegid());
 
     pid_t pid = clone_into_namespaces(&plan);
     if (pid < 0)

@@ -125,7 +125,7 @@ describeHome("a VMM's jail", {}, (home) => {
     await resumed.stop();
     await resumed.resume();
     const filesOf = (pid) => {
-      const isFile = /^\/(?!dev\/(kvm|fuse|net\/tun)$|memfd:)/;
+      const isFile = /^\/(?!(dev\/)?(kvm|fuse|net\/tun)$|memfd:)/;
       const files = openFiles(pid).filter(({ path }) => isFile.test(path));
       const label = ({ fd, path }) =>
         `${basename(path).replace(/^[0-9a-f]{64}/, 'image')} ${isWritable(pid, fd) ? 'rw' : 'ro'}`;
