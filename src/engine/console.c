@@ -29,7 +29,8 @@ static void keep(struct console *console, const struct buf *chunk)
  */
 static bool tells_of_halt(const struct console *console)
 {
-    return strstr(console->tail, "] reboot: Power ") ||
+    return strstr(console->tail, "] reboot: Power down") ||
+           strstr(console->tail, "] reboot: Power off not available") ||
            strstr(console->tail, "] reboot: System halted");
 }
 
