@@ -1,5 +1,6 @@
 /* Says what this host can do for Sandlot, and how to mend what it cannot. */
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/process.h"
@@ -84,11 +85,6 @@ static bool check_jail(const struct settings *settings, struct program *qemu, js
     return true;
 }
 
-static const char firecracker_remedy[] =
-    "Firecracker needs working KVM and /dev/fuse. Take " FIRECRACKER_VERSIONS " from "
-    "https://github.com/firecracker-microvm/firecracker/releases, and install the archive's "
-    "firecracker-v*-x86_64 as /usr/local/bin/firecracker";
-
 static const char *kvm_remedy(void)
 {
     if (!file_exists("/dev/kvm"))
@@ -98,14 +94,33 @@ static const char *kvm_remedy(void)
     return "use a host with working KVM; `sandlot doctor --probe` tries this one again";
 }
 
-static void check_firecracker(const struct engine_choice *choice, json_t *checks)
+static const char how_to_install_firecracker[] =
+    "where KVM works, take " FIRECRACKER_VERSIONS " from "
+    "https://github.com/firecracker-microvm/firecracker/releases, and install the archive's "
+    "firecracker-v*-x86_64 as /usr/local/bin/firecracker";
+
+static const char *firecracker_remedy(const struct settings *settings)
 {
+    struct program program;
+    struct stat status;
+    if (program_find_firecracker(settings->firecracker, &program, &(struct error){0}) < 0)
+        return how_to_install_firecracker;
+    if (geteuid() == 0 && stat(program.path, &status) == 0 && !(status.st_mode & S_IXOTH))
+        return "let all users run it, since the jail runs it under another user id";
+    if (access("/dev/fuse", R_OK | W_OK) < 0)
+        return "load the fuse module, and let this user open /dev/fuse, whose usual mode is 0666";
+    return kvm_remedy();
+}
+
+static void check_firecracker(const struct host *host, json_t *checks)
+{
+    const struct engine_choice *choice = &host->choice;
     const struct program *program = &choice->firecracker;
     if (*choice->why_not_firecracker)
         note(checks, "firecracker", WEAK, PATH("not used: %s", choice->why_not_firecracker),
-             firecracker_remedy);
+             firecracker_remedy(&host->settings));
     else if (choice->lacks_own_filters)
-        note(checks, "firecracker", WEAK, unfiltered_notice, firecracker_remedy);
+        note(checks, "firecracker", WEAK, unfiltered_notice, how_to_install_firecracker);
     else if (choice->engine == &engine_firecracker)
         note(checks, "firecracker", GOOD,
              PATH("%s, version %s, with its own seccomp filters", program->path, program->version),
@@ -126,7 +141,7 @@ static void check_engine(struct host *host, json_t *checks)
     if (host_open(host, &err) < 0) {
         bool wants_firecracker = engine_named(host->settings.engine) == &engine_firecracker;
         note(checks, "engine", BROKEN, err.message,
-             wants_firecracker ? firecracker_remedy : kvm_remedy());
+             wants_firecracker ? firecracker_remedy(&host->settings) : kvm_remedy());
         return;
     }
     const struct engine *engine = host->choice.engine;
@@ -134,7 +149,7 @@ static void check_engine(struct host *host, json_t *checks)
          PATH("%s, since %s", engine->name, host->choice.reason), kvm_remedy());
     if (engine->emulated)
         note(checks, "speed", WEAK, emulation_notice, "only KVM mends this");
-    check_firecracker(&host->choice, checks);
+    check_firecracker(host, checks);
 }
 
 static void check_limits(const struct settings *settings, json_t *checks)

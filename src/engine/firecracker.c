@@ -113,7 +113,9 @@ static int await_processes(struct machine *machine, struct error *err)
 
 static int boot(struct machine *machine, const struct boot_order *order, struct error *err)
 {
-    if (spawn(machine, order->initramfs, order->memory, err) < 0 ||
+    /* A program that was replaced under the daemon has no template yet, and so comes by here. */
+    if (program_find_firecracker(machine->spec.vmm, &(struct program){0}, err) < 0 ||
+        spawn(machine, order->initramfs, order->memory, err) < 0 ||
         await_processes(machine, err) < 0)
         return -1;
     auto_json *config = firecracker_config(&machine->spec, order->memory != NULL);

@@ -43,7 +43,7 @@ int program_find_qemu(const char *name, struct program *ret, struct error *err)
 int program_find_firecracker(const char *name, struct program *ret, struct error *err)
 {
     if (!locate(name, ret))
-        return fail_internal(err, "%s is not installed", name);
+        return fail_internal(err, "%s is not installed, or not executable", name);
     if (read_version(ret, true, err) < 0)
         return -1;
     const char *patch = text_after(ret->version, "1.16.");

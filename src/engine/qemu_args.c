@@ -21,8 +21,7 @@ static void add_file_disk(struct strings *argv, const char *node, enum qemu_fd f
     OPTION(argv, "-device", "virtio-blk-device,drive=%s", node);
 }
 
-/* A guest is never told of a new size. It keeps within a drive's file system, and QEMU to its end.
- */
+/* A guest need not learn of a new size. It keeps within its file system, and QEMU to the end. */
 static void add_slot_node(const struct machine_spec *spec, unsigned slot, struct strings *argv)
 {
     OPTION(argv, "-blockdev",

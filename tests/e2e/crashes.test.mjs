@@ -12,11 +12,12 @@ const diskTool = ({ home }) =>
   childrenOf(home.daemon()).find(({ argv }) => argv[1] === 'disk-tool');
 
 // `find` gives a process id, if there is such a process at this step. `traced` are those whose
-// steps count: its own, and those of the one that waits for it.
+// steps count: its own, and those of the one that waits for it. On Firecracker, the VMM that takes
+// steps is the disk server.
 const VICTIMS = {
   daemon: { traced: ['daemon'], find: ({ home }) => home.daemon() },
   keeper: { traced: ['daemon', 'keeper'], find: ({ box }) => box.processes()?.keeper },
-  VMM: { traced: ['keeper', 'vmm'], find: ({ box }) => box.processes()?.vmm },
+  VMM: { traced: ['keeper', 'vmm'], find: ({ box }) => box.layerWriter() },
   'idle VMM': { traced: ['daemon'], find: ({ box }) => box.processes()?.vmm },
   'new keeper': { traced: ['daemon'], isNew: true, find: (it) => otherMachine(it)?.keeper },
   'new VMM': { traced: ['daemon'], isNew: true, find: (it) => otherMachine(it)?.vmm },
@@ -44,7 +45,7 @@ async function crash(home, operation, kind, victim, number) {
   const subject = await Subject.start(home, kind);
   await operation.prepare?.(subject);
   const { keeper, vmm } = subject.box.processes();
-  const pids = { daemon: home.daemon(), keeper, vmm };
+  const pids = { daemon: home.daemon(), keeper, vmm: subject.box.layerWriter() };
   const { traced, isNew, find } = VICTIMS[victim];
   let step, killed;
   const reply = await withTripwire(
@@ -64,7 +65,7 @@ async function crash(home, operation, kind, victim, number) {
   await until(`the ${victim} is gone`, () => !isAlive(killed));
   if (victim === 'daemon') await home.startDaemon();
   else assert.ifError(reply.error);
-  const isHit = killed === keeper || killed === vmm;
+  const isHit = [keeper, vmm, pids.vmm].includes(killed);
   if (isHit) await subject.box.untilEnded();
   else if (!operation.stops) await subject.assertUndisturbed();
   const answer = reply.status === 200 ? reply.body : undefined;

@@ -156,7 +156,7 @@ class Box {
 
   /** The process that has the layers open. */
   layerWriter() {
-    const { vmm, diskServer } = this.processes();
+    const { vmm, diskServer } = this.processes() ?? {};
     return diskServer ?? vmm;
   }
 

@@ -87,5 +87,5 @@ qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
 wait $!
 
 status=$(tr -dc 0-9 <"$work/status")
-[[ $status ]] || die "the machine ended before its command did: $(tail -n 20 "$work/console")"
+[[ $status ]] || die "the machine ended before its command did: $(tail -n 80 "$work/console")"
 exit "$status"
