@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { assertRefused, ownHome } from './harness.mjs';
+import { ownHome } from './harness.mjs';
 
 const HOW_TO_INSTALL = /1\.16\.1 .*firecracker\/releases.*\/usr\/local\/bin\/firecracker/;
 
@@ -57,7 +57,8 @@ describe('a Firecracker that cannot run', () => {
       assert.deepEqual([status, engine, check('engine').status], [1, null, 'problem']);
       assert.match(check('engine').remedy, remedy);
       const refused = await home.cli(['run', '--', 'true']);
-      assertRefused(refused, 125, /the engine firecracker cannot run/);
+      assert.equal(refused.status, 125);
+      assert.match(refused.stderr, /^sandlot: the engine firecracker cannot run/m);
       assert.match(refused.stderr, why);
       assert.deepEqual(home.processes(), []);
     }
