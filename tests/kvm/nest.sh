@@ -72,10 +72,11 @@ share_files
 mkfifo "$work/input"
 exec 3<>"$work/input"
 cat <&0 >&3 &
-# This CPU has AMD's virtualisation. Five levels of page tables would only slow it. There is
-# one, since KVM patches the kernel's code, and under QEMU 7.2 a second CPU can run a stale copy.
+# This CPU has AMD's virtualisation; five levels of page tables would only slow it. With one such
+# CPU, QEMU under KVM hangs. With a thread for each, QEMU 7.2 can run a stale copy of the code that
+# KVM patches, and the kernel panics.
 qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
-    -machine q35,memory-backend=ram -accel tcg -cpu max,la57=off -smp 1 -m "$MEMORY" \
+    -machine q35,memory-backend=ram -accel tcg,thread=single -cpu max,la57=off -smp 2 -m "$MEMORY" \
     -object "memory-backend-memfd,id=ram,share=on,size=$MEMORY" \
     -kernel "$kernel/vmlinux" -initrd "$work/initramfs.cpio" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps tsc=reliable nowatchdog' \
