@@ -28,14 +28,20 @@ mkdir run/disk
 mount --move /disk run/disk
 chmod 1777 run/disk/tmp
 ln -s /proc/self/fd dev/fd
-cp /command /bin/busybox run
+cp /command /hold_switches.py /bin/busybox run
+
+# A CPU limit is one more such switch as hold_switches.py describes.
+echo +cpu >sys/fs/cgroup/cgroup.subtree_control
+mkdir sys/fs/cgroup/held
+echo 100000 >sys/fs/cgroup/held/cpu.max
 
 # shellcheck disable=SC2016
 exec switch_root /new /bin/bash -c '
     PATH=/usr/sbin:/usr/bin:/sbin:/bin
     export SANDLOT_CACHE=/run/disk/cache TMPDIR=/run/disk/tmp
     modprobe -a kvm_amd tun && chmod 666 /dev/kvm /dev/fuse /dev/net/tun &&
-        /run/busybox ip link set lo up && exec 3<>"$(echo /dev/vport*p1)" &&
+        python3 /run/hold_switches.py && /run/busybox ip link set lo up &&
+        exec 3<>"$(echo /dev/vport*p1)" &&
         bash /run/command <&3 3<&- 2>&1 | cat >&3
     echo "${PIPESTATUS[0]}" >/dev/ttyS1
     /run/busybox reboot -f -n'

@@ -41,6 +41,7 @@ make_initramfs() {
     mkdir -p "$root/bin"
     cp "$(command -v busybox)" "$root/bin"
     cp tests/kvm/init.sh "$root/init"
+    cp tests/kvm/hold_switches.py "$root"
     cp -r "$kernel/boot-modules" "$root"
     {
         for name in PATH HOME CI "${!SANDLOT_TEST_@}"; do
@@ -72,11 +73,10 @@ share_files
 mkfifo "$work/input"
 exec 3<>"$work/input"
 cat <&0 >&3 &
-# This CPU has AMD's virtualisation; five levels of page tables would only slow it. With one such
-# CPU, QEMU under KVM hangs. With a thread for each, QEMU 7.2 can run a stale copy of the code that
-# KVM patches, and the kernel panics.
+# This CPU has AMD's virtualisation; five levels of page tables would only slow it. With just one,
+# QEMU under KVM hangs, and with both on one thread, no guest boots in time.
 qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
-    -machine q35,memory-backend=ram -accel tcg,thread=single -cpu max,la57=off -smp 2 -m "$MEMORY" \
+    -machine q35,memory-backend=ram -accel tcg,thread=multi -cpu max,la57=off -smp 2 -m "$MEMORY" \
     -object "memory-backend-memfd,id=ram,share=on,size=$MEMORY" \
     -kernel "$kernel/vmlinux" -initrd "$work/initramfs.cpio" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps tsc=reliable nowatchdog' \
