@@ -43,7 +43,7 @@ describeHome('a fault', {}, (home) => {
     await broken.startDaemon();
 
     const idle = broken.traces();
-    const words = /last words: .*Not a migration stream|Firecracker says: .*snapshot/i;
+    const words = /last words: .*(Not a migration stream|Failed to load snapshot)/;
     assertError(await broken.api('POST', '/v3/sandboxes', {}), 500, 'internal', words);
     assertRefused(await broken.cli(['run', '--', 'true']), 125, words);
     assert.deepEqual(await broken.names(), []);
