@@ -4,11 +4,14 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "container.h"
+#include "wire/layout.h"
 
 #define COMMANDS "/sys/fs/cgroup/commands"
 /* Left for the agent and the kernel when commands have taken all that they may. */
@@ -17,6 +20,9 @@
 static int commands_fd = -1;
 static char tasks_per_command[24];
 static struct command_group *released;
+/* In a container. */
+static int task_count_fd = -1;
+static int64_t tasks_max;
 
 static int set_number(const char *path, int64_t value)
 {
@@ -25,7 +31,7 @@ static int set_number(const char *path, int64_t value)
     return file_set(path, text);
 }
 
-int groups_setup(struct error *err)
+static int make_commands_group(void)
 {
     int64_t tasks, free_kib;
     if (file_read_number("/proc/sys/kernel/threads-max", "", &tasks) < 0 ||
@@ -35,8 +41,28 @@ int groups_setup(struct error *err)
         set_number(COMMANDS "/memory.max", free_kib * KIB - MEMORY_RESERVE) < 0 ||
         set_number(COMMANDS "/pids.max", tasks / 4 * 3) < 0 ||
         (commands_fd = open(COMMANDS, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return fail_internal(err, "set up cgroups: %m");
+        return -1;
     snprintf(tasks_per_command, sizeof tasks_per_command, "%" PRId64, tasks / 8);
+    return 0;
+}
+
+/* The host has set the limits, for the whole sandbox, and gives us no controller. */
+static int find_commands_group(void)
+{
+    bool has_v1 = file_exists(CONTAINER_CGROUPS_BESIDE_V1);
+    const char *tree = has_v1 ? CONTAINER_CGROUPS_BESIDE_V1 : CONTAINER_CGROUPS;
+    const char *pids = has_v1 ? CONTAINER_CGROUPS "/pids" : CONTAINER_CGROUPS;
+    commands_fd = open(PATH("%s/" CONTAINER_COMMANDS, tree), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    task_count_fd = open(PATH("%s/pids.current", pids), O_RDONLY | O_CLOEXEC);
+    return commands_fd < 0 || task_count_fd < 0
+               ? -1
+               : file_read_number(PATH("%s/pids.max", pids), "", &tasks_max);
+}
+
+int groups_setup(struct error *err)
+{
+    if ((in_container ? find_commands_group() : make_commands_group()) < 0)
+        return fail_internal(err, "set up cgroups: %m");
 
     /* Two in the template spare a new sandbox the cost of making them. */
     struct command_group *first = group_acquire(), *second = group_acquire();
@@ -70,11 +96,21 @@ static struct command_group *group_create(void)
     const char *name = PATH("%u", group->number);
     if (mkdirat(commands_fd, name, 0755) < 0 ||
         (group->dir_fd = openat(commands_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-        write_to(group, "pids.max", tasks_per_command) < 0) {
+        (!in_container && write_to(group, "pids.max", tasks_per_command) < 0)) {
         group_remove(group);
         return NULL;
     }
     return group;
+}
+
+/* The limit counts all tasks of its user, so a later command has a higher one. */
+void group_leave_room(pid_t command)
+{
+    char text[24] = {0};
+    if (task_count_fd < 0 || pread(task_count_fd, text, sizeof text - 1, 0) <= 0)
+        return;
+    rlim_t most = (rlim_t)((strtol(text, NULL, 10) + tasks_max) / 2);
+    prlimit(command, RLIMIT_NPROC, &(struct rlimit){most, most}, NULL);
 }
 
 /* Returns -1 if the group is gone: root in the guest may remove it. */

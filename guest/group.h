@@ -20,6 +20,9 @@ struct command_group *group_acquire(void);
 /* The group is used again once the last of its processes has ended. */
 void group_release(struct command_group *group);
 
+/* In a container, where a group has no limit of its own: gives a command half of the free tasks. */
+void group_leave_room(pid_t command);
+
 bool group_is_populated(const struct command_group *group);
 
 void group_signal(struct command_group *group, int signal);

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/io.h"
+#include "container.h"
 #include "shim.h"
 #include "trust.h"
 #include "wire/agent.h"
@@ -53,10 +54,31 @@ static int set_names(const char *hostname, const char *machine_id)
     static const char hosts[] = "127.0.0.1\tlocalhost\n"
                                 "::1\tlocalhost ip6-localhost ip6-loopback\n"
                                 "127.0.1.1\t";
-    if (sethostname(hostname, strlen(hostname)) < 0 || rewrite(hostname_fd, "", hostname) < 0 ||
-        rewrite(hosts_fd, hosts, hostname) < 0)
+    if (rewrite(hostname_fd, "", hostname) < 0 || rewrite(hosts_fd, hosts, hostname) < 0)
         return -1;
     return rewrite(machine_id_fd, "", machine_id);
+}
+
+static int refresh_kernel(uint64_t ns, struct bytes entropy, const char *hostname,
+                          struct error *err)
+{
+    struct timespec now = {(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
+    if (clock_settime(CLOCK_REALTIME, &now) < 0)
+        return fail_internal(err, "set the clock: %m");
+    if (reseed(entropy) < 0)
+        return fail_internal(err, "reseed: %m");
+    if (sethostname(hostname, strlen(hostname)) < 0)
+        return fail_internal(err, "set the host name: %m");
+    return 0;
+}
+
+/* Or guest root could take these from us, and change a layer under the host's overlay. */
+static void close_shim(void)
+{
+    fd_drop(&hostname_fd);
+    fd_drop(&hosts_fd);
+    fd_drop(&machine_id_fd);
+    trust_close();
 }
 
 int identity_refresh(struct bytes request, struct error *err)
@@ -68,13 +90,13 @@ int identity_refresh(struct bytes request, struct error *err)
         !bytes_take_text(&request, &hostname) || !bytes_take_text(&request, &machine_id) ||
         !bytes_take_text(&request, &authority) || !bytes_take_text(&request, &extra_certificates))
         return fail_internal(err, "malformed refresh request");
-    struct timespec now = {(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
-    if (clock_settime(CLOCK_REALTIME, &now) < 0)
-        return fail_internal(err, "set the clock: %m");
-    if (reseed(entropy) < 0)
-        return fail_internal(err, "reseed: %m");
-
+    if (!in_container && refresh_kernel(ns, entropy, hostname, err) < 0)
+        return -1;
     if (set_names(hostname, machine_id) < 0)
-        return fail_internal(err, "set the host name: %m");
-    return trust_install(authority, extra_certificates, err);
+        return fail_internal(err, "write the host name: %m");
+    if (trust_install(authority, extra_certificates, err) < 0)
+        return -1;
+    if (in_container)
+        close_shim();
+    return 0;
 }

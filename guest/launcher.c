@@ -97,6 +97,7 @@ const struct agent_run *launcher_run(struct launcher *launcher, struct bytes req
         fcntl(launcher->stdin_fd, F_SETPIPE_SZ, (int)AGENT_WINDOW);
         fcntl(launcher->stdout_fd, F_SETPIPE_SZ, (int)AGENT_WINDOW);
     }
+    group_leave_room(launcher->pid);
     /* If the process is dead, the end of the socket says so. */
     send(launcher->control_fd, "", 1, MSG_NOSIGNAL);
     return &launch->run;

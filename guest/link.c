@@ -10,7 +10,9 @@
 
 #include "base/file.h"
 #include "base/io.h"
+#include "container.h"
 #include "wire/frame.h"
+#include "wire/layout.h"
 
 static int port = -1;
 static int listener = -1; /* if the stream is vsock */
@@ -63,8 +65,10 @@ static void greet(void)
 
 int link_open(struct error *err)
 {
+    if (in_container)
+        port = CONTAINER_FD_LINK;
     /* The initramfs has that driver only if the host wants it used. */
-    if ((file_exists("/dev/vsock") ? open_vsock(err) : open_serial_port(err)) < 0)
+    else if ((file_exists("/dev/vsock") ? open_vsock(err) : open_serial_port(err)) < 0)
         return -1;
     greet();
     return port;
@@ -72,6 +76,8 @@ int link_open(struct error *err)
 
 void link_await_host(void)
 {
+    if (in_container)
+        _exit(1);
     if (listener < 0) {
         sleep_ms(1);
         return;
@@ -112,7 +118,7 @@ void link_flush(void)
             bytes_take(&rest, (size_t)n, &sent);
         else if (n < 0 && errno == EAGAIN)
             io_wait(port, POLLOUT, NO_DEADLINE);
-        else if (listener >= 0 && errno != ENOMEM)
+        else if ((listener >= 0 || in_container) && errno != ENOMEM)
             break; /* The connection is gone, as the next read will tell. */
         else
             sleep_ms(1);

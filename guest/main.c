@@ -12,12 +12,14 @@
 
 #include "base/clock.h"
 #include "commands.h"
+#include "container.h"
 #include "group.h"
 #include "identity.h"
 #include "interfaces.h"
 #include "link.h"
 #include "ports.h"
 #include "root.h"
+#include "splices.h"
 #include "system.h"
 #include "tools.h"
 #include "volumes.h"
@@ -95,7 +97,9 @@ static int set_up(struct bytes request, struct error *err)
 {
     uint64_t networked = 0;
     bytes_take_uint(&request, 1, &networked);
-    if (system_setup(err) < 0 || groups_setup(err) < 0 || interfaces_setup(networked, err) < 0)
+    if (!in_container && (system_setup(err) < 0 || interfaces_setup(networked, err) < 0))
+        return -1;
+    if (groups_setup(err) < 0)
         return -1;
     return root_setup(request, err);
 }
@@ -131,11 +135,12 @@ static int carry_out(const struct frame *request, struct error *err)
     case AGENT_MOUNT_DRIVE:
         return volume_mount_drive(request->payload, err);
     case AGENT_FLUSH:
-        return volume_flush(request->payload, err);
+        return in_container ? 0 : volume_flush(request->payload, err);
     case AGENT_FREEZE:
-        return volume_freeze(request->payload, err);
+        return in_container ? splices_interrupt(err) : volume_freeze(request->payload, err);
     case AGENT_THAW:
-        return volume_thaw(request->payload, err);
+        splices_release();
+        return in_container ? 0 : volume_thaw(request->payload, err);
     case AGENT_BEGIN_TRIAL:
         return root_begin_trial(err);
     case AGENT_END_TRIAL:
@@ -174,6 +179,7 @@ static _Noreturn void serve(int link_fd, int signal_fd)
         LINK,
         SIGNALS,
         PORTS,
+        CPU_QUESTIONS,
         COMMANDS
     };
     static struct pollfd fds[COMMANDS + COMMANDS_POLL_MAX];
@@ -185,6 +191,7 @@ static _Noreturn void serve(int link_fd, int signal_fd)
         fds[LINK] = (struct pollfd){link_fd, POLLIN, 0};
         fds[SIGNALS] = (struct pollfd){signal_fd, POLLIN, 0};
         fds[PORTS] = (struct pollfd){ports_fd(), POLLIN, 0};
+        fds[CPU_QUESTIONS] = (struct pollfd){container_cpu_questions_fd(), POLLIN, 0};
         int64_t deadline = stage_deadline;
         size_t count = COMMANDS + commands_watch(fds + COMMANDS, &deadline);
         if (poll(fds, count, deadline_timeout(deadline)) < 0)
@@ -198,6 +205,8 @@ static _Noreturn void serve(int link_fd, int signal_fd)
             receive(&link);
         if (fds[PORTS].revents)
             ports_serve();
+        if (fds[CPU_QUESTIONS].revents)
+            container_answer_cpu_question();
         if (stage == TERMINATING || stage == KILLING)
             advance_shutdown();
     }
@@ -216,6 +225,7 @@ int main(int argc, char **argv)
 {
     if (getpid() != 1)
         return tools_main(argv);
+    container_detect(argv);
     umask(022);
     sigset_t blocked;
     sigemptyset(&blocked);
@@ -226,7 +236,7 @@ int main(int argc, char **argv)
         give_up("cannot watch signals");
 
     struct error err;
-    int link_fd = system_boot(&err) < 0 ? -1 : link_open(&err);
+    int link_fd = !in_container && system_boot(&err) < 0 ? -1 : link_open(&err);
     if (link_fd < 0)
         give_up(err.message);
     leave_console();

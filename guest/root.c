@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "container.h"
 #include "identity.h"
 #include "runtimes.h"
 #include "shim.h"
@@ -17,24 +18,22 @@
 #include "warmup.h"
 #include "wire/agent.h"
 
-#define WORKSPACE "/workspace"
-#define ROOT "/root"
 #define THROWAWAY "/throwaway"
 /* An image's programs may hang. */
 #define PRELOAD_SECONDS 25
 
-/* Mounts that are made in the initramfs, and move to the same place in the root. */
 static char modules_dir[PATH_MAX];
-static const char *const staged[] = {"/dev", "/proc", "/sys", "/run", modules_dir};
+static const char *const staged[] = {STAGED_MOUNTS, modules_dir};
 
-static int workspace_fd = -1;
+static bool is_mounted;
+static int workspace_fd = -1; /* only in a microVM */
 static int namespace_before_trial = -1;
 
 static int add_mount_points(void)
 {
     struct utsname kernel;
     uname(&kernel);
-    if (shim_folder(PATH("/lib/modules/%s", kernel.release), modules_dir) < 0)
+    if (!in_container && shim_folder(PATH("/lib/modules/%s", kernel.release), modules_dir) < 0)
         return -1;
     for (size_t i = 0; i < ARRAY_LEN(staged); i++)
         if (dir_create(PATH(SHIM "%s", staged[i]), 0755) < 0)
@@ -48,12 +47,17 @@ static int add_mount_points(void)
 
 int root_setup(struct bytes usual_trust, struct error *err)
 {
-    if (system_mount(AGENT_IMAGE_DEVICE, IMAGE, "squashfs", MS_RDONLY, NULL, err) < 0 ||
-        system_mount("tmpfs", SHIM, "tmpfs", 0, "mode=755", err) < 0 || identity_setup(err) < 0 ||
-        trust_setup(usual_trust, err) < 0)
+    if (!in_container &&
+        (system_mount(AGENT_IMAGE_DEVICE, IMAGE, "squashfs", MS_RDONLY, NULL, err) < 0 ||
+         system_mount("tmpfs", SHIM, "tmpfs", 0, "mode=755", err) < 0))
         return -1;
-    if (add_mount_points() < 0 || runtimes_link_folders() < 0)
+    if (identity_setup(err) < 0 || trust_setup(usual_trust, err) < 0)
+        return -1;
+    if (add_mount_points() < 0 ||
+        (in_container ? container_add_refusals() : runtimes_link_folders()) < 0)
         return fail_internal(err, "create the mount points: %m");
+    if (in_container)
+        return 0;
     return system_mount(AGENT_MODULES_DEVICE, modules_dir, "squashfs", MS_RDONLY, NULL, err);
 }
 
@@ -86,8 +90,7 @@ int root_preload(struct bytes lines, struct error *err)
 /* And makes it the working directory. */
 static int mount_overlay(const char *workspace, const char *target, const char *more_options)
 {
-    const char *options = PATH("lowerdir=" SHIM ":" IMAGE ",upperdir=%s/upper,workdir=%s/work,%s",
-                               workspace, workspace, more_options);
+    const char *options = PATH(OVERLAY_FORMAT, workspace, workspace, more_options);
     return mount("overlay", target, "overlay", MS_NOATIME, options) < 0 ? -1 : chdir(target);
 }
 
@@ -131,6 +134,9 @@ int root_mount(struct bytes request, struct error *err)
     const char *overlay_options;
     if (!bytes_take_text(&request, &overlay_options))
         return fail_internal(err, "malformed mount request");
+    is_mounted = true;
+    if (in_container)
+        return 0;
     if ((workspace_fd = volume_mount(AGENT_WORKSPACE, WORKSPACE, false, err)) < 0)
         return -1;
     runtimes_mount_data(WORKSPACE);
@@ -139,7 +145,7 @@ int root_mount(struct bytes request, struct error *err)
 
 void root_amend_trust(void)
 {
-    if (workspace_fd >= 0)
+    if (is_mounted)
         trust_amend_workspace(workspace_fd);
 }
 
@@ -156,6 +162,7 @@ int root_end_trial(struct error *err)
     auto_fd before = fd_take(&namespace_before_trial);
     volume_forget(AGENT_WORKSPACE);
     workspace_fd = -1;
+    is_mounted = false;
     if (setns(before, CLONE_NEWNS) < 0)
         return fail_internal(err, "end a trial: %m");
     return volume_check_unused(AGENT_WORKSPACE, err);

@@ -7,9 +7,7 @@
 #include <limits.h>
 
 #include "base/buf.h"
-
-#define IMAGE "/image"
-#define SHIM "/shim"
+#include "wire/layout.h"
 
 /*
  * Makes the folder that `path` leads to in the image, and gives that path without links. Each

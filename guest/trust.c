@@ -19,6 +19,7 @@
 static int bundle_fd = -1, authority_fd = -1, local_fd = -1;
 static off_t image_bundle_len;
 static struct strings installed;
+static struct timespec installed_at;
 
 /* With none at all, the variables that name ours would hide the roots that programs bring along. */
 static int copy_bundle(struct bytes usual)
@@ -84,13 +85,31 @@ int trust_install(const char *authority, const char *extra, struct error *err)
     return 0;
 }
 
-void trust_amend_workspace(int workspace_fd)
+void trust_close(void)
 {
     struct stat status;
+    if (fstat(bundle_fd, &status) == 0)
+        installed_at = status.st_mtim;
+    fd_drop(&bundle_fd);
+    fd_drop(&authority_fd);
+    fd_drop(&local_fd);
+}
+
+/* A container's agent cannot see the workspace itself, and knows the shim's bundle by its time. */
+static bool has_own_bundle(int workspace_fd)
+{
+    struct stat status;
+    const char *path = workspace_fd < 0 ? BUNDLE : "upper" BUNDLE;
+    return fstatat(workspace_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISREG(status.st_mode) &&
+           (workspace_fd >= 0 || memcmp(&status.st_mtim, &installed_at, sizeof installed_at) != 0);
+}
+
+void trust_amend_workspace(int workspace_fd)
+{
     auto_buf bundle = {0};
-    if (installed.count == 0 ||
-        fstatat(workspace_fd, "upper" BUNDLE, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-        !S_ISREG(status.st_mode) || file_read(BUNDLE, BUNDLE_MAX, &bundle) < 0)
+    if (installed.count == 0 || !has_own_bundle(workspace_fd) ||
+        file_read(BUNDLE, BUNDLE_MAX, &bundle) < 0)
         return;
     auto_buf missing = {0};
     for (size_t i = 0; i < installed.count; i++)

@@ -12,3 +12,6 @@ int trust_install(const char *authority, const char *extra, struct error *err);
 
 /* A bundle that the sandbox has rewritten hides ours, so it is given whatever it lacks. */
 void trust_amend_workspace(int workspace_fd);
+
+/* After the last install: lets go of the shim. */
+void trust_close(void);

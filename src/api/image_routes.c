@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "core/blueprints.h"
 #include "core/image_resolve.h"
+#include "core/isolation.h"
 #include "core/quotas.h"
 #include "http/reply.h"
 
@@ -129,6 +130,7 @@ static int check_credentials(const json_t *credentials, struct error *err)
 int image_admit(struct call *call, const char *action, struct pull_wish *wish, struct error *err)
 {
     wish->by_operator = image_caller_is_operator(call->core, &call->token);
+    wish->isolation = isolation_for(&call->core->host, &call->project);
     wish->is_explicit = true;
     if (quota_check_storage(call->core, &call->project, err) < 0)
         return -1;

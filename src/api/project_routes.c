@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "core/access.h"
 #include "core/images.h"
+#include "core/isolation.h"
 #include "core/policies.h"
 #include "core/projects.h"
 #include "core/webhooks.h"
+#include "engine/container.h"
 #include "http/request.h"
 
 /* A team is no project's business, so only admins see this in the log. */
@@ -94,7 +96,7 @@ int handle_project_get(struct call *call, struct error *err)
 struct edit {
     const struct call *call;
     const char *name, *team;
-    const char *image, *region, *webhook_url;
+    const char *image, *region, *isolation, *webhook_url;
     const json_t *policy;
     int64_t sandboxes, vcpus, storage, requests;
     struct buf webhook_secret;
@@ -111,6 +113,7 @@ static int decode_edit(const struct call *call, struct edit *edit, struct error 
     const struct field fields[] = {
         {"name", FIELD_NAME, &edit->name, 1, NAME_SIZE - 1},
         {"team", FIELD_NAME, &edit->team, 1, NAME_SIZE - 1},
+        {"isolation", FIELD_NAME, &edit->isolation, 1, WORD_SIZE - 1},
         {"defaultImage", FIELD_TEXT, &edit->image, 1, REFERENCE_SIZE - 1},
         {"defaultRegion", FIELD_NAME, &edit->region, 1, WORD_SIZE - 1},
         {"defaultNetworkPolicy", FIELD_OBJECT, &edit->policy, 0, 0},
@@ -123,6 +126,11 @@ static int decode_edit(const struct call *call, struct edit *edit, struct error 
     edit->call = call;
     if (FIELDS_DECODE(call->body, fields, err) < 0)
         return -1;
+    enum isolation isolation = ISOLATION_MICROVM;
+    if (edit->isolation && !isolation_parse(edit->isolation, &isolation))
+        return fail_input(err, "isolation must be microvm or container");
+    if (isolation == ISOLATION_CONTAINER && container_check_host(&call->core->host.cgroup, err) < 0)
+        return -1;
     if (image_check_wish(call->core, edit->image, NULL, err) < 0)
         return fail_context(err, "defaultImage");
     return 0;
@@ -133,6 +141,8 @@ static int apply_edit(struct project *project, void *context, struct error *err)
 {
     struct edit *edit = context;
     const json_t *body = edit->call->body;
+    if (json_object_get(body, "isolation"))
+        TEXT_COPY(project->isolation, edit->isolation ? edit->isolation : "");
     if (json_object_get(body, "defaultImage"))
         TEXT_COPY(project->default_image, edit->image ? edit->image : "");
     if (json_object_get(body, "defaultRegion"))

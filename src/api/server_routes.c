@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/access.h"
 #include "core/audit.h"
+#include "core/isolation.h"
 #include "core/pool.h"
 #include "core/usage.h"
 
@@ -20,16 +21,19 @@ int handle_health(struct call *call, struct error *err)
 int handle_status(struct call *call, struct error *err)
 {
     struct pool_report report = pool_report(call->core);
-    const struct engine *engine = call->core->host.engine;
+    enum isolation isolation = isolation_for(&call->core->host, NULL);
+    const struct engine *engine =
+        isolation == ISOLATION_CONTAINER ? &engine_container : call->core->host.engine;
     json_t *pool = json_object();
-    json_put_int(pool, "ready", report.ready[POOL_BLANK] + report.ready[POOL_BARE]);
-    json_put_int(pool, "wanted", report.wanted[POOL_BLANK] + report.wanted[POOL_BARE]);
+    json_put_int(pool, "ready", report.ready);
+    json_put_int(pool, "wanted", report.wanted);
     json_put_int(pool, "hits", report.hits);
     json_put_int(pool, "misses", report.misses);
-    return call_reply(call, JSON("{ss ss so so ss sb}", "version", SANDLOT_VERSION, "engine",
-                                 engine ? engine->name : "undecided", "pool", pool, "token",
-                                 shape_token(&call->token, call->project.name), "project",
-                                 call->project.name, "network", call->core->host.networked));
+    return call_reply(call,
+                      JSON("{ss ss ss so so ss sb}", "version", SANDLOT_VERSION, "isolation",
+                           isolation_name(isolation), "engine", engine ? engine->name : "undecided",
+                           "pool", pool, "token", shape_token(&call->token, call->project.name),
+                           "project", call->project.name, "network", call->core->host.networked));
 }
 
 static bool names_project(const struct call *call)

@@ -1,5 +1,6 @@
 #include "api/shapes.h"
 
+#include "core/isolation.h"
 #include "core/keepers.h"
 #include "core/ports.h"
 #include "core/snapshots.h"
@@ -61,6 +62,7 @@ json_t *shape_sandbox(const struct sandbox *sandbox)
              *sandbox->image_reference
                  ? json_string(sandbox->image_reference)
                  : json_sprintf("%s@sha256:%s", sandbox->image_name, sandbox->image_digest));
+    json_put_text(shape, "isolation", sandbox->isolation);
     put_text_if(shape, "runtime", sandbox->runtime);
     put_json_if(shape, "failoverRegions", sandbox->failover_regions);
     put_json_if(shape, "mounts", sandbox->mounts);
@@ -95,6 +97,7 @@ static json_t *shape_stored_session(const struct session *session)
         JSON("{ss ss ss ss ss ss ss}", "id", session->id, "projectId", session->project_id,
              "sourceSandboxName", session->sandbox_name, "status", session->status, "region",
              session->region, "cwd", session->cwd, "engine", session->engine);
+    json_put_text(shape, "isolation", isolation_name(isolation_of_engine(session->engine)));
     put_resources(shape, session->vcpus, session->timeout);
     put_json_if(shape, "networkPolicy", session->network_policy);
     put_text_if(shape, "sourceSnapshotId", session->snapshot_id);
@@ -179,6 +182,7 @@ json_t *shape_project(const struct project *project, const char *team_name)
 {
     json_t *shape = JSON("{ss ss ss ss}", "id", project->id, "name", project->name, "team",
                          team_name, "teamId", project->team_id);
+    put_text_if(shape, "isolation", project->isolation);
     put_text_if(shape, "defaultImage", project->default_image);
     put_text_if(shape, "defaultRegion", project->default_region);
     put_json_if(shape, "defaultNetworkPolicy", project->default_policy);

@@ -26,3 +26,28 @@ int thread_start(void *(*run)(void *), void *argument, pthread_t *ret_joinable)
         *ret_joinable = thread;
     return 0;
 }
+
+struct errand {
+    int (*work)(void *context, struct error *err);
+    void *context;
+    struct error *err;
+    int result;
+};
+
+static void *run_errand(void *argument)
+{
+    struct errand *errand = argument;
+    errand->result = errand->work(errand->context, errand->err);
+    return NULL;
+}
+
+int thread_run_apart(int (*work)(void *context, struct error *err), void *context,
+                     struct error *err)
+{
+    struct errand errand = {work, context, err};
+    pthread_t thread;
+    if (thread_start(run_errand, &errand, &thread) < 0)
+        return fail_internal(err, "start a thread: %m");
+    pthread_join(thread, NULL);
+    return errand.result;
+}

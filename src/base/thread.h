@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 
 static inline pthread_mutex_t *mutex_acquire(pthread_mutex_t *mutex)
 {
@@ -27,3 +28,7 @@ bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadl
 
 /* The thread is detached unless `ret_joinable` is given. Returns -1 with errno on failure. */
 int thread_start(void *(*run)(void *), void *argument, pthread_t *ret_joinable);
+
+/* For work that changes its thread's namespaces or ids: runs it on a new one, and waits. */
+int thread_run_apart(int (*work)(void *context, struct error *err), void *context,
+                     struct error *err);

@@ -23,6 +23,7 @@ static const struct column project_columns[] = {
     {"NAME", "name"},
     {"TEAM", "team"},
     {"ID", "id"},
+    {"ISOLATION", "isolation", CELL_TEXT, true},
     {"MAX SANDBOXES", "maxSandboxes", CELL_NUMBER, true},
     {"MAX VCPUS", "maxVcpus", CELL_NUMBER, true},
     {"MAX STORAGE", "maxStorageBytes", CELL_BYTES, true},
@@ -33,6 +34,7 @@ static const struct column project_details[] = {
     {"name", "name"},
     {"team", "team"},
     {"id", "id"},
+    {"isolation", "isolation"},
     {"default-image", "defaultImage"},
     {"default-region", "defaultRegion"},
     {"default-network-policy", "defaultNetworkPolicy.mode"},
@@ -65,6 +67,8 @@ static const struct collection projects = {"project", "projects", project_column
                                            add_webhook_secret};
 
 static const struct flag project_flags[] = {
+    {"isolation", 0, "KIND", "microvm, or container, which shares the host's kernel (the server's)",
+     "isolation", VALUE_TEXT, "null"},
     {"default-image", 0, "IMAGE", "for a sandbox that names none", "defaultImage", VALUE_TEXT,
      "null"},
     {"default-region", 0, "REGION", "for a sandbox that names none", "defaultRegion", VALUE_TEXT,

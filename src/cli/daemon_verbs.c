@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/connection.h"
 #include "cli/output.h"
-#include "core/host.h"
+#include "core/isolation.h"
 #include "daemon/daemon.h"
 #include "keeper/link.h"
 #include "template/template.h"
@@ -97,20 +97,19 @@ const struct verb verb_shutdown = {
     .run = shut_down,
 };
 
-static int prepare_host(const struct home *home, struct host *host, struct blueprint *ret,
-                        struct error *err)
+static int open_host(const struct home *home, struct host *host, struct error *err)
 {
     host->home = *home;
-    if (settings_load(home, &host->settings, err) < 0 || host_open(host, err) < 0)
-        return -1;
-    return host_prepare(host, ret, err);
+    return settings_load(home, &host->settings, err) < 0 ? -1 : host_open(host, err);
 }
 
 static int prepare(const struct home *home, const struct args *args, struct error *err)
 {
     struct host host = {0};
     auto_blueprint blueprint = {0};
-    return prepare_host(home, &host, &blueprint, err);
+    if (open_host(home, &host, err) < 0)
+        return -1;
+    return host_prepare(&host, isolation_for(&host, NULL), &blueprint, err);
 }
 
 const struct verb verb_prepare = {
@@ -129,7 +128,8 @@ static int time_boot(const struct home *home, const struct args *args, struct er
     struct host host = {0};
     auto_blueprint blueprint = {0};
     struct boot_report report;
-    if (prepare_host(home, &host, &blueprint, err) < 0 ||
+    if (open_host(home, &host, err) < 0 ||
+        host_prepare(&host, ISOLATION_MICROVM, &blueprint, err) < 0 ||
         template_trial_boot(home->cache, &blueprint.machine, PATIENCE_MS, &report, err) < 0)
         return -1;
     auto_strings argv = report.argv;

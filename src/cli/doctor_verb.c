@@ -5,9 +5,10 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "cli/doctor.h"
 #include "cli/output.h"
 #include "cli/verbs.h"
-#include "core/host.h"
+#include "core/isolation.h"
 #include "http/tcp.h"
 #include "image/assets.h"
 #include "net/proxy.h"
@@ -15,15 +16,9 @@
 
 #define PROXY_PATIENCE_MS 5000
 
-enum verdict {
-    GOOD,
-    WEAK,
-    BROKEN
-};
-
 static const char *const verdict_names[] = {"ok", "warning", "problem"};
 
-static void note(json_t *checks, const char *name, enum verdict verdict, const char *finding,
+void doctor_note(json_t *checks, const char *name, enum verdict verdict, const char *finding,
                  const char *remedy)
 {
     json_t *check = JSON("{ss ss}", "name", name, "status", verdict_names[verdict]);
@@ -51,10 +46,10 @@ static void check_programs(json_t *checks)
         buf_printf(&packages, " %s", needs[i][1]);
     }
     if (programs.len == 0)
-        note(checks, "programs", GOOD, "all that builds guests is installed", NULL);
+        doctor_note(checks, "programs", GOOD, "all that builds guests is installed", NULL);
     else
-        note(checks, "programs", BROKEN, PATH("missing:%s", programs.data),
-             PATH("install Debian's packages%s, or their equivalents", packages.data));
+        doctor_note(checks, "programs", BROKEN, PATH("missing:%s", programs.data),
+                    PATH("install Debian's packages%s, or their equivalents", packages.data));
 }
 
 static const char *jail_remedy(void)
@@ -74,14 +69,14 @@ static bool check_jail(const struct settings *settings, struct program *qemu, js
 {
     struct error err;
     if (jail_try((char *[]){qemu->path, "--version", NULL}, (uid_t)settings->jail_uid_base, &err)) {
-        note(checks, "jail", BROKEN, err.message, jail_remedy());
+        doctor_note(checks, "jail", BROKEN, err.message, jail_remedy());
         return false;
     }
     if (geteuid() == 0)
-        note(checks, "jail", GOOD, "namespaces, seccomp, and a user id for each VMM", NULL);
+        doctor_note(checks, "jail", GOOD, "namespaces, seccomp, and a user id for each VMM", NULL);
     else
-        note(checks, "jail", WEAK, "namespaces and seccomp, but every VMM has your user id",
-             "run Sandlot as root to give each its own");
+        doctor_note(checks, "jail", WEAK, "namespaces and seccomp, but every VMM has your user id",
+                    "run Sandlot as root to give each its own");
     return true;
 }
 
@@ -117,38 +112,43 @@ static void check_firecracker(const struct host *host, json_t *checks)
     const struct engine_choice *choice = &host->choice;
     const struct program *program = &choice->firecracker;
     if (*choice->why_not_firecracker)
-        note(checks, "firecracker", WEAK, PATH("not used: %s", choice->why_not_firecracker),
-             firecracker_remedy(&host->settings));
+        doctor_note(checks, "firecracker", WEAK, PATH("not used: %s", choice->why_not_firecracker),
+                    firecracker_remedy(&host->settings));
     else if (choice->lacks_own_filters)
-        note(checks, "firecracker", WEAK, unfiltered_notice, how_to_install_firecracker);
+        doctor_note(checks, "firecracker", WEAK, unfiltered_notice, how_to_install_firecracker);
     else if (choice->engine == &engine_firecracker)
-        note(checks, "firecracker", GOOD,
-             PATH("%s, version %s, with its own seccomp filters", program->path, program->version),
-             NULL);
+        doctor_note(
+            checks, "firecracker", GOOD,
+            PATH("%s, version %s, with its own seccomp filters", program->path, program->version),
+            NULL);
 }
 
 static void check_engine(struct host *host, json_t *checks)
 {
     struct error err;
     struct program qemu;
+    /* A server of containers still needs microVMs, but only for `diff` and `image commit`. */
+    bool is_default = isolation_for(host, NULL) == ISOLATION_MICROVM;
     if (program_find_qemu(host->settings.qemu, &qemu, &err) < 0) {
-        note(checks, "qemu", BROKEN, err.message, "install QEMU 7.2 or later for x86-64");
+        doctor_note(checks, "qemu", is_default ? BROKEN : WEAK, err.message,
+                    "install QEMU 7.2 or later for x86-64");
         return;
     }
-    note(checks, "qemu", GOOD, PATH("%s, version %s", qemu.path, qemu.version), NULL);
+    doctor_note(checks, "qemu", GOOD, PATH("%s, version %s", qemu.path, qemu.version), NULL);
     if (!check_jail(&host->settings, &qemu, checks))
         return;
-    if (host_open(host, &err) < 0) {
+    if (host_choose_engine(host, &err) < 0) {
         bool wants_firecracker = engine_named(host->settings.engine) == &engine_firecracker;
-        note(checks, "engine", BROKEN, err.message,
-             wants_firecracker ? firecracker_remedy(&host->settings) : kvm_remedy());
+        doctor_note(checks, "engine", is_default ? BROKEN : WEAK, err.message,
+                    wants_firecracker ? firecracker_remedy(&host->settings) : kvm_remedy());
         return;
     }
     const struct engine *engine = host->choice.engine;
-    note(checks, "engine", engine->emulated ? WEAK : GOOD,
-         PATH("%s, since %s", engine->name, host->choice.reason), kvm_remedy());
-    if (engine->emulated)
-        note(checks, "speed", WEAK, emulation_notice, "only KVM mends this");
+    doctor_note(checks, "engine", engine->emulated ? WEAK : GOOD,
+                PATH("%s, since %s", engine->name, host->choice.reason), kvm_remedy());
+    if (engine->emulated && is_default)
+        doctor_note(checks, "speed", WEAK, emulation_notice,
+                    "only KVM gives both a kernel of their own and native speed");
     check_firecracker(host, checks);
 }
 
@@ -157,8 +157,8 @@ static void check_limits(const struct settings *settings, json_t *checks)
     static const char *const guards[CGROUP_CONTROLLERS] = {
         "each VMM's memory, and all sandboxes' together", "each VMM's CPU time",
         "each VMM's threads"};
-    note(checks, "limits", GOOD, "vCPUs, guest memory, disk size and timeout hold on any host",
-         NULL);
+    doctor_note(checks, "limits", GOOD,
+                "vCPUs, guest memory, disk size and timeout hold on any host", NULL);
     struct cgroup parent;
     cgroup_find(settings->cgroup_parent, &parent);
     const char *remedy =
@@ -169,10 +169,10 @@ static void check_limits(const struct settings *settings, json_t *checks)
     for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
         const char *name = PATH("cgroup %s", cgroup_controller_names[i]);
         if (*parent.dirs[i])
-            note(checks, name, GOOD, PATH("limits %s, beneath %s", guards[i], parent.dirs[i]),
-                 NULL);
+            doctor_note(checks, name, GOOD,
+                        PATH("limits %s, beneath %s", guards[i], parent.dirs[i]), NULL);
         else
-            note(checks, name, WEAK, PATH("no cgroup limits %s", guards[i]), remedy);
+            doctor_note(checks, name, WEAK, PATH("no cgroup limits %s", guards[i]), remedy);
     }
 }
 
@@ -189,11 +189,11 @@ static void check_network(json_t *checks)
 {
     struct error err;
     if (net_probe(&err) < 0)
-        note(checks, "network", WEAK, PATH("sandboxes get none: %s", err.message),
-             network_remedy());
+        doctor_note(checks, "network", WEAK, PATH("sandboxes get none: %s", err.message),
+                    network_remedy());
     else
-        note(checks, "network", GOOD, "each sandbox gets an interface, behind its own firewall",
-             NULL);
+        doctor_note(checks, "network", GOOD,
+                    "each sandbox gets an interface, behind its own firewall", NULL);
 }
 
 /* Asks it for no tunnel, since there is no destination that it must allow. */
@@ -203,15 +203,15 @@ static void check_proxy(const struct settings *settings, json_t *checks)
     auto_proxy proxy = {0};
     if (proxy_parse(settings->upstream_proxy, settings->upstream_proxy_exceptions, &proxy, &err) <
         0) {
-        note(checks, "proxy", BROKEN, err.message, "correct the setting");
+        doctor_note(checks, "proxy", BROKEN, err.message, "correct the setting");
         return;
     }
     if (!proxy_is_set(&proxy))
         return;
     auto_fd fd = tcp_dial(proxy.url.address, deadline_in(PROXY_PATIENCE_MS), &err);
-    note(checks, "proxy", fd < 0 ? WEAK : GOOD,
-         fd < 0 ? err.message : PATH("%s accepts connections", proxy.url.address),
-         "check upstream-proxy; until it answers, only its exceptions can be reached");
+    doctor_note(checks, "proxy", fd < 0 ? WEAK : GOOD,
+                fd < 0 ? err.message : PATH("%s accepts connections", proxy.url.address),
+                "check upstream-proxy; until it answers, only its exceptions can be reached");
 }
 
 static void check_state(const struct host *host, json_t *checks)
@@ -219,28 +219,30 @@ static void check_state(const struct host *host, json_t *checks)
     const struct home *home = &host->home;
     struct disk_space disk = {0};
     dir_space(home->state, &disk);
-    note(checks, "home", disk.available >= host->settings.disk_reserve ? GOOD : BROKEN,
-         PATH("%s, with %.1f GB free", home->state, (double)disk.available / (double)GIB),
-         "free some disk, or lower disk-reserve; no sandbox starts below it");
-    note(checks, "cache", asset_kernel_is_cached(home) ? GOOD : WEAK, home->cache,
-         "it is empty: `sandlot prepare` fills it, as the first sandbox would");
+    doctor_note(checks, "home", disk.available >= host->settings.disk_reserve ? GOOD : BROKEN,
+                PATH("%s, with %.1f GB free", home->state, (double)disk.available / (double)GIB),
+                "free some disk, or lower disk-reserve; no sandbox starts below it");
+    doctor_note(checks, "cache", asset_kernel_is_cached(home) ? GOOD : WEAK, home->cache,
+                "it is empty: `sandlot prepare` fills it, as the first sandbox would");
 
     auto_client client = {0};
     struct error err;
     if (client_open_local(home, &client, &err) < 0 && err.status == 503) {
-        note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
+        doctor_note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
         return;
     }
     auto_json *status = *client.url && client_read_token(&client, HOME_ADMIN_TOKEN(home), &err) == 0
                             ? client_call(&client, "GET", "/sandlot/v1/status", NULL, &err)
                             : NULL;
     if (status)
-        note(checks, "daemon", GOOD,
-             PATH("version %s at %s, on %s", json_text_at(status, "version"), client.url,
-                  json_text_at(status, "engine")),
-             NULL);
+        doctor_note(checks, "daemon", GOOD,
+                    PATH("version %s at %s, on %s", json_text_at(status, "version"), client.url,
+                         json_text_at(status, "engine")),
+                    NULL);
     else
-        note(checks, "daemon", BROKEN, err.message, PATH("see %s", HOME_LOG(home)));
+        doctor_note(checks, "daemon", BROKEN, err.message, PATH("see %s", HOME_LOG(home)));
+    if (status)
+        doctor_check_sandboxes(&client, checks);
 }
 
 static void print_checks(const json_t *checks)
@@ -265,6 +267,7 @@ static int doctor(const struct home *home, const struct args *args, struct error
         probe_forget(home);
     auto_json *checks = json_array();
     check_programs(checks);
+    doctor_check_isolation(&host, checks);
     check_engine(&host, checks);
     check_limits(&host.settings, checks);
     check_network(checks);
@@ -276,7 +279,7 @@ static int doctor(const struct home *home, const struct args *args, struct error
         works &=
             !text_equal(json_text_at(json_array_get(checks, i), "status"), verdict_names[BROKEN]);
     auto_json *report =
-        JSON("{sb ss? sO}", "ok", works, "engine",
+        JSON("{sb ss ss? sO}", "ok", works, "isolation", host.settings.isolation, "engine",
              host.choice.engine ? host.choice.engine->name : NULL, "checks", checks);
     if (args_value(args, "json"))
         print_json(report);

@@ -29,6 +29,7 @@ static int list_sandboxes(const struct home *home, const struct args *args, stru
         {"MEMORY", "memory", CELL_MEGABYTES},
         {"AGE", "createdAt", CELL_AGE},
         {"STOPS IN", "expiresAt", CELL_TIME_LEFT},
+        {"ISOLATION", "isolation"},
         {"TAGS", "tags", CELL_TEXT, true},
         {0},
     };

@@ -6,6 +6,7 @@
 #include "cli/help.h"
 #include "cli/signals.h"
 #include "cli/suggest.h"
+#include "disk/server.h"
 #include "disk/tool.h"
 #include "gateway/main.h"
 #include "keeper/main.h"
@@ -94,6 +95,8 @@ int main(int argc, char **argv)
         return keeper_main();
     if (text_equal(name, "gateway"))
         return gateway_main();
+    if (text_equal(name, BLOCK_SERVER))
+        return block_server_main();
     if (text_equal(name, DISK_TOOL))
         return disk_tool_main(argv + 2);
     if (text_equal(name, "image-tool"))

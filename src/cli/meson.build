@@ -1,6 +1,7 @@
 library_sources += files(
   'admin_verbs.c', 'archive_verbs.c', 'args.c', 'attach.c', 'bulk.c', 'collection.c',
   'completion.c', 'config_verbs.c', 'connection.c', 'copy_verb.c', 'daemon_verbs.c', 'diff_verb.c',
+  'doctor_isolation.c',
   'doctor_verb.c', 'drive_verbs.c', 'env_verb.c', 'exec_verbs.c', 'extract.c', 'help.c', 'ignore.c',
   'image_verbs.c', 'images.c', 'list_verbs.c', 'listing.c', 'login_verbs.c', 'logs_verb.c',
   'network_verbs.c', 'output.c', 'policy_file.c', 'progress.c', 'prompt.c', 'report_verbs.c',

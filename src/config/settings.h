@@ -36,6 +36,7 @@ struct settings {
     char ports_url_scheme[SETTING_TEXT_SIZE];
     int64_t ports_url_port;
     int64_t pool_size;
+    int64_t pool_idle_ms;
     int64_t overcommit;
     int64_t memory_limit;
     int64_t disk_size;
@@ -48,6 +49,7 @@ struct settings {
     int64_t log_retention_ms;
     int64_t max_timeout_ms;
     int64_t jail_uid_base;
+    int64_t container_uid_base;
 };
 
 enum setting_kind {

@@ -203,7 +203,7 @@ int archive_import(struct core *core, const struct project *project, archive_sou
     auto_image_use image = {0};
     const json_t *config = json_object_get(json_object_get(manifest, "image"), "config");
     if (describe(manifest, ret, err) < 0 || layer_draft_publish(&import.draft, &layer, err) < 0 ||
-        image_install(core, import.image_fd, config, &image, err) < 0)
+        image_install_imported(core, import.image_fd, config, &image, err) < 0)
         return -1;
     TEXT_COPY(ret->project_id, project->id);
     TEXT_COPY(ret->region, *project->default_region ? project->default_region : DEFAULT_REGION);

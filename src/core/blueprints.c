@@ -11,10 +11,12 @@ struct order {
     struct blueprint blueprint;
 };
 
-struct shape shape_for(const struct core *core, const char *image_digest, int64_t vcpus)
+struct shape shape_for(const struct core *core, const char *image_digest, int64_t vcpus,
+                       enum isolation isolation)
 {
     struct shape shape = {.vcpus = vcpus ? vcpus : DEFAULT_VCPUS,
-                          .disk_bytes = core->host.settings.disk_size};
+                          .disk_bytes = core->host.settings.disk_size,
+                          .isolation = isolation};
     TEXT_COPY(shape.image.hex, image_digest);
     return shape;
 }
@@ -46,8 +48,8 @@ struct job *blueprint_begin(struct core *core, const struct shape *shape, struct
     order->shape = *shape;
     struct job_spec spec = {
         .kind = JOB_TEMPLATE,
-        .key = PATH("template %s %" PRId64 " %" PRId64, shape->image.hex, shape->vcpus,
-                    shape->disk_bytes),
+        .key = PATH("template %s %" PRId64 " %" PRId64 " %d", shape->image.hex, shape->vcpus,
+                    shape->disk_bytes, shape->isolation),
         .project_id = "",
         .run = fill_order,
         .free_context = free_order,

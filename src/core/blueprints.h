@@ -6,7 +6,8 @@
 #define IMAGE_NOT_READY "image_not_ready"
 
 /* With the default disk. `vcpus` may be 0 for the default. */
-struct shape shape_for(const struct core *core, const char *image_digest, int64_t vcpus);
+struct shape shape_for(const struct core *core, const char *image_digest, int64_t vcpus,
+                       enum isolation isolation);
 
 struct job *blueprint_begin(struct core *core, const struct shape *shape, struct error *err);
 

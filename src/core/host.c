@@ -3,10 +3,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "core/isolation.h"
 #include "core/process_request.h"
+#include "engine/container.h"
 #include "template/template.h"
 
-static int choose_engine(struct host *host, struct error *err)
+int host_choose_engine(struct host *host, struct error *err)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     HOLD(&lock);
@@ -30,7 +32,11 @@ int host_open(struct host *host, struct error *err)
     host->networked = net_probe(err) == 0;
     if (!host->networked)
         log_line("sandboxes have no network on this host: %s", err->message);
-    return choose_engine(host, err);
+    if (isolation_for(host, NULL) == ISOLATION_MICROVM)
+        return host_choose_engine(host, err);
+    struct cgroup parent;
+    cgroup_find(host->settings.cgroup_parent, &parent);
+    return container_check_host(&parent, err);
 }
 
 int host_create_cgroup(struct host *host, struct error *err)
@@ -50,21 +56,32 @@ void blueprint_free(struct blueprint *blueprint)
     json_decref(TAKE(blueprint->rehearsal));
 }
 
+static int describe_microvm(struct host *host, const struct asset *chosen_kernel,
+                            struct template_spec *into, struct error *err)
+{
+    struct asset kernel = chosen_kernel ? *chosen_kernel : (struct asset){0};
+    if (host_choose_engine(host, err) < 0 ||
+        (!chosen_kernel && asset_kernel(&host->home, &host->settings, &kernel, err) < 0))
+        return -1;
+    into->machine = probe_machine_spec(&host->choice, &host->settings, kernel.dir);
+    into->kernel = kernel.digest;
+    return 0;
+}
+
 int host_blueprint(struct host *host, const struct shape *shape, const struct machine_parts *parts,
                    struct blueprint *ret, struct error *err)
 {
-    struct asset kernel = parts->kernel ? *parts->kernel : (struct asset){0};
-    if (choose_engine(host, err) < 0 ||
-        (!parts->kernel && asset_kernel(&host->home, &host->settings, &kernel, err) < 0))
-        return -1;
     ret->rehearsal =
         process_request(parts->image_config, NULL, &(struct process_wish){.command = "true"});
-    struct template_spec spec = {
-        .machine = probe_machine_spec(&host->choice, &host->settings, kernel.dir),
-        .kernel = kernel.digest,
-        .image = shape->image,
-        .rehearsal = ret->rehearsal,
-    };
+    struct template_spec spec = {.image = shape->image, .rehearsal = ret->rehearsal};
+    if (shape->isolation == ISOLATION_CONTAINER)
+        spec.machine = (struct machine_spec){
+            .engine = &engine_container,
+            .uid_base = host->settings.jail_uid_base,
+            .container_uid_base = host->settings.container_uid_base,
+        };
+    else if (describe_microvm(host, parts->kernel, &spec, err) < 0)
+        return -1;
     TEXT_COPY(spec.machine.image, parts->image_path);
     spec.machine.vcpus = shape->vcpus;
     spec.machine.memory_mb = shape->vcpus * MEMORY_MB_PER_VCPU;
@@ -75,7 +92,8 @@ int host_blueprint(struct host *host, const struct shape *shape, const struct ma
     return template_ensure(host->home.cache, &spec, ret->template, err);
 }
 
-int host_prepare(struct host *host, struct blueprint *ret, struct error *err)
+int host_prepare(struct host *host, enum isolation isolation, struct blueprint *ret,
+                 struct error *err)
 {
     struct asset image;
     if (asset_default_image(&host->home, &host->settings, &image, err) < 0)
@@ -83,7 +101,7 @@ int host_prepare(struct host *host, struct blueprint *ret, struct error *err)
     auto_json *config = json_read_file(PATH("%s/config.json", image.dir));
     if (!config)
         return fail_internal(err, "%s is damaged, and safe to delete", image.dir);
-    struct shape shape = {image.digest, DEFAULT_VCPUS, host->settings.disk_size};
+    struct shape shape = {image.digest, DEFAULT_VCPUS, host->settings.disk_size, isolation};
     struct machine_parts parts = {PATH("%s/root.sqfs", image.dir), config};
     return host_blueprint(host, &shape, &parts, ret, err);
 }

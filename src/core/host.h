@@ -9,19 +9,29 @@
 #define DEFAULT_VCPUS 2
 #define VCPUS_MAX 32
 
+enum isolation {
+    ISOLATION_MICROVM,
+    ISOLATION_CONTAINER,
+    ISOLATIONS,
+};
+
 struct host {
     struct home home;
     struct settings settings;
-    struct engine_choice choice; /* valid once `engine` is set */
-    const struct engine *_Atomic engine;
-    struct cgroup cgroup; /* holds every machine of this home */
-    bool networked;       /* machines get a gateway */
+    struct engine_choice choice;         /* valid once `engine` is set */
+    const struct engine *_Atomic engine; /* for microVMs */
+    struct cgroup cgroup;                /* holds every machine of this home */
+    bool networked;                      /* machines get a gateway */
     int64_t memory_total, memory_limit;
 };
 
-/* Needs `home` and `settings`, and chooses the engine. If only that fails, it is tried again later.
+/*
+ * Needs `home` and `settings`. Chooses the engine for microVMs, unless the server runs containers.
+ * If only that fails, it is tried again later.
  */
 int host_open(struct host *host, struct error *err);
+
+int host_choose_engine(struct host *host, struct error *err);
 
 /* Makes host->cgroup. Without it machines still run, limited only by their virtual hardware. */
 int host_create_cgroup(struct host *host, struct error *err);
@@ -30,6 +40,7 @@ int host_create_cgroup(struct host *host, struct error *err);
 struct shape {
     struct digest image;
     int64_t vcpus, disk_bytes;
+    enum isolation isolation;
 };
 
 struct blueprint {
@@ -52,4 +63,5 @@ int host_blueprint(struct host *host, const struct shape *shape, const struct ma
                    struct blueprint *ret, struct error *err);
 
 /* Fills the cache for a default sandbox, without a daemon. */
-int host_prepare(struct host *host, struct blueprint *ret, struct error *err);
+int host_prepare(struct host *host, enum isolation isolation, struct blueprint *ret,
+                 struct error *err);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "core/blueprints.h"
+#include "core/isolation.h"
 #include "core/pulls.h"
 #include "core/quotas.h"
 
@@ -58,7 +59,8 @@ static int await_pull(struct core *core, const struct pull_wish *wish, int64_t d
 static int resolve_by(struct core *core, const struct image_wish *wish, int64_t deadline,
                       struct image_use *ret, struct error *err)
 {
-    struct pull_wish pull = {.vcpus = wish->vcpus};
+    struct pull_wish pull = {.vcpus = wish->vcpus,
+                             .isolation = isolation_for(&core->host, wish->project)};
     const char *project_id = wish->project ? wish->project->id : "";
     if (image_target_of_wish(core, wish, &pull.target, err) < 0)
         return -1;
@@ -74,7 +76,7 @@ static int resolve_by(struct core *core, const struct image_wish *wish, int64_t 
     if (!found)
         return fail_missing(err, "%s has just been removed", REFERENCE_TEXT(&pull.target.name));
     /* Under the same deadline, or the two waits would add up. */
-    struct shape shape = shape_for(core, ret->row.digest, wish->vcpus);
+    struct shape shape = shape_for(core, ret->row.digest, wish->vcpus, pull.isolation);
     return blueprint_await(core, &shape, deadline, NULL, err);
 }
 
@@ -95,6 +97,6 @@ int image_prepare_default(struct core *core, struct error *err)
     auto_image_use image = {0};
     if (resolve_by(core, &(struct image_wish){0}, NO_DEADLINE, &image, err) < 0)
         return -1;
-    struct shape shape = shape_for(core, image.row.digest, 0);
+    struct shape shape = shape_for(core, image.row.digest, 0, isolation_for(&core->host, NULL));
     return blueprint_await(core, &shape, NO_DEADLINE, NULL, err);
 }

@@ -166,7 +166,7 @@ static int use_if_default(struct core *core, const char *path, const json_t *con
 
 /* The file is in place and held. */
 static int add_row(struct image_use *image, const char *name, const json_t *config,
-                   struct error *err)
+                   bool is_imported, struct error *err)
 {
     struct image *row = &image->row;
     struct stat status;
@@ -175,19 +175,24 @@ static int add_row(struct image_use *image, const char *name, const json_t *conf
         return fail_internal(err, "find %s: %m", path);
     TEXT_COPY(row->name, name);
     row_set_json(&row->config, config);
+    row->is_imported = is_imported;
     row->size_bytes = status.st_size;
     row->created_at = epoch_ms();
     auto_db db = store_begin(image->core->store, err);
     int found = db ? db_run(db, "SELECT 1 FROM images WHERE digest = $1",
                             DB_ARGS(DB_TEXT(row->digest)), err)
                    : -1;
-    if (found != 0)
+    if (found < 0 || (found && is_imported))
         return MIN(found, 0);
-    return db_insert(db, &image_table, row, err) < 0 ? -1 : db_commit(db, err);
+    /* The same bytes may have come in an import before they were made here. */
+    int stored = found ? db_run(db, "UPDATE images SET is_imported = 0 WHERE digest = $1",
+                                DB_ARGS(DB_TEXT(row->digest)), err)
+                       : db_insert(db, &image_table, row, err);
+    return stored < 0 ? -1 : db_commit(db, err);
 }
 
-int image_install(struct core *core, int draft, const json_t *config, struct image_use *ret,
-                  struct error *err)
+static int install(struct core *core, int draft, const json_t *config, bool is_imported,
+                   struct image_use *ret, struct error *err)
 {
     char magic[4];
     if (pread(draft, magic, sizeof magic, 0) != sizeof magic || memcmp(magic, "hsqs", 4) != 0)
@@ -203,7 +208,15 @@ int image_install(struct core *core, int draft, const json_t *config, struct ima
     if (bind_config(draft, config) < 0 || digest_of_file(from, &digest) < 0)
         return fail_internal(err, "finish the image: %m");
     hold(core, digest.hex, ret);
-    return put_in_place(core, from, digest.hex, err) < 0 ? -1 : add_row(ret, "", config, err);
+    return put_in_place(core, from, digest.hex, err) < 0
+               ? -1
+               : add_row(ret, "", config, is_imported, err);
+}
+
+int image_install_imported(struct core *core, int draft, const json_t *config,
+                           struct image_use *ret, struct error *err)
+{
+    return install(core, draft, config, true, ret, err);
 }
 
 void image_output_begin(const struct core *core, struct image_output *ret)
@@ -229,7 +242,7 @@ int image_install_output(struct core *core, const struct image_output *output, c
 {
     auto_fd draft = open(output->path, O_RDWR | O_CLOEXEC);
     return draft < 0 ? fail_internal(err, "open %s: %m", output->path)
-                     : image_install(core, draft, config, ret, err);
+                     : install(core, draft, config, false, ret, err);
 }
 
 int image_install_asset(struct core *core, const struct asset *built, struct image_use *ret,
@@ -241,7 +254,7 @@ int image_install_asset(struct core *core, const struct asset *built, struct ima
     hold(core, built->digest.hex, ret);
     if (asset_install_image(&core->host.home, built, err) < 0)
         return -1;
-    return add_row(ret, DEFAULT_IMAGE_NAME, config, err);
+    return add_row(ret, DEFAULT_IMAGE_NAME, config, false, err);
 }
 
 static bool is_held(const char *digest)

@@ -47,8 +47,8 @@ int image_draft(struct core *core, struct error *err);
  * Makes an image of a finished draft and a config (user, uid, gid, home, cwd, env), which is
  * checked. A hash must vouch for both, so the config may be appended: use ret->row.digest.
  */
-int image_install(struct core *core, int draft, const json_t *config, struct image_use *ret,
-                  struct error *err);
+int image_install_imported(struct core *core, int draft, const json_t *config,
+                           struct image_use *ret, struct error *err);
 
 /* Where oci/build.h is to write, and under which limits. The file goes with the scope. */
 struct image_output {
@@ -60,7 +60,7 @@ void image_output_begin(const struct core *core, struct image_output *ret);
 void image_output_end(struct image_output *output);
 #define auto_image_output CLEANUP(image_output_end) struct image_output
 
-/* Each is as image_install. */
+/* The same for files that were made here. */
 int image_install_output(struct core *core, const struct image_output *output, const json_t *config,
                          struct image_use *ret, struct error *err);
 int image_install_asset(struct core *core, const struct asset *built, struct image_use *ret,

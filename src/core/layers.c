@@ -15,9 +15,16 @@
 /* A stop waits for the checksum of a layer up to this size. Larger ones get theirs later. */
 #define CHECKSUM_AT_ONCE (8 * MIB)
 
-int layer_finish(struct core *core, const char *id, struct layer *ret, struct error *err)
+int layer_finish(struct core *core, const char *session_id, const char *id, struct layer *ret,
+                 struct error *err)
 {
-    struct layer layer = {0};
+    auto_db db = store_read(core->store);
+    int by_container = db_run(db, "SELECT 1 FROM sessions WHERE id = $1 AND engine = $2",
+                              DB_ARGS(DB_TEXT(session_id), DB_TEXT(engine_container.name)), err);
+    db_release(&db);
+    if (by_container < 0)
+        return -1;
+    struct layer layer = {.by_container = by_container};
     TEXT_COPY(layer.id, id);
     TEXT_COPY(layer.file, id);
     if (layer_seal(HOME_LAYER(&core->host.home, id), &layer.size_bytes, err) < 0 ||

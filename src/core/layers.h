@@ -17,10 +17,11 @@
     "   UNION ALL SELECT pending_layer_id FROM attachments))"
 
 /*
- * Seals HOME_LAYER(id), or fails with 404 if it is missing. Fills the row but for parent_id,
- * project_id, sandbox_id or drive_id, is_clean and disk_bytes, which it zeroes.
+ * Seals HOME_LAYER(id), which that session wrote, or fails with 404 if it is missing. Fills the row
+ * but for parent_id, project_id, sandbox_id or drive_id, is_clean and disk_bytes, which it zeroes.
  */
-int layer_finish(struct core *core, const char *id, struct layer *ret, struct error *err);
+int layer_finish(struct core *core, const char *session_id, const char *id, struct layer *ret,
+                 struct error *err);
 
 /* Sets is_clean. A layer whose machine did not flush it is checked, and may be marked as damaged.
  */

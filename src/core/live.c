@@ -89,7 +89,7 @@ static int add_workspace_layer(struct db *db, const struct written *disk, struct
 static int store_sealed(struct core *core, struct written *disk, bool is_clean, struct error *err)
 {
     struct layer layer;
-    if (layer_finish(core, disk->pending_id, &layer, err) < 0)
+    if (layer_finish(core, disk->session_id, disk->pending_id, &layer, err) < 0)
         return -1;
     layer_set_clean(core, &layer, is_clean);
     auto_db db = store_begin(core->store, err);

@@ -8,6 +8,7 @@
 #include "core/chains.h"
 #include "core/compaction.h"
 #include "core/drives.h"
+#include "core/isolation.h"
 #include "core/layers.h"
 #include "wire/agent.h"
 
@@ -133,7 +134,11 @@ static int reserve(struct mount_plan *plan, const struct sandbox *sandbox, const
         attach(core, &drive, attachment, err) < 0)
         return -1;
     plan->count++;
-    return describe_disk(core, &drive, attachment, &plan->chains[index], entry, err);
+    enum isolation isolation;
+    isolation_parse(sandbox->isolation, &isolation);
+    if (describe_disk(core, &drive, attachment, &plan->chains[index], entry, err) < 0)
+        return -1;
+    return isolation_check_drive(isolation, &drive, &plan->chains[index], err);
 }
 
 struct mount_plan *mounts_reserve(struct core *core, const struct sandbox *sandbox, bool is_new,
@@ -188,7 +193,7 @@ static int keep_writes(struct core *core, const struct attachment *writer, bool 
                        struct error *err)
 {
     struct layer layer = {0};
-    if (layer_finish(core, writer->id, &layer, err) < 0) {
+    if (layer_finish(core, writer->session_id, writer->id, &layer, err) < 0) {
         if (err->status != 404)
             return -1;
         log_line("a drive of %s stays as it was: %s", writer->sandbox_name, err->message);

@@ -1,87 +1,132 @@
 #include "core/pool.h"
 
+#include <sys/sysinfo.h>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "core/admission.h"
 #include "core/blueprints.h"
 #include "core/images.h"
+#include "core/isolation.h"
+#include "core/pool_demand.h"
 
 /* A refill competes for the CPU, so it lets the sandbox that was just claimed get going. */
 #define REFILL_DELAY_MS 100
 #define RETRY_FIRST_MS 1000
 #define RETRY_MAX_MS 60000
+#define LANES (ISOLATIONS * POOL_KINDS)
+
+/* The machines of one isolation and kind. */
+struct lane {
+    enum isolation isolation;
+    enum pool_kind kind;
+    struct demand demand;
+    struct keeper_handle *machines;
+    int64_t ready;
+    int64_t retry_at, retry_ms;
+};
 
 struct pool {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     pthread_t filler;
-    struct shape shape;
-    struct keeper_handle *machines[POOL_KINDS];
-    struct pool_report counts;
+    struct digest image; /* of all its machines; empty until it is known */
+    struct lane lanes[LANES];
+    int64_t hits, misses;
     int64_t refill_at;
     bool is_launch_stale; /* the pool was renewed while it went on */
     bool stopping;
 };
 
-static int launch(struct core *core, enum pool_kind kind, struct shape *ret_shape,
+static int launch(struct core *core, const struct lane *lane, struct shape *ret_shape,
                   struct keeper_handle *ret, struct error *err)
 {
     auto_image_use image = {0};
     if (admission_check_free(core, err) < 0 ||
         image_resolve(core, &(struct image_wish){0}, &image, err) < 0)
         return -1;
-    *ret_shape = shape_for(core, image.row.digest, 0);
-    auto_json *workspace = kind == POOL_BLANK ? keeper_blank_workspace() : NULL;
+    *ret_shape = shape_for(core, image.row.digest, 0, lane->isolation);
+    auto_json *workspace = lane->kind == POOL_BLANK ? keeper_blank_workspace() : NULL;
     return keeper_launch(core, ret_shape, workspace, true, ret, err);
 }
 
-static enum pool_kind missing_kind(const struct pool *pool)
+static void retry_later(struct lane *lane, const struct error *err)
 {
-    enum pool_kind kind = 0;
-    while (kind < POOL_KINDS && pool->counts.ready[kind] == pool->counts.wanted[kind])
-        kind++;
-    return kind;
+    /* It is on its way, or the daemon is ending. */
+    if (text_equal(err->code, IMAGE_NOT_READY) || err->status == 503) {
+        lane->retry_at = deadline_in(REFILL_DELAY_MS);
+        return;
+    }
+    if (lane->retry_ms == 0)
+        log_line("cannot fill the pool: %s", err->message);
+    lane->retry_ms = MIN(MAX(2 * lane->retry_ms, RETRY_FIRST_MS), RETRY_MAX_MS);
+    lane->retry_at = deadline_in(lane->retry_ms);
 }
 
-static void *fill(void *argument)
+static bool are_starts_using_the_cores(struct core *core)
+{
+    HOLD(&core->lock);
+    return 2 * core->starting >= get_nprocs();
+}
+
+/* With the lock held, which it gives up meanwhile; so does the next. */
+static void grow(struct core *core, struct lane *lane)
+{
+    struct pool *pool = core->pool;
+    struct keeper_handle keeper;
+    struct shape shape;
+    struct error err;
+    pool->is_launch_stale = false;
+    pthread_mutex_unlock(&pool->lock);
+    bool yields = are_starts_using_the_cores(core);
+    int result = yields ? -1 : launch(core, lane, &shape, &keeper, &err);
+    pthread_mutex_lock(&pool->lock);
+    if (yields) {
+        pool->refill_at = deadline_in(REFILL_DELAY_MS);
+    } else if (result < 0) {
+        retry_later(lane, &err);
+    } else if (pool->is_launch_stale) {
+        keeper_discard(core, &keeper);
+    } else {
+        pool->image = shape.image;
+        lane->machines[lane->ready++] = keeper;
+        lane->retry_ms = 0;
+    }
+}
+
+static void shrink(struct core *core, struct lane *lane)
+{
+    struct keeper_handle keeper = lane->machines[--lane->ready];
+    pthread_mutex_unlock(&core->pool->lock);
+    keeper_discard(core, &keeper);
+    pthread_mutex_lock(&core->pool->lock);
+}
+
+/* Makes one change, or else returns when one may be due. */
+static int64_t adjust(struct core *core)
+{
+    struct pool *pool = core->pool;
+    int64_t now = monotonic_ms(), next = NO_DEADLINE;
+    for (struct lane *lane = pool->lanes; lane < pool->lanes + LANES; lane++) {
+        int64_t missing = demand_wanted(&lane->demand, now) - lane->ready;
+        int64_t due = missing > 0 ? MAX(pool->refill_at, lane->retry_at) : NO_DEADLINE;
+        if (missing < 0 || due <= now) {
+            (missing < 0 ? shrink : grow)(core, lane);
+            return now;
+        }
+        next = MIN(next, MIN(due, demand_next_fall(&lane->demand, now)));
+    }
+    return next;
+}
+
+static void *tend(void *argument)
 {
     struct core *core = argument;
     struct pool *pool = core->pool;
-    int64_t retry_ms = RETRY_FIRST_MS;
     HOLD(&pool->lock);
     while (!pool->stopping) {
-        enum pool_kind kind = missing_kind(pool);
-        if (kind == POOL_KINDS || monotonic_ms() < pool->refill_at) {
-            cond_wait_until(&pool->changed, &pool->lock,
-                            kind == POOL_KINDS ? NO_DEADLINE : pool->refill_at);
-            continue;
-        }
-        struct keeper_handle keeper;
-        struct shape shape;
-        struct error err;
-        pool->is_launch_stale = false;
-        pthread_mutex_unlock(&pool->lock);
-        int result = launch(core, kind, &shape, &keeper, &err);
-        pthread_mutex_lock(&pool->lock);
-        if (result == 0 && pool->is_launch_stale) {
-            keeper_discard(core, &keeper);
-            continue;
-        }
-        if (result == 0) {
-            pool->shape = shape;
-            pool->machines[kind][pool->counts.ready[kind]++] = keeper;
-            retry_ms = RETRY_FIRST_MS;
-            continue;
-        }
-        /* It is on its way, or the daemon is ending. */
-        if (text_equal(err.code, IMAGE_NOT_READY) || err.status == 503) {
-            pool->refill_at = deadline_in(REFILL_DELAY_MS);
-            continue;
-        }
-        if (retry_ms == RETRY_FIRST_MS)
-            log_line("cannot fill the pool: %s", err.message);
-        pool->refill_at = deadline_in(retry_ms);
-        retry_ms = MIN(2 * retry_ms, RETRY_MAX_MS);
+        int64_t next = adjust(core);
+        cond_wait_until(&pool->changed, &pool->lock, next);
     }
     return NULL;
 }
@@ -91,22 +136,26 @@ int pool_start(struct core *core, struct error *err)
     struct pool *pool = core->pool = NEW(struct pool);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);
-    int64_t size = core->host.settings.pool_size;
-    pool->counts.wanted[POOL_BLANK] = size;
-    pool->counts.wanted[POOL_BARE] = howmany(size, 4);
-    for (int kind = 0; kind < POOL_KINDS; kind++)
-        pool->machines[kind] = must(calloc((size_t)size + 1, sizeof(struct keeper_handle)));
-    if (thread_start(fill, core, &pool->filler) < 0)
+    const struct settings *settings = &core->host.settings;
+    for (unsigned i = 0; i < LANES; i++) {
+        struct lane *lane = &pool->lanes[i];
+        *lane = (struct lane){i / POOL_KINDS, i % POOL_KINDS};
+        int64_t most = howmany(settings->pool_size, lane->kind == POOL_BLANK ? 1 : 4);
+        lane->machines = must(calloc((size_t)most + 1, sizeof *lane->machines));
+        demand_open(&lane->demand, most, settings->pool_idle_ms);
+        if (lane->isolation == isolation_for(&core->host, NULL))
+            demand_fill(&lane->demand, monotonic_ms());
+    }
+    if (thread_start(tend, core, &pool->filler) < 0)
         return fail_internal(err, "start the pool: %m");
     return 0;
 }
 
 static void empty(struct core *core)
 {
-    struct pool *pool = core->pool;
-    for (int kind = 0; kind < POOL_KINDS; kind++)
-        while (pool->counts.ready[kind] > 0)
-            keeper_discard(core, &pool->machines[kind][--pool->counts.ready[kind]]);
+    for (struct lane *lane = core->pool->lanes; lane < core->pool->lanes + LANES; lane++)
+        for (lane->retry_at = 0; lane->ready > 0;)
+            keeper_discard(core, &lane->machines[--lane->ready]);
 }
 
 void pool_renew(struct core *core)
@@ -116,6 +165,7 @@ void pool_renew(struct core *core)
         return;
     HOLD(&pool->lock);
     empty(core);
+    pool->image = (struct digest){0};
     pool->is_launch_stale = true;
     pool->refill_at = 0;
     pthread_cond_signal(&pool->changed);
@@ -134,26 +184,41 @@ void pool_stop(struct core *core)
     empty(core);
 }
 
+static bool could_serve(const struct core *core, const struct shape *shape)
+{
+    const struct digest *image = &core->pool->image;
+    return shape->vcpus == DEFAULT_VCPUS && shape->disk_bytes == core->host.settings.disk_size &&
+           (!*image->hex || text_equal(shape->image.hex, image->hex));
+}
+
 bool pool_take(struct core *core, const struct shape *shape, enum pool_kind kind,
                struct keeper_handle *ret)
 {
     struct pool *pool = core->pool;
     HOLD(&pool->lock);
-    if (pool->counts.ready[kind] == 0 || shape->vcpus != pool->shape.vcpus ||
-        shape->disk_bytes != pool->shape.disk_bytes ||
-        !text_equal(shape->image.hex, pool->shape.image.hex)) {
-        pool->counts.misses++;
-        return false;
+    struct lane *lane = &pool->lanes[shape->isolation * POOL_KINDS + kind];
+    bool fits = could_serve(core, shape), is_hit = fits && lane->ready > 0;
+    if (is_hit) {
+        *ret = lane->machines[--lane->ready];
+        pool->refill_at = deadline_in(REFILL_DELAY_MS);
     }
-    *ret = pool->machines[kind][--pool->counts.ready[kind]];
-    pool->counts.hits++;
-    pool->refill_at = deadline_in(REFILL_DELAY_MS);
-    pthread_cond_signal(&pool->changed);
-    return true;
+    if (fits) {
+        demand_note_start(&lane->demand, monotonic_ms());
+        pthread_cond_signal(&pool->changed);
+    }
+    pool->hits += is_hit;
+    pool->misses += !is_hit;
+    return is_hit;
 }
 
 struct pool_report pool_report(struct core *core)
 {
-    HOLD(&core->pool->lock);
-    return core->pool->counts;
+    struct pool *pool = core->pool;
+    HOLD(&pool->lock);
+    struct pool_report report = {.hits = pool->hits, .misses = pool->misses};
+    for (const struct lane *lane = pool->lanes; lane < pool->lanes + LANES; lane++) {
+        report.ready += lane->ready;
+        report.wanted += demand_wanted(&lane->demand, monotonic_ms());
+    }
+    return report;
 }

@@ -1,6 +1,6 @@
 /*
- * Machines of the default shape that are restored, exercised and paused ahead of need. A machine
- * serves one sandbox, and never returns.
+ * Machines of the default shape that are started and exercised ahead of need. A machine serves one
+ * sandbox, and never returns. The pool begins full, and then follows demand.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ enum pool_kind {
 };
 
 struct pool_report {
-    int64_t ready[POOL_KINDS], wanted[POOL_KINDS];
+    int64_t ready, wanted;
     int64_t hits, misses;
 };
 

@@ -65,7 +65,8 @@ static int conclude(struct pull *pull, const char *source_digest, const struct i
                          image, &pull->name, err) < 0)
         return -1;
     struct error ignored;
-    struct shape shape = shape_for(pull->core, image->row.digest, pull->wish.vcpus);
+    struct shape shape =
+        shape_for(pull->core, image->row.digest, pull->wish.vcpus, pull->wish.isolation);
     struct job *template = blueprint_begin(pull->core, &shape, &ignored);
     job_leave(&template);
     return 0;
@@ -215,7 +216,7 @@ static int try_edition(struct pull *pull, const struct edition *edition, struct 
     auto_json *config = row_json(image->row.config);
     struct machine_parts parts = {HOME_IMAGE(&core->host.home, image->row.digest), config,
                                   &edition->kernel};
-    struct shape shape = shape_for(core, image->row.digest, 0);
+    struct shape shape = shape_for(core, image->row.digest, 0, ISOLATION_MICROVM);
     auto_blueprint blueprint = {0};
     return host_blueprint(&core->host, &shape, &parts, &blueprint, err);
 }
@@ -305,6 +306,6 @@ struct job *update_begin(struct core *core, struct error *err)
 const struct image_name *pull_result(const struct job *job, struct shape *ret_shape)
 {
     const struct pull *pull = job_context(job);
-    *ret_shape = shape_for(pull->core, pull->name.digest, pull->wish.vcpus);
+    *ret_shape = shape_for(pull->core, pull->name.digest, pull->wish.vcpus, pull->wish.isolation);
     return &pull->name;
 }

@@ -10,6 +10,7 @@ struct pull_wish {
     const json_t *credentials; /* may be NULL */
     const json_t *root_config; /* if given, an import's archive is a tar of the root itself */
     int64_t vcpus;             /* of the template to begin afterwards; 0 is the default */
+    enum isolation isolation;  /* of that template */
     bool is_explicit;          /* so a failure from before is of no interest */
     bool only_follows;         /* fails with 404 unless the pull is under way */
 };

@@ -78,7 +78,7 @@ int review_diff(struct core *core, const struct project *project, const struct d
     auto_json *folder = folder_argument(wish->folder, err);
     auto_snapshot present = {0};
     auto_snapshot past = {0};
-    struct shape shape;
+    struct shape shape = {0};
     if (!folder ||
         (wish->snapshot_id &&
          snapshot_find(core, project->id, wish->snapshot_id, &past, err) < 0) ||

@@ -108,8 +108,11 @@ static int relay(struct core *core, const char *id, struct frame_reader *link,
 static int run_admitted(struct core *core, const struct scratch_job *job, const json_t *drives,
                         struct error *err)
 {
+    /* Whatever the project's sandboxes get, since these disks may be anyone's. */
+    struct shape shape = job->shape;
+    shape.isolation = ISOLATION_MICROVM;
     struct keeper_handle keeper;
-    if (acquire(core, &job->shape, drives, &keeper, err) < 0)
+    if (acquire(core, &shape, drives, &keeper, err) < 0)
         return -1;
     /* With no config of an image, none of its variables reach the tool. */
     struct process_wish wish = {

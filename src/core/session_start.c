@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "core/firewall.h"
 #include "core/firewall_sync.h"
+#include "core/isolation.h"
 #include "core/mounts.h"
 #include "core/origin.h"
 #include "core/pool.h"
@@ -12,6 +13,7 @@
 #include "core/sessions.h"
 #include "core/settle.h"
 #include "core/tags.h"
+#include "engine/container.h"
 
 #define CLAIM_MS 240000
 #define QUICK_FAILURE_MS 5000
@@ -20,6 +22,7 @@ struct start {
     struct core *core;
     struct sandbox *sandbox;
     bool is_new;
+    enum isolation isolation;
     struct origin origin;
     struct mount_plan *mounts;
     json_t *network;         /* what the keeper is told of it */
@@ -83,7 +86,8 @@ static int64_t acquire_machine(struct start *start, struct keeper_handle *ret, s
     struct core *core = start->core;
     const struct sandbox *sandbox = start->sandbox;
     const json_t *workspace = start->origin.workspace;
-    struct shape shape = {.vcpus = sandbox->vcpus, .disk_bytes = sandbox->disk_bytes};
+    struct shape shape = {
+        .vcpus = sandbox->vcpus, .disk_bytes = sandbox->disk_bytes, .isolation = start->isolation};
     TEXT_COPY(shape.image.hex, sandbox->image_digest);
     bool resumes = *sandbox->snapshot_id;
     if (pool_take(core, &shape, resumes ? POOL_BARE : POOL_BLANK, ret)) {
@@ -114,7 +118,8 @@ static void fill_session(const struct start *start, struct session *session)
     TEXT_COPY(session->project_id, sandbox->project_id);
     TEXT_COPY(session->sandbox_name, sandbox->name);
     TEXT_COPY(session->status, "running");
-    TEXT_COPY(session->engine, core->host.engine->name);
+    bool is_container = start->isolation == ISOLATION_CONTAINER;
+    TEXT_COPY(session->engine, is_container ? engine_container.name : core->host.engine->name);
     TEXT_COPY(session->region, sandbox->region);
     row_set(&session->cwd, sandbox->cwd);
     row_set(&session->network_policy, sandbox->network_policy);
@@ -190,11 +195,27 @@ static int start_admitted(struct start *start, struct session *session, struct e
     return 0;
 }
 
+static int check_container(const struct start *start, struct error *err)
+{
+    struct core *core = start->core;
+    const struct origin *origin = &start->origin;
+    auto_image_use image = {0};
+    if (container_check_host(&core->host.cgroup, err) < 0 ||
+        isolation_check_snapshot(start->isolation, &origin->snapshot, &origin->chain, err) < 0)
+        return -1;
+    if (image_use_begin(core, start->sandbox->image_digest, &image, err) < 0)
+        return fail_internal(err, "%s", err->message);
+    return isolation_check_image(start->isolation, &image.row, err);
+}
+
 int session_start(struct core *core, const struct project *project, struct sandbox *sandbox,
                   bool is_new, struct session *ret, struct error *err)
 {
-    CLEANUP(start_free) struct start start = {core, sandbox, is_new};
-    if (origin_open(core, sandbox, &start.origin, err) < 0)
+    CLEANUP(start_free)
+    struct start start = {core, sandbox, is_new, isolation_for(&core->host, project)};
+    TEXT_COPY(sandbox->isolation, isolation_name(start.isolation));
+    if (origin_open(core, sandbox, &start.origin, err) < 0 ||
+        (start.isolation == ISOLATION_CONTAINER && check_container(&start, err) < 0))
         return -1;
     struct grant grant = grant_for(sandbox);
     if (admission_request(core, project, grant, err) < 0)

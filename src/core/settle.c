@@ -120,7 +120,7 @@ static int store_end(struct core *core, const char *id, const json_t *result, st
 
     bool wanted = keeps_workspace(&sandbox, &session, result), keep = wanted;
     struct layer layer;
-    if (keep && layer_finish(core, id, &layer, err) < 0) {
+    if (keep && layer_finish(core, id, id, &layer, err) < 0) {
         if (err->status != 404)
             return -1;
         log_line("%s keeps its last snapshot: %s", sandbox.name, err->message);

@@ -10,7 +10,9 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "core/isolation.h"
 #include "daemon/connections.h"
+#include "engine/container.h"
 #include "ingress/ingress.h"
 
 #define LOG_MAX (16 * MIB)
@@ -89,6 +91,8 @@ static void log_start(const struct host *host, const char *url)
 {
     log_use_timestamps();
     log_line("sandlot " SANDLOT_VERSION " is listening on %s", url);
+    if (isolation_for(host, NULL) == ISOLATION_CONTAINER)
+        log_line("isolation container: %s", container_notice);
     if (host->engine)
         log_engine(&host->choice);
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)

@@ -11,6 +11,7 @@
 #define CLUSTER_BITS 16
 #define CLUSTER (INT64_C(1) << CLUSTER_BITS)
 #define L2_ENTRIES (CLUSTER / 8)
+#define COUNTS_PER_BLOCK (CLUSTER / 2)
 #define L1_ENTRIES(size) howmany(size, L2_ENTRIES *CLUSTER)
 
 /* In a table entry: its cluster has one reference, and so may be written in place. */

@@ -1,3 +1,4 @@
 library_sources += files(
-  'archive.c', 'hash.c', 'qcow2.c', 'reader.c', 'sparse.c', 'stack.c', 'tool.c', 'workspace.c',
+  'archive.c', 'fuse.c', 'hash.c', 'loop.c', 'qcow2.c', 'reader.c', 'server.c', 'sparse.c',
+  'stack.c', 'tool.c', 'volume.c', 'workspace.c',
 )

@@ -10,7 +10,6 @@
 #include "disk/format.h"
 #include "disk/sparse.h"
 
-#define COUNTS_PER_BLOCK (CLUSTER / 2)
 #define COUNT_TABLE 1
 
 int64_t qcow2_file_size_max(int64_t size)

@@ -11,7 +11,7 @@
 #define EXTENSION_FEATURE_NAMES 0x6803f857
 
 struct header {
-    uint64_t l1_entries, l1_offset, count_table_offset, count_table_clusters;
+    uint64_t l1_entries, count_table_clusters;
 };
 
 int qcow2_read(const struct qcow2_reader *reader, void *into, int64_t len, uint64_t offset,
@@ -55,8 +55,8 @@ static int read_header(struct qcow2_reader *reader, struct header *ret, struct e
         return fail_input(err, "its header names a backing file");
     uint64_t cluster_bits = field(&in, 4), size = field(&in, 8), encryption = field(&in, 4);
     ret->l1_entries = field(&in, 4);
-    ret->l1_offset = field(&in, 8);
-    ret->count_table_offset = field(&in, 8);
+    reader->l1_offset = field(&in, 8);
+    reader->count_table_offset = field(&in, 8);
     ret->count_table_clusters = field(&in, 4);
     uint64_t snapshots = field(&in, 4), snapshots_offset = field(&in, 8);
     uint64_t incompatible = field(&in, 8), compatible = field(&in, 8), autoclear = field(&in, 8);
@@ -136,10 +136,10 @@ int qcow2_open(int fd, struct qcow2_reader *reader, struct error *err)
     auto_free uint8_t *used = must(calloc((size_t)(reader->file_bytes / CLUSTER / NBBY + 1), 1));
     reader->l1 = must(calloc(header.l1_entries, 8));
     if (claim(reader, used, 0, CLUSTER, err) < 0 ||
-        claim(reader, used, header.count_table_offset, header.count_table_clusters * CLUSTER, err) <
-            0 ||
-        claim(reader, used, header.l1_offset, 8 * header.l1_entries, err) < 0 ||
-        qcow2_read(reader, reader->l1, 8 * (int64_t)header.l1_entries, header.l1_offset, err) < 0)
+        claim(reader, used, reader->count_table_offset, header.count_table_clusters * CLUSTER,
+              err) < 0 ||
+        claim(reader, used, reader->l1_offset, 8 * header.l1_entries, err) < 0 ||
+        qcow2_read(reader, reader->l1, 8 * (int64_t)header.l1_entries, reader->l1_offset, err) < 0)
         return -1;
     for (int64_t table = 0; table < L1_ENTRIES(reader->size); table++)
         if (check_table(reader, used, table, err) < 0)

@@ -1,5 +1,5 @@
 /*
- * Reads a hostile qcow2 file; only for the jailed tool. It takes what QEMU writes into our layers,
+ * Reads a hostile qcow2 file; only for jailed processes. It takes what engines write into layers,
  * with the leaks and stale reference counts of a crash, and fails with 400 at anything else.
  */
 #pragma once
@@ -12,6 +12,7 @@ struct qcow2_reader {
     struct sparse_file file;
     int64_t file_bytes;
     int64_t size; /* of the disk */
+    uint64_t l1_offset, count_table_offset;
     uint64_t *l1; /* offsets of L2 tables, or 0 */
 };
 

@@ -1,4 +1,5 @@
-/* The disk that a run of layers shows; only for the jailed tool. A damaged layer fails with 400. */
+/* The disk that a run of layers shows; only for jailed processes. A damaged layer fails with 400.
+ */
 #pragma once
 
 #include "disk/reader.h"

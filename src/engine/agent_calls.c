@@ -2,6 +2,12 @@
 
 #include "base/clock.h"
 #include "base/crypto.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "http/tls.h"
+
+#define AGENT_REPORTS "the guest reports: "
+#define TRUST_MAX (4 * MIB)
 
 int agent_failure(struct bytes payload, struct error *err)
 {
@@ -55,6 +61,16 @@ int agent_call(struct machine *machine, enum agent_message request, struct bytes
     return exchange(machine, request, 0, payload, AGENT_DONE, err);
 }
 
+int agent_set_up(struct machine *machine, struct error *err)
+{
+    auto_buf request = {0};
+    buf_add_uint(&request, 1, machine->spec.networked);
+    const char *trust = tls_system_bundle();
+    if (trust)
+        file_read(trust, TRUST_MAX, &request);
+    return agent_call(machine, AGENT_SETUP, buf_bytes(&request), err);
+}
+
 int agent_wake(struct machine *machine, struct error *err)
 {
     if (frame_send(machine->agent.fd, AGENT_WAKE, 0, bytes_of(NULL, 0),
@@ -65,6 +81,9 @@ int agent_wake(struct machine *machine, struct error *err)
 
 int agent_refresh(struct machine *machine, const struct guest_identity *identity, struct error *err)
 {
+    const struct steward *steward = machine->spec.engine->steward;
+    if (steward && steward->set_hostname(machine, identity->hostname, err) < 0)
+        return -1;
     uint8_t entropy[AGENT_ENTROPY_SIZE];
     random_fill(entropy, sizeof entropy);
     auto_buf payload = {0};
@@ -114,6 +133,23 @@ int agent_rehearse(struct machine *machine, const json_t *request, struct error 
 
 int agent_mount(struct machine *machine, const char *overlay_options, struct error *err)
 {
+    const struct steward *steward = machine->spec.engine->steward;
+    if (steward && steward->mount_root(machine, overlay_options, err) < 0)
+        return -1;
     return agent_call(machine, AGENT_MOUNT, bytes_of(overlay_options, strlen(overlay_options) + 1),
                       err);
+}
+
+int agent_mount_drive(struct machine *machine, const struct drive_order *order, struct error *err)
+{
+    const struct steward *steward = machine->spec.engine->steward;
+    auto_buf request = {0};
+    buf_add_uint(&request, 4, order->slot);
+    buf_add_uint(&request, 4, order->flags);
+    buf_add_uint(&request, 4, order->uid);
+    buf_add_uint(&request, 4, order->gid);
+    buf_add_terminated(&request, order->path);
+    if (agent_call(machine, AGENT_MOUNT_DRIVE, buf_bytes(&request), err) < 0)
+        return text_after(err->message, AGENT_REPORTS) ? fail_input(err, "%s", err->message) : -1;
+    return steward ? steward->mount_drive(machine, order, err) : 0;
 }

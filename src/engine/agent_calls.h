@@ -7,13 +7,13 @@
 /* Generous, since a loaded host emulates slowly. A guest that is lost is noticed at once. */
 #define AGENT_CALL_MS 120000
 
-/* How the message begins if it was the agent that refused. */
-#define AGENT_REPORTS "the guest reports: "
-
 int agent_await_boot(struct machine *machine, int64_t deadline, struct error *err);
 
 int agent_call(struct machine *machine, enum agent_message request, struct bytes payload,
                struct error *err);
+
+/* Has it stage all but the workspace. */
+int agent_set_up(struct machine *machine, struct error *err);
 
 /* Does not wait. */
 int agent_wake(struct machine *machine, struct error *err);
@@ -28,6 +28,9 @@ int agent_refresh(struct machine *machine, const struct guest_identity *identity
                   struct error *err);
 
 int agent_mount(struct machine *machine, const char *overlay_options, struct error *err);
+
+/* Fails with 400 for a path that a file takes, or a file system that its last writer broke. */
+int agent_mount_drive(struct machine *machine, const struct drive_order *order, struct error *err);
 
 /* Turns what core/process_request.h made into the payload of AGENT_RUN. */
 void agent_encode_run(const json_t *request, struct buf *out);

@@ -14,10 +14,39 @@ struct boot_order {
     int64_t deadline;
 };
 
+struct drive_order {
+    unsigned slot;
+    uint32_t flags; /* enum agent_drive_flag */
+    uid_t uid;
+    gid_t gid;
+    const char *path; /* empty to replay its journal, and mount nothing */
+};
+
+/*
+ * For an engine whose guests have no kernel of their own, and so are started and never saved. The
+ * host does for their agent what needs privilege.
+ */
+struct steward {
+    int (*start)(struct machine *machine, const char *agent, struct error *err);
+    int (*set_hostname)(struct machine *machine, const char *hostname, struct error *err);
+    int (*mount_root)(struct machine *machine, const char *overlay_options, struct error *err);
+    int (*mount_drive)(struct machine *machine, const struct drive_order *order, struct error *err);
+
+    void (*flush)(struct machine *machine, unsigned slot);
+    /* A thaw must follow, even after a failure. */
+    int (*freeze)(struct machine *machine, unsigned slot, int64_t deadline, struct error *err);
+    void (*thaw)(struct machine *machine);
+
+    /* Ends the guest, and succeeds if its disks are complete. It may be called again. */
+    int (*close)(struct machine *machine, bool keeps_workspace, struct error *err);
+    void (*free)(struct machine *machine);
+};
+
 struct engine {
     const char *name;
     bool emulated;
-    bool uses_vsock; /* for the agent's stream, or else a serial port */
+    bool uses_vsock;               /* for the agent's stream, or else a serial port */
+    const struct steward *steward; /* with it, only `attach` and `cover` below are there */
 
     /* Appends all that decides whether a saved machine can be restored as `spec`. */
     void (*describe)(const struct machine_spec *spec, struct buf *out);
@@ -43,6 +72,7 @@ struct engine {
     int (*resume)(struct machine *machine, struct error *err);
 };
 
-extern const struct engine engine_firecracker, engine_qemu_kvm, engine_qemu_emulated;
+extern const struct engine engine_firecracker, engine_qemu_kvm, engine_qemu_emulated,
+    engine_container;
 
 const struct engine *engine_named(const char *name);

@@ -22,12 +22,10 @@
 #define BLAME_MS 200
 #define HUNG_UP_MS 5000
 
-#define DISK_SERVER_CGROUP(name) PATH("%s-disks", name)
-
 const struct engine *engine_named(const char *name)
 {
     static const struct engine *const engines[] = {&engine_firecracker, &engine_qemu_kvm,
-                                                   &engine_qemu_emulated};
+                                                   &engine_qemu_emulated, &engine_container};
     for (size_t i = 0; i < ARRAY_LEN(engines); i++)
         if (text_equal(engines[i]->name, name))
             return engines[i];
@@ -39,6 +37,7 @@ json_t *machine_spec_encode(const struct machine_spec *spec)
     json_t *cgroup = JSON("{sb}", "unified", spec->parent_cgroup.unified);
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         json_put_text(cgroup, cgroup_controller_names[i], spec->parent_cgroup.dirs[i]);
+    json_put_text(cgroup, "tree", spec->parent_cgroup.tree);
     json_t *encoded = JSON("{ss sb sb so}", "engine", spec->engine->name, "guestAslr",
                            spec->guest_aslr, "networked", spec->networked, "cgroup", cgroup);
     json_put_text(encoded, "vmm", spec->vmm);
@@ -49,6 +48,7 @@ json_t *machine_spec_encode(const struct machine_spec *spec)
     json_put_int(encoded, "memoryMb", spec->memory_mb);
     json_put_int(encoded, "diskBytes", spec->disk_bytes);
     json_put_int(encoded, "uidBase", spec->uid_base);
+    json_put_int(encoded, "containerUidBase", spec->container_uid_base);
     return encoded;
 }
 
@@ -62,6 +62,7 @@ int machine_spec_decode(const json_t *encoded, struct machine_spec *ret, struct 
         .guest_aslr = json_bool_at(encoded, "guestAslr"),
         .networked = json_bool_at(encoded, "networked"),
         .uid_base = json_int_at(encoded, "uidBase"),
+        .container_uid_base = json_int_at(encoded, "containerUidBase"),
     };
     TEXT_COPY(ret->vmm, json_text_at(encoded, "vmm"));
     TEXT_COPY(ret->qemu, json_text_at(encoded, "qemu"));
@@ -71,13 +72,14 @@ int machine_spec_decode(const json_t *encoded, struct machine_spec *ret, struct 
     ret->parent_cgroup.unified = json_bool_at(cgroup, "unified");
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         TEXT_COPY(ret->parent_cgroup.dirs[i], json_text_at(cgroup, cgroup_controller_names[i]));
+    TEXT_COPY(ret->parent_cgroup.tree, json_text_at(cgroup, "tree"));
     return ret->engine && ret->uid_base > 0 ? 0 : fail_internal(err, "malformed machine");
 }
 
 struct machine *machine_new(const struct machine_spec *spec, const char *name, struct error *err)
 {
     auto_segment segment = NULL;
-    if (spec->networked && !(segment = segment_new(-1, err))) {
+    if (spec->networked && !spec->engine->steward && !(segment = segment_new(-1, err))) {
         error_prefix(err, "make the machine's network");
         return NULL;
     }
@@ -95,6 +97,8 @@ bool machine_remove_cgroups(const struct cgroup *parent, const char *name)
 {
     struct cgroup vmm = cgroup_child(parent, name);
     struct cgroup disk_server = cgroup_child(parent, DISK_SERVER_CGROUP(name));
+    if (!cgroup_remove(&vmm))
+        cgroup_clear(&vmm);
     return cgroup_remove(&vmm) && cgroup_remove(&disk_server);
 }
 
@@ -104,6 +108,8 @@ void machine_free(struct machine **pointer)
     if (!machine)
         return;
     machine_stop(machine, 0);
+    if (machine->container)
+        machine->spec.engine->steward->free(machine);
     machine_remove_cgroups(&machine->spec.parent_cgroup, machine->name);
     segment_free(&machine->segment);
     fd_drop(&machine->vmm.pidfd);
@@ -133,16 +139,33 @@ int machine_spawn(struct machine *machine, struct jail_spec *jail, struct error 
                       is_vmm ? machine->name : DISK_SERVER_CGROUP(machine->name), &limits,
                       &process->cgroup, err) < 0)
         return -1;
-    jail->cgroup = &process->cgroup;
     jail->uid_base = (uid_t)spec->uid_base;
     /* A served file is as long as its disk, and takes no room. */
     jail->file_size_max = jail->served ? QCOW2_SIZE_MAX : qcow2_file_size_max(spec->disk_bytes);
+    return machine_spawn_in(machine, process, jail, err);
+}
+
+int machine_spawn_in(struct machine *machine, struct machine_process *process,
+                     struct jail_spec *jail, struct error *err)
+{
+    if (machine->in_background)
+        cgroup_set_background(&process->cgroup, true);
+    jail->cgroup = &process->cgroup;
     pid_t pid = jail_start(jail, err);
     if (pid < 0)
         return -1;
     process->pid = pid;
     process->pidfd = process_open(pid);
     return process->pidfd < 0 ? fail_internal(err, "watch the VMM: %m") : 0;
+}
+
+void machine_set_background(struct machine *machine, bool in_background)
+{
+    if (machine->in_background == in_background)
+        return;
+    machine->in_background = in_background;
+    cgroup_set_background(&machine->vmm.cgroup, in_background);
+    cgroup_set_background(&machine->disk_server.cgroup, in_background);
 }
 
 int machine_watch(struct machine *machine, struct error *err)
@@ -186,7 +209,7 @@ static int64_t timeval_ms(struct timeval time)
     return time.tv_sec * 1000 + time.tv_usec / 1000;
 }
 
-static void reap(struct machine_process *process)
+void machine_reap(struct machine_process *process)
 {
     if (process->pid == 0)
         return;
@@ -203,13 +226,15 @@ static void reap(struct machine_process *process)
 void machine_stop(struct machine *machine, int64_t patience_ms)
 {
     struct machine_process *writer = layer_writer(machine);
+    if (machine->container)
+        machine->spec.engine->steward->close(machine, true, &(struct error){0});
     if (writer != &machine->vmm && machine->vmm.pid > 0)
         kill(machine->vmm.pid, SIGKILL);
     if (writer->pid > 0 && patience_ms > 0 && kill(writer->pid, SIGTERM) == 0)
         io_wait(writer->pidfd, POLLIN, deadline_in(patience_ms));
     /* In this order, since a VMM cannot end while it waits for a disk server that hangs. */
-    reap(&machine->disk_server);
-    reap(&machine->vmm);
+    machine_reap(&machine->disk_server);
+    machine_reap(&machine->vmm);
     console_finish(&machine->console);
 }
 
@@ -237,7 +262,7 @@ int machine_blame(struct machine *machine, struct error *err)
     else if (disk_server_died)
         tell_of_exit("disk server", machine->disk_server.exit_code, err);
     else if (vmm_died)
-        tell_of_exit("VMM", machine->vmm.exit_code, err);
+        tell_of_exit(machine->container ? "agent" : "VMM", machine->vmm.exit_code, err);
     console_quote(&machine->console, err);
     return -1;
 }
@@ -257,5 +282,7 @@ static int64_t cpu_ms(const struct machine_process *process)
 
 int64_t machine_cpu_ms(const struct machine *machine)
 {
-    return cpu_ms(&machine->vmm) + cpu_ms(&machine->disk_server);
+    int64_t guest =
+        machine->container ? cgroup_cpu_ms(&machine->vmm.cgroup) : cpu_ms(&machine->vmm);
+    return guest + cpu_ms(&machine->disk_server);
 }

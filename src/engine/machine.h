@@ -1,4 +1,4 @@
-/* One virtual machine: its jailed VMM, its limits, and the stream to its agent. */
+/* One machine: its jailed VMM or container, its limits, and the stream to its agent. */
 #pragma once
 
 #include <limits.h>
@@ -20,7 +20,7 @@ struct machine_spec {
     int64_t vcpus, memory_mb, disk_bytes;
     bool guest_aslr;
     bool networked; /* or its interface leads nowhere */
-    int64_t uid_base;
+    int64_t uid_base, container_uid_base;
     struct cgroup parent_cgroup;
 };
 
@@ -38,9 +38,10 @@ struct machine_process {
 struct machine {
     struct machine_spec spec;
     char name[NAME_MAX];
-    struct segment *segment; /* NULL unless it is networked */
-    struct strings argv;     /* the VMM's */
-    struct machine_process vmm;
+    bool in_background;                 /* see machine_set_background */
+    struct segment *segment;            /* NULL unless it is networked */
+    struct strings argv;                /* the VMM's */
+    struct machine_process vmm;         /* or a container's agent */
     struct machine_process disk_server; /* only where the VMM cannot read layers itself */
     struct frame_reader agent;
     struct console console;
@@ -53,6 +54,8 @@ struct machine {
     /* Firecracker's. */
     int shared_fd;
     struct http_conn *api;
+
+    struct container *container;
 };
 
 /* `name` names its cgroups. The engine's boot or spawn_clone then starts it. */
@@ -64,8 +67,19 @@ void machine_free(struct machine **machine);
 /* For engines: starts the VMM or, by the jail's role, the disk server, within its limits. */
 int machine_spawn(struct machine *machine, struct jail_spec *jail, struct error *err);
 
+/* For engines: the same with other limits. */
+int machine_spawn_in(struct machine *machine, struct machine_process *process,
+                     struct jail_spec *jail, struct error *err);
+#define DISK_SERVER_CGROUP(name) PATH("%s-disks", name)
+
+/* For engines: kills the process, and waits for it. */
+void machine_reap(struct machine_process *process);
+
 /* For engines, once both run: from now on, what arrives on machine->console.fd is kept. */
 int machine_watch(struct machine *machine, struct error *err);
+
+/* In the background it gets the CPU time that sandboxes leave. It need not have started. */
+void machine_set_background(struct machine *machine, bool in_background);
 
 /* Lets it write layers for a disk of that size, if it is larger than its workspace. */
 int machine_allow_disk(struct machine *machine, int64_t bytes, struct error *err);
@@ -81,5 +95,5 @@ bool machine_was_ended_by_guest(const struct machine *machine);
 
 int64_t machine_cpu_ms(const struct machine *machine);
 
-/* Returns false while one of them has processes. */
+/* Kills what is left of a container. Returns false while one of them has processes. */
 bool machine_remove_cgroups(const struct cgroup *parent, const char *name);

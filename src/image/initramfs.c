@@ -89,3 +89,8 @@ const struct digest *initramfs_agent_digest(void)
     pthread_once(&once, hash_agent);
     return &agent_digest;
 }
+
+struct bytes initramfs_agent(void)
+{
+    return agent_program();
+}

@@ -7,3 +7,5 @@
 int initramfs_write(const char *kernel_dir, bool with_vsock, const char *path, struct error *err);
 
 const struct digest *initramfs_agent_digest(void);
+
+struct bytes initramfs_agent(void);

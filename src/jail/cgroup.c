@@ -1,5 +1,6 @@
 #include "jail/cgroup.h"
 
+#include <ftw.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -12,7 +13,10 @@
 #define MOUNT "/sys/fs/cgroup"
 /* On v2 a cgroup with controllers for its children holds no process, so the daemon moves here. */
 #define DAEMON_LEAF "sandlot-daemon"
+/* The most that pids.max takes. */
+#define TASKS_MAX 4194304
 #define CPU_PERIOD_US 100000
+#define BESIDE_V1 MOUNT "/unified"
 
 const char *const cgroup_controller_names[CGROUP_CONTROLLERS] = {"memory", "cpu", "pids"};
 
@@ -56,6 +60,20 @@ static bool can_delegate(const char *dir, const char *controller)
            has_word(available.data, controller) && (is_root || holds_only_us(dir));
 }
 
+static void find_tree(const char *path, struct cgroup *cgroup)
+{
+    char own[PATH_MAX];
+    const char *dir = PATH(BESIDE_V1 "/%s", path + strspn(path, "/"));
+    if (cgroup->unified)
+        TEXT_COPY(cgroup->tree, cgroup->dirs[CGROUP_MEMORY]);
+    else if (*path && file_exists(PATH("%s/cgroup.procs", dir)))
+        TEXT_COPY(cgroup->tree, dir);
+    else if (find_own("", own) && access(PATH(BESIDE_V1 "%s/cgroup.procs", own), W_OK) == 0)
+        TEXT_COPY(cgroup->tree, PATH(BESIDE_V1 "%s", own));
+    if (strlen(cgroup->tree) >= sizeof cgroup->tree / 2)
+        *cgroup->tree = '\0';
+}
+
 void cgroup_find(const char *path, struct cgroup *ret)
 {
     struct statfs mount;
@@ -73,6 +91,7 @@ void cgroup_find(const char *path, struct cgroup *ret)
             file_exists(PATH("%s/cgroup.procs", dir)) && (!ret->unified || can_delegate(dir, name)))
             TEXT_COPY(ret->dirs[i], dir);
     }
+    find_tree(path, ret);
 }
 
 struct cgroup cgroup_child(const struct cgroup *parent, const char *name)
@@ -81,6 +100,8 @@ struct cgroup cgroup_child(const struct cgroup *parent, const char *name)
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         if (*parent->dirs[i])
             TEXT_COPY(child.dirs[i], PATH("%s/%s", parent->dirs[i], name));
+    if (*parent->tree)
+        TEXT_COPY(child.tree, PATH("%s/%s", parent->tree, name));
     return child;
 }
 
@@ -92,6 +113,22 @@ static int set_limit(const char *dir, const char *file, int64_t value, struct er
     if (errno == EINVAL && text_equal(file, "cpu.cfs_quota_us"))
         return 0;
     return fail_internal(err, "set %s/%s: %m", dir, file);
+}
+
+static int fit_for_container(const struct cgroup *cgroup, int64_t memory_bytes, struct error *err)
+{
+    if (dir_create(cgroup->tree, 0700) < 0)
+        return fail_internal(err, "create %s: %m", cgroup->tree);
+    /* Its guest reads them. */
+    for (int i = 0; i <= CGROUP_CONTROLLERS; i++)
+        if (chmod(i < CGROUP_CONTROLLERS ? cgroup->dirs[i] : cgroup->tree, 0755) < 0)
+            return fail_internal(err, "open up a cgroup: %m");
+    /* A kernel that does not count swap has no such file. */
+    const char *path = PATH("%s/memory.%s", cgroup->dirs[CGROUP_MEMORY],
+                            cgroup->unified ? "swap.max" : "memsw.limit_in_bytes");
+    if (file_set(path, PATH("%" PRId64, cgroup->unified ? 0 : memory_bytes)) < 0 && errno != ENOENT)
+        return fail_internal(err, "set %s: %m", path);
+    return 0;
 }
 
 int cgroup_create(const struct cgroup *parent, const char *name, const struct cgroup_limits *limits,
@@ -108,7 +145,8 @@ int cgroup_create(const struct cgroup *parent, const char *name, const struct cg
                   limits->memory_bytes, err) < 0 ||
         set_limit(made.dirs[CGROUP_CPU], made.unified ? "cpu.max" : "cpu.cfs_quota_us",
                   limits->cpu_percent * CPU_PERIOD_US / 100, err) < 0 ||
-        set_limit(made.dirs[CGROUP_PIDS], "pids.max", limits->tasks, err) < 0) {
+        set_limit(made.dirs[CGROUP_PIDS], "pids.max", limits->tasks, err) < 0 ||
+        (limits->is_container && fit_for_container(&made, limits->memory_bytes, err) < 0)) {
         cgroup_remove(&made);
         return -1;
     }
@@ -135,18 +173,56 @@ static int delegate(const struct cgroup *cgroup, struct error *err)
     return 0;
 }
 
+int64_t cgroup_host_tasks(void)
+{
+    int64_t ids = INT32_MAX, threads = INT32_MAX;
+    file_read_number("/proc/sys/kernel/pid_max", "", &ids);
+    file_read_number("/proc/sys/kernel/threads-max", "", &threads);
+    return MIN(MIN(ids, threads), TASKS_MAX);
+}
+
 int cgroup_create_top(const struct cgroup *parent, const char *name, int64_t memory_bytes,
                       struct cgroup *ret, struct error *err)
 {
-    struct cgroup_limits limits = {.memory_bytes = memory_bytes};
+    struct cgroup_limits limits = {.memory_bytes = memory_bytes,
+                                   .tasks = cgroup_host_tasks() / 4 * 3};
     if (delegate(parent, err) < 0 || cgroup_create(parent, name, &limits, ret, err) < 0)
         return -1;
     return delegate(ret, err);
 }
 
+void cgroup_set_background(const struct cgroup *cgroup, bool in_background)
+{
+    const char *dir = cgroup->dirs[CGROUP_CPU];
+    if (*dir && cgroup->unified)
+        file_set(PATH("%s/cpu.weight", dir), in_background ? "1" : "100");
+    else if (*dir)
+        file_set(PATH("%s/cpu.shares", dir), in_background ? "10" : "1024");
+}
+
+int64_t cgroup_cpu_ms(const struct cgroup *cgroup)
+{
+    int64_t us = 0;
+    file_read_number(PATH("%s/cpu.stat", cgroup->tree), "usage_usec ", &us);
+    return us / 1000;
+}
+
+static int remove_child(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    if (type == FTW_DP && walk->level > 0)
+        rmdir(path);
+    return 0;
+}
+
+void cgroup_clear(const struct cgroup *cgroup)
+{
+    if (*cgroup->tree && file_set(PATH("%s/cgroup.kill", cgroup->tree), "1") == 0)
+        nftw(cgroup->tree, remove_child, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 bool cgroup_remove(const struct cgroup *cgroup)
 {
-    bool removed = true;
+    bool removed = !*cgroup->tree || rmdir(cgroup->tree) == 0 || errno != EBUSY;
     for (int i = 0; i < CGROUP_CONTROLLERS; i++)
         if (*cgroup->dirs[i] && rmdir(cgroup->dirs[i]) < 0 && errno == EBUSY)
             removed = false;

@@ -232,7 +232,7 @@ static int add_rules(scmp_filter_ctx filter, enum jail_role role)
                              CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
     failed |= seccomp_rule_add(filter, SCMP_ACT_ALLOW, S(clone), 1,
                                SCMP_A0(SCMP_CMP_MASKED_EQ, telling, CLONE_THREAD));
-    if (role == JAIL_TOOL)
+    if (role == JAIL_TOOL || role == JAIL_BLOCK_SERVER)
         return failed | ALLOW(filter, tool_calls, tool_conditions);
     if (role == JAIL_FIRECRACKER)
         return failed | add_firecracker_rules(filter);

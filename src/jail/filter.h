@@ -10,7 +10,9 @@ enum jail_role {
     JAIL_FIRECRACKER,
     JAIL_DISK_SERVER,
     JAIL_GATEWAY,
-    JAIL_TOOL
+    JAIL_TOOL,
+    JAIL_BLOCK_SERVER,
+    JAIL_CONTAINER, /* see jail/container.h */
 };
 
 /* Compiles the filter to classic BPF. */

@@ -136,6 +136,31 @@ static void follow_parent(const struct plan *plan)
         _exit(127);
 }
 
+static void confine_program(struct plan *plan)
+{
+    bool serves_host = plan->spec->role == JAIL_BLOCK_SERVER;
+    plan_enter_root(plan);
+    arrange_fds(plan);
+    set_limits(plan);
+    /* A host that is short of memory waits for it, so it must not wait for that memory in turn. */
+    if (serves_host)
+        prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+    drop_privileges(plan);
+    if (!serves_host)
+        follow_parent(plan);
+    plan_check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter),
+               "install the filter");
+}
+
+static void confine_container(struct plan *plan)
+{
+    plan_enter_container_root(plan);
+    plan_become_guest_root(plan);
+    arrange_fds(plan);
+    plan_confine_guest_root(plan);
+    follow_parent(plan);
+}
+
 static _Noreturn void become_prisoner(struct plan *plan)
 {
     sigset_t none;
@@ -145,13 +170,7 @@ static _Noreturn void become_prisoner(struct plan *plan)
     if (!plan->privileged)
         map_own_ids(plan);
     join_cgroups(plan);
-    plan_enter_root(plan);
-    arrange_fds(plan);
-    set_limits(plan);
-    drop_privileges(plan);
-    follow_parent(plan);
-    plan_check(plan, prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &plan->filter),
-               "install the filter");
+    (plan->spec->container ? confine_container : confine_program)(plan);
     char *const *argv = plan->spec->argv, *env[] = {NULL};
     plan_check(plan,
                plan->spec->program ? execveat(plan->program_fd, "", argv, env, AT_EMPTY_PATH)
@@ -162,18 +181,18 @@ static _Noreturn void become_prisoner(struct plan *plan)
 
 static pid_t clone_into_namespaces(const struct plan *plan)
 {
-    uint64_t flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |
-                     (plan->privileged ? 0 : CLONE_NEWUSER);
-    const struct cgroup *cgroup = plan->spec->cgroup;
-    for (int i = 0; cgroup->unified && i < CGROUP_CONTROLLERS; i++) {
-        if (!*cgroup->dirs[i])
-            continue;
-        auto_fd dir = open(cgroup->dirs[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        struct clone_args arguments = {
-            .flags = flags | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)dir};
-        return dir < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
-    }
-    return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+    const struct jail_spec *spec = plan->spec;
+    uint64_t flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS |
+                     (spec->container ? 0 : CLONE_NEWNET) | (plan->privileged ? 0 : CLONE_NEWUSER);
+    const char *tree = spec->container ? spec->cgroup->tree : "";
+    for (int i = 0; spec->cgroup->unified && !*tree && i < CGROUP_CONTROLLERS; i++)
+        tree = spec->cgroup->dirs[i];
+    if (!*tree)
+        return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+    auto_fd dir = open(tree, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct clone_args arguments = {
+        .flags = flags | CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)dir};
+    return dir < 0 ? -1 : (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
 /*
@@ -206,7 +225,9 @@ pid_t jail_start(const struct jail_spec *spec, struct error *err)
     auto_fd theirs = -1;
     if (spec->fd_count > JAIL_FDS_MAX)
         return fail_internal(err, JAIL_FAILURE "too many descriptors");
-    if (filter_compile(spec->role, &filter, err) < 0)
+    if (spec->container)
+        container_filter_compile(spec->container->lacks_cpus, &filter);
+    else if (filter_compile(spec->role, &filter, err) < 0)
         return -1;
     auto_fd program = spec->program ? open(spec->program, O_PATH | O_CLOEXEC) : -1;
     if (spec->program && program < 0)

@@ -4,7 +4,7 @@
  * capabilities, no environment, a seccomp filter, and only the descriptors that it is given.
  *
  * Under root it also gets a user id of its own. Under another user it keeps that user's id, inside
- * a user namespace. It is killed when the thread that started it ends.
+ * a user namespace. It is killed when the thread that started it ends, unless it is a block server.
  */
 #pragma once
 
@@ -49,7 +49,8 @@ struct jail_spec {
     const struct cgroup *cgroup;
     uid_t uid_base;
     int64_t file_size_max;
-    int64_t memory_max; /* for a tool, which has no cgroup */
+    int64_t memory_max;                     /* for a tool, which has no cgroup */
+    const struct jail_container *container; /* for that role, in place of files and limits */
 };
 
 /*

@@ -1,1 +1,4 @@
-library_sources += files('cgroup.c', 'filter.c', 'jail.c', 'root.c', 'tool.c')
+library_sources += files(
+  'cgroup.c', 'container.c', 'container_filter.c', 'container_root.c', 'filter.c', 'ids.c',
+  'jail.c', 'root.c', 'tool.c',
+)

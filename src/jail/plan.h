@@ -8,6 +8,7 @@
 
 #include <linux/filter.h>
 
+#include "jail/container.h"
 #include "jail/jail.h"
 
 struct plan {
@@ -27,3 +28,16 @@ void plan_hand_over(const struct plan *plan, int fd, int *ret);
 
 /* root.c */
 void plan_enter_root(const struct plan *plan);
+
+/* root.c: shows a tree of the host in the working directory, with these MOUNT_ATTR flags. */
+void plan_show(const struct plan *plan, const char *outside, const char *inside, uint64_t flags);
+/* root.c: mounts a root in memory over a folder that is of no more use, and changes to it. */
+void plan_begin_root(const struct plan *plan, const char *over, const char *options);
+void plan_switch_root(const struct plan *plan);
+
+/* container_root.c */
+void plan_enter_container_root(const struct plan *plan);
+
+/* container.c: the first comes before the descriptors are arranged, and the second after. */
+void plan_become_guest_root(const struct plan *plan);
+void plan_confine_guest_root(const struct plan *plan);

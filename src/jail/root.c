@@ -24,7 +24,7 @@ static void make_node(const struct plan *plan, const char *inside, bool is_folde
     plan_check(plan, is_folder ? mkdir(target, 0755) : mknod(target, S_IFREG, 0), inside);
 }
 
-static void show(const struct plan *plan, const char *outside, const char *inside, uint64_t flags)
+void plan_show(const struct plan *plan, const char *outside, const char *inside, uint64_t flags)
 {
     auto_fd tree = open_tree(AT_FDCWD, outside, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
     struct stat status = {0};
@@ -41,8 +41,9 @@ static void show(const struct plan *plan, const char *outside, const char *insid
 static void show_file(const struct plan *plan, const struct jail_file *file)
 {
     if (file->outside)
-        show(plan, file->outside, file->inside,
-             (file->is_writable ? 0 : MOUNT_ATTR_RDONLY) | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+        plan_show(plan, file->outside, file->inside,
+                  (file->is_writable ? 0 : MOUNT_ATTR_RDONLY) | MOUNT_ATTR_NODEV |
+                      MOUNT_ATTR_NOEXEC);
     else
         make_node(plan, file->inside, false);
 }
@@ -77,7 +78,7 @@ static void mount_shared_folder(const struct plan *plan)
 static void show_kvm(const struct plan *plan)
 {
     if (!plan->privileged) {
-        show(plan, "/dev/kvm", "/dev/kvm", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
+        plan_show(plan, "/dev/kvm", "/dev/kvm", MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC);
         return;
     }
     struct stat device = {0};
@@ -87,21 +88,32 @@ static void show_kvm(const struct plan *plan)
     plan_check(plan, chown("dev/kvm", plan->uid, plan->uid), "/dev/kvm");
 }
 
+void plan_begin_root(const struct plan *plan, const char *over, const char *options)
+{
+    umask(022);
+    plan_check(plan, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
+    plan_check(plan, mount("jail", over, "tmpfs", MS_NOSUID, options), "mount a root");
+    plan_check(plan, chdir(over), "mount a root");
+}
+
+void plan_switch_root(const struct plan *plan)
+{
+    plan_check(plan, syscall(SYS_pivot_root, ".", "."), "switch the root");
+    plan_check(plan, umount2(".", MNT_DETACH), "drop the host's root");
+    plan_check(plan, chdir("/"), "enter the root");
+    plan_check(plan, sethostname("jail", strlen("jail")), "hide the host name");
+}
+
 void plan_enter_root(const struct plan *plan)
 {
     const struct jail_spec *spec = plan->spec;
-    umask(022);
-    plan_check(plan, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
-    /* Any folder that holds nothing we need will do as a mount point. */
-    plan_check(plan, mount("jail", "/sys", "tmpfs", MS_NOSUID, "mode=755,size=64k"),
-               "mount a root");
-    plan_check(plan, chdir("/sys"), "mount a root");
-
+    plan_begin_root(plan, "/sys", "mode=755,size=64k");
     for (size_t i = 0; i < ARRAY_LEN(library_paths); i++)
         if (file_exists(library_paths[i]))
-            show(plan, library_paths[i], library_paths[i], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
+            plan_show(plan, library_paths[i], library_paths[i],
+                      MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
     if (!spec->program)
-        show(plan, spec->argv[0], spec->argv[0], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
+        plan_show(plan, spec->argv[0], spec->argv[0], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV);
     for (size_t i = 0; i < spec->file_count; i++)
         show_file(plan, &spec->files[i]);
     for (size_t i = 0; i < spec->served_count; i++)
@@ -111,10 +123,7 @@ void plan_enter_root(const struct plan *plan)
     if (spec->role == JAIL_VMM_WITH_KVM || spec->role == JAIL_FIRECRACKER)
         show_kvm(plan);
 
-    plan_check(plan, syscall(SYS_pivot_root, ".", "."), "switch the root");
-    plan_check(plan, umount2(".", MNT_DETACH), "drop the host's root");
-    plan_check(plan, chdir("/"), "enter the root");
+    plan_switch_root(plan);
     plan_check(plan, mount(NULL, "/", NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID, NULL),
                "seal the root");
-    plan_check(plan, sethostname("jail", strlen("jail")), "hide the host name");
 }

@@ -67,19 +67,16 @@ int disks_attach_scratch(struct keeper *keeper, const char *blank, struct error 
 static int mount_drive(struct keeper *keeper, unsigned slot, const json_t *drive, const char *path,
                        struct error *err)
 {
-    auto_buf request = {0};
-    buf_add_uint(&request, 4, slot);
-    buf_add_uint(&request, 4,
-                 !*json_text_at(drive, "layer") ? AGENT_DRIVE_READ_ONLY
+    struct drive_order order = {
+        .slot = slot,
+        .flags = !*json_text_at(drive, "layer") ? AGENT_DRIVE_READ_ONLY
                  : json_bool_at(drive, "isNew") ? AGENT_DRIVE_NEW
-                                                : 0);
-    buf_add_uint(&request, 4, (uint64_t)json_int_at(drive, "uid"));
-    buf_add_uint(&request, 4, (uint64_t)json_int_at(drive, "gid"));
-    buf_add_terminated(&request, path);
-    if (agent_call(keeper->machine, AGENT_MOUNT_DRIVE, buf_bytes(&request), err) == 0)
-        return 0;
-    /* A path that is taken by a file, or a file system that its last writer broke. */
-    return text_after(err->message, AGENT_REPORTS) ? fail_input(err, "%s", err->message) : -1;
+                                                : 0,
+        .uid = (uid_t)json_int_at(drive, "uid"),
+        .gid = (gid_t)json_int_at(drive, "gid"),
+        .path = path,
+    };
+    return agent_mount_drive(keeper->machine, &order, err);
 }
 
 /*

@@ -54,6 +54,36 @@ static int ask_guest(struct keeper *keeper, enum agent_message request, unsigned
     return -1;
 }
 
+static int flush(struct keeper *keeper, unsigned slot, struct error *err)
+{
+    const struct steward *steward = keeper->machine->spec.engine->steward;
+    if (ask_guest(keeper, AGENT_FLUSH, slot, FLUSH_MS, err) < 0)
+        return -1;
+    if (steward)
+        steward->flush(keeper->machine, slot);
+    return 0;
+}
+
+static int freeze(struct keeper *keeper, unsigned slot, struct error *err)
+{
+    const struct steward *steward = keeper->machine->spec.engine->steward;
+    if (ask_guest(keeper, AGENT_FREEZE, slot, FREEZE_MS, err) < 0)
+        return -1;
+    if (!steward || steward->freeze(keeper->machine, slot, deadline_in(FREEZE_MS), err) == 0)
+        return 0;
+    disks_explain_failure(err);
+    return -1;
+}
+
+/* A freeze that comes late is undone by this too, which waits behind it. */
+static void thaw(struct keeper *keeper, unsigned slot, int64_t patience_ms)
+{
+    const struct steward *steward = keeper->machine->spec.engine->steward;
+    if (steward)
+        steward->thaw(keeper->machine);
+    ask_guest(keeper, AGENT_THAW, slot, patience_ms, &(struct error){0});
+}
+
 /* Returns the new top. The VMM goes on writing the old file, which is all the chain needs. */
 static int shift_files(const struct top *top, const char *sealed, struct error *err)
 {
@@ -111,10 +141,9 @@ static int seal(struct keeper *keeper, unsigned slot, const char *sealed, int64_
     }
 
     int64_t began = clock_ns(CLOCK_MONOTONIC);
-    bool frozen = ask_guest(keeper, AGENT_FREEZE, slot, FREEZE_MS, err) == 0;
+    bool frozen = freeze(keeper, slot, err) == 0;
     bool switched = frozen && switch_top(keeper, slot, &new_fd, reader, err) == 0;
-    /* A freeze that comes late is undone by this too, which waits behind it. */
-    ask_guest(keeper, AGENT_THAW, slot, frozen ? FREEZE_MS : 0, &(struct error){0});
+    thaw(keeper, slot, frozen ? FREEZE_MS : 0);
     *ret_paused_us = (clock_ns(CLOCK_MONOTONIC) - began) / 1000;
     if (!frozen)
         return rename(sealed, top->path) < 0 ? end_session(keeper, err) : -1;
@@ -142,7 +171,7 @@ int seal_live(struct keeper *keeper, struct frame_reader *link, const json_t *re
     if (slot == AGENT_SLOTS)
         return fail_internal(err, "this session does not write %s", layer);
     int64_t paused_us = 0;
-    if (ask_guest(keeper, AGENT_FLUSH, slot, FLUSH_MS, err) < 0)
+    if (flush(keeper, slot, err) < 0)
         return -1;
     bool needless = json_bool_at(request, "ifChanged") && is_unchanged(keeper, slot);
     if (!needless && seal(keeper, slot, sealed, &paused_us, err) < 0)

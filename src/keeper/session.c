@@ -332,6 +332,10 @@ void keeper_supervise(struct keeper *keeper)
         error_set(&keeper->fault, 500, "internal", "the guest was lost");
         machine_blame(machine, &keeper->fault);
     }
+    const struct steward *steward = machine->spec.engine->steward;
+    if (outcome == FLUSHED && steward &&
+        steward->close(machine, !keeper->discard, &keeper->fault) < 0)
+        outcome = BROKEN;
     if (outcome == BROKEN)
         disks_explain_failure(&keeper->fault);
     egress_stop(keeper->egress);

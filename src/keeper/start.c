@@ -16,7 +16,7 @@
 #define TRIALS 2
 
 /* The guest gets going, and its second vCPU too, while the VMM takes the layers. */
-static int mount_sealed(struct keeper *keeper, const json_t *workspace, struct error *err)
+static int mount_workspace(struct keeper *keeper, const json_t *workspace, struct error *err)
 {
     if (agent_wake(keeper->machine, err) < 0 ||
         disks_attach_workspace(keeper, json_object_get(workspace, "sealed"), err) < 0)
@@ -71,7 +71,30 @@ static int start_egress(struct keeper *keeper, const char *id, struct error *err
     return !machine->segment || (keeper->egress = egress_start(&spec, err)) ? 0 : -1;
 }
 
-static int bring_up(struct keeper *keeper, const json_t *request, struct error *err)
+/* Its kernel's caches are the host's, so one run of the command warms all that can be. */
+static int start_container(struct keeper *keeper, const json_t *request, struct error *err)
+{
+    struct machine *machine = keeper->machine;
+    const char *template = json_text_at(request, "template");
+    const json_t *workspace = json_object_get(request, "workspace");
+    const json_t *rehearsal = json_object_get(request, "rehearsal");
+    const char *blank = PATH("%s/" TEMPLATE_WORKSPACE, template);
+    if (machine->spec.engine->steward->start(machine, PATH("%s/" TEMPLATE_AGENT, template), err) <
+            0 ||
+        start_egress(keeper, json_text_at(request, "id"), err) < 0 ||
+        agent_await_boot(machine, deadline_in(AGENT_CALL_MS), err) < 0 ||
+        agent_set_up(machine, err) < 0)
+        return -1;
+    if (!workspace)
+        return 0;
+    if (disks_create_workspace(keeper, json_object_get(workspace, "sealed") ? NULL : blank, err) <
+            0 ||
+        mount_workspace(keeper, workspace, err) < 0)
+        return -1;
+    return rehearsal ? agent_rehearse(machine, rehearsal, err) : 0;
+}
+
+static int restore_microvm(struct keeper *keeper, const json_t *request, struct error *err)
 {
     struct machine *machine = keeper->machine;
     const char *template = json_text_at(request, "template");
@@ -86,7 +109,7 @@ static int bring_up(struct keeper *keeper, const json_t *request, struct error *
         template_restore(template, stage, machine, err) < 0 ||
         (blank && disks_attach_workspace(keeper, NULL, err) < 0) ||
         machine->spec.engine->resume(machine, err) < 0 ||
-        (workspace && !blank && mount_sealed(keeper, workspace, err) < 0))
+        (workspace && !blank && mount_workspace(keeper, workspace, err) < 0))
         return -1;
     if (!rehearsal)
         return 0;
@@ -110,7 +133,11 @@ int keeper_start(struct keeper *keeper, const json_t *request, struct error *err
     keeper->machine = machine_new(&spec, json_text_at(request, "id"), err);
     if (!keeper->machine)
         return -1;
-    return bring_up(keeper, request, err) < 0 ? machine_blame(keeper->machine, err) : 0;
+    machine_set_background(keeper->machine, json_object_get(request, "rehearsal") != NULL);
+    if ((spec.engine->steward ? start_container : restore_microvm)(keeper, request, err) < 0)
+        return machine_blame(keeper->machine, err);
+    machine_set_background(keeper->machine, false);
+    return 0;
 }
 
 int keeper_claim(struct keeper *keeper, const json_t *request, struct error *err)
@@ -132,7 +159,7 @@ int keeper_claim(struct keeper *keeper, const json_t *request, struct error *err
     if ((keeper->paused && machine->spec.engine->resume(machine, err) < 0) ||
         agent_refresh(machine, &identity, err) < 0 ||
         (workspace && (disks_create_workspace(keeper, NULL, err) < 0 ||
-                       mount_sealed(keeper, workspace, err) < 0)))
+                       mount_workspace(keeper, workspace, err) < 0)))
         return machine_blame(machine, err);
     if (disks_add_drives(keeper, json_object_get(request, "drives"), err) < 0)
         return err->status == 400 ? -1 : machine_blame(machine, err);

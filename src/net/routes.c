@@ -34,7 +34,8 @@ int routes_add_tap(void)
 
 int routes_add_veth(int namespace_fd)
 {
-    const struct ifinfomsg link = {0};
+    /* With one index for both ends, the kernel would take a second to tell of the carrier. */
+    const struct ifinfomsg link = {.ifi_index = 3}, peer = {.ifi_index = 2};
     auto_netlink batch = {0};
     netlink_begin(&batch, RTM_NEWLINK, CREATE, BYTES_OF(link));
     netlink_put_text(&batch, IFLA_IFNAME, SEGMENT_INTERFACE);
@@ -42,7 +43,7 @@ int routes_add_veth(int namespace_fd)
     netlink_put_text(&batch, IFLA_INFO_KIND, "veth");
     netlink_nest(&batch, IFLA_INFO_DATA);
     netlink_nest(&batch, VETH_INFO_PEER);
-    buf_add(&batch.data, &link, sizeof link);
+    buf_add(&batch.data, &peer, sizeof peer);
     netlink_put_text(&batch, IFLA_IFNAME, "eth0");
     put_mac(&batch, IFLA_ADDRESS, NETWORK_GUEST_MAC);
     netlink_put_u32(&batch, IFLA_NET_NS_FD, (uint32_t)namespace_fd);
@@ -60,6 +61,35 @@ static void bring_up(struct netlink *batch, unsigned index, const char *mac)
     netlink_end(batch);
 }
 
+static void add_address(struct netlink *batch, unsigned index, uint32_t address, uint8_t bits)
+{
+    struct ifaddrmsg header = {.ifa_family = AF_INET, .ifa_prefixlen = bits, .ifa_index = index};
+    header.ifa_scope = address >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? RT_SCOPE_HOST : 0;
+    netlink_begin(batch, RTM_NEWADDR, CREATE, BYTES_OF(header));
+    netlink_put_be32(batch, IFA_LOCAL, address);
+    netlink_end(batch);
+}
+
+int routes_set_up_guest(bool has_gateway)
+{
+    unsigned loopback = if_nametoindex("lo"), interface = if_nametoindex("eth0");
+    auto_netlink batch = {0};
+    bring_up(&batch, loopback, NULL);
+    add_address(&batch, loopback, IPV4(127, 0, 1, 1), 8);
+    if (has_gateway) {
+        struct rtmsg everything = {.rtm_family = AF_INET,
+                                   .rtm_table = RT_TABLE_MAIN,
+                                   .rtm_protocol = RTPROT_BOOT,
+                                   .rtm_type = RTN_UNICAST};
+        bring_up(&batch, interface, NULL);
+        add_address(&batch, interface, NETWORK_GUEST, NETWORK_PREFIX_BITS);
+        netlink_begin(&batch, RTM_NEWROUTE, CREATE, BYTES_OF(everything));
+        netlink_put_be32(&batch, RTA_GATEWAY, NETWORK_GATEWAY);
+        netlink_end(&batch);
+    }
+    return netlink_send(NETLINK_ROUTE, &batch, NULL);
+}
+
 int routes_claim_all_addresses(void)
 {
     unsigned loopback = if_nametoindex("lo"), interface = if_nametoindex(SEGMENT_INTERFACE);
@@ -67,11 +97,7 @@ int routes_claim_all_addresses(void)
     bring_up(&batch, loopback, NULL);
     bring_up(&batch, interface, GATEWAY_MAC);
 
-    struct ifaddrmsg address = {
-        .ifa_family = AF_INET, .ifa_prefixlen = NETWORK_PREFIX_BITS, .ifa_index = interface};
-    netlink_begin(&batch, RTM_NEWADDR, CREATE, BYTES_OF(address));
-    netlink_put_be32(&batch, IFA_LOCAL, NETWORK_GATEWAY);
-    netlink_end(&batch);
+    add_address(&batch, interface, NETWORK_GATEWAY, NETWORK_PREFIX_BITS);
 
     struct ndmsg guest = {
         .ndm_family = AF_INET, .ndm_ifindex = (int)interface, .ndm_state = NUD_PERMANENT};

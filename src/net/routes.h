@@ -15,3 +15,6 @@ int routes_claim_all_addresses(void);
 
 /* Returns 1 if what is sent to the address stays on this host, or is broadcast. */
 int routes_lead_home(struct address address);
+
+/* In a container's own namespace: what the agent of a microVM does for its interfaces. */
+int routes_set_up_guest(bool has_gateway);

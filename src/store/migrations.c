@@ -209,7 +209,17 @@ static const char version_3[] =
     "CREATE INDEX attachments_by_drive ON attachments (drive_id);"
     "CREATE INDEX attachments_by_session ON attachments (session_id);"
     "CREATE INDEX attachments_by_base ON attachments (base_layer_id);";
+
+/* An image that came with a snapshot's import has no name, so all such are taken for one. */
+static const char version_4[] =
+    ADD("projects", "isolation" TEXT)
+    ADD("sandboxes", "isolation" TEXT)
+    ADD("layers", "by_container" INT)
+    ADD("images", "is_imported" INT)
+    "UPDATE sandboxes SET isolation = 'microvm';"
+    "UPDATE images SET is_imported = 1"
+    "  WHERE name = '' AND digest NOT IN (SELECT digest FROM image_names);";
 /* clang-format on */
 
-const char *const migrations[] = {version_1, version_2, version_3};
+const char *const migrations[] = {version_1, version_2, version_3, version_4};
 const size_t migration_count = ARRAY_LEN(migrations);

@@ -20,7 +20,7 @@ TABLE(team_table, "teams", COLUMN(id), COLUMN(name), COLUMN(created_at));
 TABLE(project_table, "projects", COLUMN(id), COLUMN(team_id), COLUMN(name), COLUMN(default_image),
       COLUMN(default_region), COLUMN(default_policy), COLUMN(max_sandboxes), COLUMN(max_vcpus),
       COLUMN(max_storage), COLUMN(max_requests), COLUMN(webhook_url), COLUMN(sealed_webhook),
-      COLUMN(sealed_policy), COLUMN(created_at));
+      COLUMN(sealed_policy), COLUMN(isolation), COLUMN(created_at));
 #undef ROW
 
 #define ROW struct token
@@ -42,7 +42,7 @@ TABLE(usage_table, "usage", COLUMN(session_id), COLUMN(project_id), COLUMN(sandb
 
 #define ROW struct image
 TABLE(image_table, "images", COLUMN(digest), COLUMN(name), COLUMN(config), COLUMN(size_bytes),
-      COLUMN(created_at));
+      COLUMN(is_imported), COLUMN(created_at));
 #undef ROW
 
 #define ROW struct image_name
@@ -62,7 +62,7 @@ TABLE(sandbox_table, "sandboxes", COLUMN(id), COLUMN(project_id), COLUMN(name), 
       COLUMN(total_ingress_bytes), COLUMN(total_egress_bytes), COLUMN(mounts), COLUMN(runtime),
       COLUMN(image_reference), COLUMN(failover_regions), COLUMN(snapshot_expiration),
       COLUMN(keep_count), COLUMN(keep_expiration), COLUMN(spares_evicted), COLUMN(snapshot_gone),
-      COLUMN(is_perishable));
+      COLUMN(is_perishable), COLUMN(isolation));
 #undef ROW
 
 #define ROW struct session
@@ -81,7 +81,7 @@ TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_
 #define ROW struct layer
 TABLE(layer_table, "layers", COLUMN(id), COLUMN(parent_id), COLUMN(project_id), COLUMN(sandbox_id),
       COLUMN(drive_id), COLUMN(file), COLUMN(size_bytes), COLUMN(file_bytes), COLUMN(mtime_ns),
-      COLUMN(checksum), COLUMN(damage), COLUMN(is_clean), COLUMN(disk_bytes));
+      COLUMN(checksum), COLUMN(damage), COLUMN(is_clean), COLUMN(disk_bytes), COLUMN(by_container));
 #undef ROW
 
 #define ROW struct snapshot

@@ -26,6 +26,7 @@ struct project {
     char default_region[WORD_SIZE];
     char *default_policy, *sealed_policy; /* as in a sandbox */
     int64_t max_sandboxes, max_vcpus, max_storage, max_requests;
+    char isolation[WORD_SIZE]; /* empty for the server's */
     char *webhook_url;
     char *sealed_webhook;
     int64_t created_at;
@@ -65,7 +66,8 @@ struct usage {
 struct image {
     char digest[DIGEST_SIZE];
     char name[REFERENCE_SIZE];
-    char *config; /* JSON: user, uid, gid, home, cwd, env */
+    char *config;        /* JSON: user, uid, gid, home, cwd, env */
+    int64_t is_imported; /* its SquashFS was not made here */
     int64_t size_bytes;
     int64_t created_at;
 };
@@ -86,7 +88,7 @@ struct sandbox {
     char id[ID_SIZE];
     char project_id[ID_SIZE];
     char name[NAME_SIZE];
-    char status[WORD_SIZE]; /* that of its session */
+    char status[WORD_SIZE], isolation[WORD_SIZE]; /* those of its session */
     int64_t persistent;
     int64_t vcpus, timeout, disk_bytes;
     char image_name[REFERENCE_SIZE];
@@ -162,7 +164,8 @@ struct layer {
     int64_t file_bytes, mtime_ns;                /* 0 if they were never recorded */
     char checksum[DIGEST_SIZE];
     char damage[256];
-    int64_t is_clean; /* its file system has no journal to replay */
+    int64_t is_clean;     /* its file system has no journal to replay */
+    int64_t by_container; /* only the host's kernel wrote it, and so may mount it */
     int64_t disk_bytes;
 };
 

@@ -17,7 +17,8 @@
 
 const char emulation_notice[] =
     "there is no usable KVM, so microVMs are emulated: CPU-bound work runs 15 to 20 times slower, "
-    "and the jail around QEMU is the boundary";
+    "and the jail around QEMU is the boundary; as root, `isolation = container` gives native "
+    "speed, at the price of sharing the host's kernel with the sandboxes";
 
 const char unfiltered_notice[] =
     "this Firecracker was built without seccomp filters, so only the jail's wider one holds";

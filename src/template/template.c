@@ -10,12 +10,10 @@
 #include "base/log.h"
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
-#include "http/tls.h"
 #include "image/initramfs.h"
 
 #define TEMPLATES_KEPT 12
 #define STATE_MAX (64 * MIB)
-#define TRUST_MAX (4 * MIB)
 #define NEW_FILE (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
 
 #define STAGE_NAME(stage) ((stage) == TEMPLATE_BARE ? "bare" : "blank")
@@ -68,12 +66,7 @@ static int save(struct machine *machine, const char *dir, enum template_stage st
 
 static int save_bare(struct machine *machine, const char *dir, int memory, struct error *err)
 {
-    auto_buf setup = {0};
-    buf_add_uint(&setup, 1, machine->spec.networked);
-    const char *trust = tls_system_bundle();
-    if (trust)
-        file_read(trust, TRUST_MAX, &setup);
-    if (agent_call(machine, AGENT_SETUP, buf_bytes(&setup), err) < 0 ||
+    if (agent_set_up(machine, err) < 0 ||
         agent_call(machine, AGENT_PRELOAD, bytes_of(preload, sizeof preload), err) < 0 ||
         save(machine, dir, TEMPLATE_BARE, err) < 0)
         return -1;
@@ -122,20 +115,39 @@ static int build(const char *dir, const void *context, struct error *err)
     return fchmod(memory, 0400) < 0 ? fail_internal(err, "seal %s: %m", memory_path) : 0;
 }
 
+static int build_for_container(const char *dir, const void *context, struct error *err)
+{
+    const struct template_spec *spec = context;
+    if (file_replace(PATH("%s/" TEMPLATE_AGENT, dir), initramfs_agent(), 0555) < 0)
+        return fail_internal(err, "write the agent to %s: %m", dir);
+    auto_fd blank =
+        workspace_format(PATH("%s/" TEMPLATE_WORKSPACE, dir), spec->machine.disk_bytes, err);
+    return MIN(blank, 0);
+}
+
+static void describe(const struct template_spec *spec, struct buf *key)
+{
+    const struct engine *engine = spec->machine.engine;
+    buf_printf(key, "%s %s %" PRId64 "\n", initramfs_agent_digest()->hex, WORKSPACE_FORMAT,
+               spec->machine.disk_bytes);
+    if (engine->steward)
+        return;
+    buf_printf(key, "%s %s %s\n", spec->kernel.hex, spec->image.hex, WORKSPACE_OVERLAY_OPTIONS);
+    buf_add(key, preload, sizeof preload);
+    json_append(spec->rehearsal, key);
+    engine->describe(&spec->machine, key);
+}
+
 int template_ensure(const char *cache, const struct template_spec *spec, char ret_dir[PATH_MAX],
                     struct error *err)
 {
     auto_buf key = {0};
-    buf_printf(&key, "%s %s %s\n", spec->kernel.hex, spec->image.hex,
-               initramfs_agent_digest()->hex);
-    buf_add(&key, preload, sizeof preload);
-    buf_printf(&key, "%s %s\n", WORKSPACE_FORMAT, WORKSPACE_OVERLAY_OPTIONS);
-    json_append(spec->rehearsal, &key);
-    spec->machine.engine->describe(&spec->machine, &key);
+    describe(spec, &key);
     path_format(ret_dir, "%s/templates/%.32s", cache, digest_of(buf_bytes(&key)).hex);
 
     bool is_new = !file_exists(ret_dir);
-    if (cache_ensure(ret_dir, build, spec, err) < 0)
+    if (cache_ensure(ret_dir, spec->machine.engine->steward ? build_for_container : build, spec,
+                     err) < 0)
         return fail_context(err, "build a memory template");
     if (is_new)
         cache_trim(PATH("%s/templates", cache), TEMPLATES_KEPT);

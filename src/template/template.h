@@ -5,6 +5,9 @@
  *
  * The machine is saved twice. Mounting is half of what a fresh clone must translate under
  * emulation, so a new sandbox starts from the second save, which has an empty workspace mounted.
+ *
+ * A container's template has no memory: it is the agent's file, and a workspace that no guest
+ * wrote.
  */
 #pragma once
 
@@ -23,6 +26,7 @@ enum template_stage {
 };
 
 #define TEMPLATE_WORKSPACE "blank.qcow2"
+#define TEMPLATE_AGENT "sandlot-agent"
 
 /* Finds the template's folder, and builds it if need be. That takes some seconds. */
 int template_ensure(const char *cache, const struct template_spec *spec, char ret_dir[PATH_MAX],

@@ -1,0 +1,18 @@
+/* What the files of `sandlot doctor` share. */
+#pragma once
+
+#include "client/client.h"
+#include "core/host.h"
+
+enum verdict {
+    GOOD,
+    WEAK,
+    BROKEN
+};
+
+void doctor_note(json_t *checks, const char *name, enum verdict verdict, const char *finding,
+                 const char *remedy);
+
+/* doctor_isolation.c: what the settings ask for, and what the daemon's sandboxes have. */
+void doctor_check_isolation(const struct host *host, json_t *checks);
+void doctor_check_sandboxes(struct client *client, json_t *checks);
