@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <execinfo.h>
 #include <fcntl.h>
 #include <openssl/crypto.h>
 #include <poll.h>
@@ -16,6 +17,8 @@
 #include "ingress/ingress.h"
 
 #define LOG_MAX (16 * MIB)
+#define CRASH_FRAMES 32
+#define CRASH_SECONDS 5
 
 static void tell_of_emulation_once(const struct host *host)
 {
@@ -60,6 +63,30 @@ static int catch_signals(struct error *err)
         sigaction(signals[i],
                   &(struct sigaction){.sa_handler = pass_signal, .sa_flags = SA_RESTART}, NULL);
     return 0;
+}
+
+/* Not with log_line, which allocates: the heap may be what is broken. */
+static void log_crash(int signal)
+{
+    char line[64];
+    void *frames[CRASH_FRAMES];
+    /* The unwinder may need a lock that this thread holds. */
+    alarm(CRASH_SECONDS);
+    stpcpy(stpcpy(stpcpy(line, "sandlot: the daemon crashed with SIG"), sigabbrev_np(signal)),
+           "\n");
+    if (write(STDERR_FILENO, line, strlen(line)) > 0)
+        backtrace_symbols_fd(frames, backtrace(frames, CRASH_FRAMES), STDERR_FILENO);
+    raise(signal);
+}
+
+static void catch_crashes(void)
+{
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
+    /* The first call loads the unwinder, which a handler cannot safely do. */
+    backtrace(&(void *){0}, 1);
+    for (size_t i = 0; i < ARRAY_LEN(signals); i++)
+        sigaction(signals[i],
+                  &(struct sigaction){.sa_handler = log_crash, .sa_flags = SA_RESETHAND}, NULL);
 }
 
 /* Returns the signal that ended it. */
@@ -115,6 +142,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
     umask(077);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
+    catch_crashes();
     process_raise_file_limit();
     if (home_create(home, err) < 0)
         return -1;

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { assertRefused, describeHome, ownHome, succeeded } from './harness.mjs';
+import { assertRefused, describeHome, isAlive, ownHome, succeeded, until } from './harness.mjs';
 
 describe('the daemon', () => {
   it('is started once by verbs that race, and tells of emulation once', async (t) => {
@@ -57,6 +57,19 @@ describe('the daemon', () => {
     assert.equal(home.token, token);
     assert.equal((await box.resume()).resumed, true);
     assert.equal(await box.sh('cat file'), 'saved');
+  });
+
+  it('logs a crash, with a backtrace', async (t) => {
+    const home = await ownHome(t);
+    await home.startDaemon();
+    for (const signal of ['SIGSEGV', 'SIGBUS', 'SIGABRT']) {
+      const pid = home.daemon();
+      process.kill(pid, signal);
+      await until('the daemon is gone', () => !isAlive(pid));
+      const message = new RegExp(`No daemon runs.*crashed with ${signal}\\nsandlot\\(\\+0x`, 's');
+      await assert.rejects(home.names(), { code: 'ECONNREFUSED', message });
+      await home.startDaemon();
+    }
   });
 
   it('refuses bad settings in one line that says where they are', async (t) => {

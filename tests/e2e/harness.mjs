@@ -344,10 +344,21 @@ export class Home {
 
   /** Starts the daemon unless it runs, and learns its address and token. */
   async startDaemon() {
-    const variables = await this.json('env');
+    const variables = await this.json('env').catch((error) => {
+      throw this.withLog(error);
+    });
     this.url = variables.SANDLOT_URL;
     this.token = variables.VERCEL_OIDC_TOKEN;
     assert.match(this.url, /^https?:\/\/127\.0\.0\.1:\d+$/);
+  }
+
+  /** Adds the end of the daemon's log to an error, since the home is soon removed. */
+  withLog(error) {
+    const path = join(this.state, 'daemon.log');
+    const lines = fs.existsSync(path) ? fs.readFileSync(path, 'utf8').split('\n') : [];
+    const state = this.daemon() ? 'A daemon runs' : 'No daemon runs';
+    const message = `${error.message}\n${state}, and the log ends:\n${lines.slice(-50).join('\n')}`;
+    return Object.assign(new Error(message), { code: error.code });
   }
 
   /** The same home, to the holder of another token. */
@@ -395,7 +406,10 @@ export class Home {
       headers: { ...(token !== null && { authorization: `Bearer ${token}` }), ...headers },
     });
     const response = new Promise((resolve, reject) => {
-      request.on('response', resolve).on('error', reject);
+      request.on('response', resolve).on('error', (error) => {
+        // The request that a crash cuts off is reset, and those after it are refused.
+        reject(['ECONNREFUSED', 'ECONNRESET'].includes(error.code) ? this.withLog(error) : error);
+      });
     });
     return { request, response };
   }
@@ -452,9 +466,9 @@ export class Home {
 
   /** The daemon's process id, if one runs. */
   daemon() {
+    // Until its exec, a child has the daemon's arguments and open files, but not its lock.
     const lock = join(this.state, 'daemon.lock');
-    return this.processes().find(({ argv, paths }) => argv[1] === 'serve' && paths.includes(lock))
-      ?.pid;
+    return this.processes().find(({ pid }) => host.holdsLock(pid, lock))?.pid;
   }
 
   /** `{ id, keeper, vmm, gateway, diskServer }` of each machine, pooled ones included. */

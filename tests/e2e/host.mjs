@@ -89,6 +89,11 @@ export function isWritable(pid, fd) {
   return (parseInt(readFields(`/proc/${pid}/fdinfo/${fd}`).flags, 8) & 3) !== 0;
 }
 
+export function holdsLock(pid, file) {
+  const isLocked = (fd) => unlessGone(() => readFields(`/proc/${pid}/fdinfo/${fd}`).lock);
+  return openFiles(pid).some(({ fd, path }) => path === file && isLocked(fd));
+}
+
 /** A process shows as a zombie once its first thread has ended. The last one closes its files. */
 export function isAlive(pid) {
   const status = unlessGone(() => readFields(`/proc/${pid}/status`));
