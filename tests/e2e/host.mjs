@@ -97,7 +97,7 @@ export function holdsLock(pid, file) {
 /** A process shows as a zombie once its first thread has ended. The last one closes its files. */
 export function isAlive(pid) {
   const status = unlessGone(() => readFields(`/proc/${pid}/status`));
-  return status !== undefined && (!status.State.startsWith('Z') || status.Threads > 1);
+  return status !== undefined && (!/^[ZX]/.test(status.State) || status.Threads > 1);
 }
 
 function otherProcesses() {
