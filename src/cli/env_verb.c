@@ -109,12 +109,25 @@ static void print_exports(json_t *variables)
     }
 }
 
+/*
+ * A killed daemon has its lock, and so seems to serve, until its last thread has ended. By the time
+ * that a call fails, the lock is free.
+ */
+static void outwait_dying_daemon(const struct home *home)
+{
+    struct error ignored;
+    auto_client client = {0};
+    if (!file_exists(HOME_LOGIN(home)) && client_open_local(home, &client, &ignored) == 0)
+        json_decref(client_call(&client, "GET", "/health", NULL, &ignored));
+}
+
 static int print_env(const struct home *home, const struct args *args, struct error *err)
 {
     const char *clients = PATH("%s/clients", home->state);
     /* Python would start without the glue, and talk to Vercel. */
     if (strchr(clients, ':'))
         return fail_input(err, "PYTHONPATH cannot hold SANDLOT_HOME, which has a colon in it");
+    outwait_dying_daemon(home);
     auto_client client = {0};
     if (connect_with_token(home, args, HOME_TOKEN(home), &client, err) < 0)
         return -1;

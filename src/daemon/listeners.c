@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -12,6 +13,7 @@
 
 #define DEFAULT_LISTEN "127.0.0.1:7263"
 #define ANY_PORT_LISTEN "127.0.0.1:0"
+#define LEFTOVERS_MS 10000
 
 static int listen_on(const char *text, bool anywhere, char ret_bound[TCP_ADDRESS_SIZE],
                      struct error *err)
@@ -170,6 +172,18 @@ static int open_local(const struct home *home, struct listeners *listeners, stru
     return add(listeners, local) < 0 ? fail_internal(err, "listen in %s: %m", home->state) : 0;
 }
 
+/*
+ * A child that a killed daemon was starting has that daemon's sockets, though not its lock, until
+ * it notices. A connection that waits on one of them ends when they close.
+ */
+static void await_leftover_sockets(const struct home *home)
+{
+    auto_fd dir = open(home->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_fd fd = unix_connect(dir, HOME_SOCKET_NAME);
+    if (fd >= 0)
+        io_wait(fd, POLLIN, deadline_in(LEFTOVERS_MS));
+}
+
 int listeners_open(struct core *core, struct listeners *ret, struct error *err)
 {
     const struct settings *settings = &core->host.settings;
@@ -179,6 +193,7 @@ int listeners_open(struct core *core, struct listeners *ret, struct error *err)
     struct listener api = {.serves_api = true, .serves_ports = !*settings->ports_listen};
     if (load_certificate("", settings->tls_cert, settings->tls_key, &api.tls, err) < 0)
         return -1;
+    await_leftover_sockets(&core->host.home);
     char bound[TCP_ADDRESS_SIZE];
     api.fd =
         open_tcp(settings, api.tls || text_equal(settings->listen_insecure, "yes"), bound, err);

@@ -1,9 +1,19 @@
 // Starting, configuring and ending the daemon, and what `env` and `doctor` say.
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { assertRefused, describeHome, isAlive, ownHome, succeeded, until } from './harness.mjs';
+import {
+  assertRefused,
+  describeHome,
+  isAlive,
+  ownHome,
+  readFields,
+  succeeded,
+  until,
+} from './harness.mjs';
 
 describe('the daemon', () => {
   it('is started once by verbs that race, and tells of emulation once', async (t) => {
@@ -70,6 +80,45 @@ describe('the daemon', () => {
       await assert.rejects(home.names(), { code: 'ECONNREFUSED', message });
       await home.startDaemon();
     }
+  });
+
+  it('is started anew by an env that finds it dying', async (t) => {
+    const home = await ownHome(t);
+    await home.startDaemon();
+    const pid = home.daemon();
+    // Like one whose last thread has yet to end, it has the lock and does not answer.
+    process.kill(pid, 'SIGSTOP');
+    await until('it stands still', () => readFields(`/proc/${pid}/status`).State.startsWith('T'));
+    let hasEnded = false;
+    const started = home.startDaemon().finally(() => (hasEnded = true));
+    const ends = () => readFileSync('/proc/net/unix', 'utf8').match(/api\.sock$/gm).length;
+    await until('env has ended, or calls the daemon', () => hasEnded || ends() > 1);
+    process.kill(pid, 'SIGKILL');
+    await started;
+    assert.deepEqual(await home.names(), []);
+  });
+
+  it('gets its port back from a child that a killed daemon was starting', async (t) => {
+    const home = await ownHome(t);
+    await home.startDaemon();
+    const { url } = home;
+    await home.killDaemon();
+    home.env.SANDLOT_LISTEN = new URL(url).host;
+
+    // Such a child has both sockets, and no lock.
+    const socket = join(home.state, 'api.sock');
+    rmSync(socket);
+    const close = () => servers.forEach((server) => server.close());
+    const servers = [
+      createServer().listen(Number(new URL(url).port), '127.0.0.1'),
+      createServer(close)
+        .on('connection', (caller) => caller.destroy())
+        .listen(socket),
+    ];
+    await Promise.all(servers.map((server) => once(server, 'listening')));
+    await home.startDaemon().finally(close);
+    assert.equal(home.url, url);
+    assert.deepEqual(await home.names(), []);
   });
 
   it('refuses bad settings in one line that says where they are', async (t) => {
