@@ -3,6 +3,7 @@
 //
 //   SANDLOT_TEST_BINARY   the program to test (build/sandlot)
 //   SANDLOT_TEST_ENGINE   the engine to test (the best that there is)
+//   SANDLOT_TEST_ISOLATION=container  test containers, and not microVMs
 //   SANDLOT_TEST_FULL=1   run the slow cases too
 //   SANDLOT_TEST_NODE22   a Node for SDK 5
 //   SANDLOT_TEST_SLOWDOWN multiplies the deadlines
@@ -27,12 +28,14 @@ const BINARY = resolve(env.SANDLOT_TEST_BINARY || join(ROOT, 'build/sandlot'));
 const LOOPBACK_ONLY = join(ROOT, 'tests/clients/fixtures/loopback-only.cjs');
 // An empty cache means downloads and an image build.
 const PREPARE_MS = 3_600_000;
+export const IN_CONTAINERS = env.SANDLOT_TEST_ISOLATION === 'container';
 // Unless a test has its own. They go in the environment, where an earlier release ignores them.
 const GUARD_SETTINGS = {
   // No short name may mean a real registry.
   'image-registry': 'registry.test',
   // On a busy machine a template can take longer than a create would wait.
   'image-wait': '10m',
+  isolation: IN_CONTAINERS ? 'container' : 'microvm',
   ...(env.SANDLOT_TEST_ENGINE && { engine: env.SANDLOT_TEST_ENGINE }),
 };
 
@@ -48,6 +51,8 @@ export const OWN = '/sandlot/v1';
 export const MIB = 2 ** 20;
 export const IS_ROOT = process.geteuid() === 0;
 export const SLOW = { skip: env.SANDLOT_TEST_FULL !== '1' && 'slow; set SANDLOT_TEST_FULL=1' };
+/** Options for a test of what containers do not have, such as a 'VMM'. */
+export const onlyMicroVms = (what) => ({ skip: IN_CONTAINERS && `a container has no ${what}` });
 export const SDKS = [
   { label: 'SDK 5', package: 'sandbox5', node: NODE22 },
   { label: 'SDK 3', package: 'sandbox3', node: NODE20 },
@@ -471,11 +476,11 @@ export class Home {
     return this.processes().find(({ pid }) => host.holdsLock(pid, lock))?.pid;
   }
 
-  /** `{ id, keeper, vmm, gateway, diskServer }` of each machine, pooled ones included. */
+  /** `{ id, keeper, vmm, gateway, diskServer }` of each machine. A container's `vmm` is its agent. */
   machines() {
     const roleOf = ({ argv }) =>
       argv[1] === 'gateway' ? 'gateway'
-      : argv.join(' ').includes('-machine none') ? 'diskServer'
+      : argv[1] === 'block-server' || argv.join(' ').includes('-machine none') ? 'diskServer'
       : 'vmm';
     return this.processes()
       .filter(({ argv }) => argv[1] === 'keeper')
