@@ -15,6 +15,7 @@
 #define DAEMON_LEAF "sandlot-daemon"
 /* The most that pids.max takes. */
 #define TASKS_MAX 4194304
+#define TCP_SHARE 16
 #define CPU_PERIOD_US 100000
 #define BESIDE_V1 MOUNT "/unified"
 
@@ -123,11 +124,21 @@ static int fit_for_container(const struct cgroup *cgroup, int64_t memory_bytes, 
     for (int i = 0; i <= CGROUP_CONTROLLERS; i++)
         if (chmod(i < CGROUP_CONTROLLERS ? cgroup->dirs[i] : cgroup->tree, 0755) < 0)
             return fail_internal(err, "open up a cgroup: %m");
-    /* A kernel that does not count swap has no such file. */
-    const char *path = PATH("%s/memory.%s", cgroup->dirs[CGROUP_MEMORY],
-                            cgroup->unified ? "swap.max" : "memsw.limit_in_bytes");
-    if (file_set(path, PATH("%" PRId64, cgroup->unified ? 0 : memory_bytes)) < 0 && errno != ENOENT)
-        return fail_internal(err, "set %s: %m", path);
+    /* v1 counts TCP's buffers only under a limit of their own. */
+    const struct {
+        const char *file;
+        int64_t bytes;
+    } limits[] = {
+        {"swap.max", 0},
+        {"memsw.limit_in_bytes", memory_bytes},
+        {"kmem.tcp.limit_in_bytes", memory_bytes / TCP_SHARE},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
+        /* Which of them there are depends on the version and the kernel. */
+        const char *path = PATH("%s/memory.%s", cgroup->dirs[CGROUP_MEMORY], limits[i].file);
+        if (file_set(path, PATH("%" PRId64, limits[i].bytes)) < 0 && errno != ENOENT)
+            return fail_internal(err, "set %s: %m", path);
+    }
     return 0;
 }
 

@@ -3,8 +3,8 @@
  *
  * Until its machine is claimed, a keeper runs straight-line code (start.c). After that the main
  * thread alone reads the agent's stream and keeps the deadline (session.c), and each connection
- * from the daemon gets a thread. Those queue frames for the agent, so that nobody ever blocks on a
- * guest while holding the lock.
+ * from the daemon gets a thread (listener.c). Those queue frames for the agent, so that nobody ever
+ * blocks on a guest while holding the lock.
  */
 #pragma once
 
@@ -61,6 +61,9 @@ int keeper_claim(struct keeper *keeper, const json_t *request, struct error *err
 
 /* session.c: runs the session to its end, and records how it ended. */
 void keeper_supervise(struct keeper *keeper);
+
+/* session.c: reads a connection's request, and carries it out. */
+int keeper_dispatch(struct keeper *keeper, struct frame_reader *link, struct error *err);
 
 /* With the lock held. */
 void keeper_send(struct keeper *keeper, enum agent_message type, uint32_t channel,

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "keeper/disks.h"
+#include "keeper/listener.h"
 
 static int await_claim(struct keeper *keeper, struct frame_reader *link, struct error *err)
 {
@@ -17,6 +18,8 @@ static int await_claim(struct keeper *keeper, struct frame_reader *link, struct 
         return -1;
     int64_t started_at = epoch_ms();
     keeper->expires_at = started_at + json_int_at(claim, "timeout");
+    if (listener_open(keeper, err) < 0)
+        return -1;
     return link_send(link, JSON("{sI}", "startedAt", (json_int_t)started_at), err);
 }
 

@@ -1,10 +1,9 @@
-/* A claimed machine's life: the agent's stream, the daemon's connections, and the ways it ends. */
+/* A claimed machine's life: the agent's stream, the daemon's requests, and the ways it ends. */
 #include <endian.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/io.h"
@@ -13,6 +12,7 @@
 #include "keeper/channel.h"
 #include "keeper/commands.h"
 #include "keeper/disks.h"
+#include "keeper/listener.h"
 #include "keeper/pipes.h"
 #include "keeper/ports.h"
 #include "keeper/result.h"
@@ -133,7 +133,7 @@ static int operation_expire(struct keeper *keeper, struct frame_reader *link, co
     return link_send(link, json_object(), err);
 }
 
-static int dispatch(struct keeper *keeper, struct frame_reader *link, struct error *err)
+int keeper_dispatch(struct keeper *keeper, struct frame_reader *link, struct error *err)
 {
     static const struct {
         const char *name;
@@ -152,37 +152,6 @@ static int dispatch(struct keeper *keeper, struct frame_reader *link, struct err
         if (text_equal(operations[i].name, name))
             return operations[i].run(keeper, link, request, err);
     return fail_input(err, "this session began under an older Sandlot, which has no \"%s\"", name);
-}
-
-struct connection {
-    struct keeper *keeper;
-    int fd;
-};
-
-static void *serve_connection(void *argument)
-{
-    auto_free struct connection *connection = argument;
-    auto_link link = link_over(connection->fd);
-    struct error err;
-    if (dispatch(connection->keeper, &link, &err) < 0)
-        link_send_error(&link, &err);
-    return NULL;
-}
-
-static void accept_connection(struct keeper *keeper)
-{
-    int fd = accept4(keeper->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (fd < 0)
-        return;
-    struct connection *connection = NEW(struct connection);
-    *connection = (struct connection){keeper, fd};
-    if (thread_start(serve_connection, connection, NULL) < 0) {
-        struct error err;
-        error_set(&err, 503, "unavailable", "the host has no thread to spare");
-        link_send_error(&link_over(fd), &err);
-        close(fd);
-        free(connection);
-    }
 }
 
 enum outcome {
@@ -272,7 +241,6 @@ static enum outcome run_session(struct keeper *keeper)
 {
     enum {
         AGENT,
-        LISTENER,
         WAKE,
         TERMINATION,
         WATCHED
@@ -288,7 +256,6 @@ static enum outcome run_session(struct keeper *keeper)
         struct pollfd fds[WATCHED] = {
             [AGENT] = {keeper->machine->agent.fd, keeper->to_agent.len ? POLLIN | POLLOUT : POLLIN,
                        0},
-            [LISTENER] = {keeper->listen_fd, POLLIN, 0},
             [WAKE] = {keeper->wake_fd, POLLIN, 0},
             [TERMINATION] = {keeper->stop_reason ? -1 : termination, POLLIN, 0},
         };
@@ -296,8 +263,6 @@ static enum outcome run_session(struct keeper *keeper)
             keeper->stop_reason ? NO_DEADLINE : deadline_in(keeper->expires_at - epoch_ms());
         pthread_mutex_unlock(&keeper->lock);
         poll(fds, WATCHED, deadline_timeout(MIN(next_tick, expiry)));
-        if (fds[LISTENER].revents)
-            accept_connection(keeper);
         pthread_mutex_lock(&keeper->lock);
 
         if (fds[WAKE].revents)
@@ -327,7 +292,7 @@ void keeper_supervise(struct keeper *keeper)
          outcome == FLUSHED && !keeper->discard && keeper->open_pipes > 0 &&
          cond_wait_until(&keeper->changed, &keeper->lock, until);)
         continue;
-    fd_drop(&keeper->listen_fd);
+    listener_close(keeper);
     if (outcome == VANISHED) {
         error_set(&keeper->fault, 500, "internal", "the guest was lost");
         machine_blame(machine, &keeper->fault);
