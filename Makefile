@@ -24,7 +24,7 @@ test-kvm:
 bench:
 	@scripts/install-packages.sh build run bench
 	@scripts/build.sh
-	python3 bench/run.py
+	python3 bench/run.py $(PARTS)
 
 lint:
 	@scripts/lint.sh

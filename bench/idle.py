@@ -1,12 +1,23 @@
 """The host CPU and memory that a sandbox holds while it does nothing."""
 
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
-from harness import Report, Samples, daemon
+from harness import scaled
+from isolations import CONTAINER, MICROVM, available
+from report import Report, Samples
+from starter import HIT, MISS, Starter, starters
 
-SANDBOXES = 5
-SECONDS = 20
+SANDBOXES = scaled(5)
+SECONDS = scaled(20)
+MOST_MB = {(CONTAINER, HIT): 16, (CONTAINER, MISS): 16, (MICROVM, HIT): 100, (MICROVM, MISS): 64}
+
+
+def family(process: Path) -> list[Path]:
+    lists = process.glob("task/*/children")
+    children = [Path("/proc", child) for each in lists for child in each.read_text().split()]
+    return [process, *(member for child in children for member in family(child))]
 
 
 def processes_of(session_id: str) -> list[Path]:
@@ -17,9 +28,7 @@ def processes_of(session_id: str) -> list[Path]:
         except OSError:
             continue
         if arguments[1:3] == ["keeper", session_id]:
-            lists = process.glob("task/*/children")
-            children = [child for each in lists for child in each.read_text().split()]
-            return [process, *(Path("/proc", child) for child in children)]
+            return family(process)
     raise RuntimeError(f"{session_id} has no keeper")
 
 
@@ -37,25 +46,31 @@ def private_mb(processes: list[Path]) -> float:
     return kib * 1024 / 1e6
 
 
-def measure(report: Report) -> None:
-    with daemon(pool_size=1) as server:
-        client = server.connect()
-        sandboxes = []
-        for _ in range(SANDBOXES):
-            client.await_full_pool()
-            sandbox = client.create()
-            client.run_true(sandbox)
-            sandboxes.append(processes_of(sandbox["session"]["id"]))
-        client.await_full_pool()
-        before = [cpu_seconds(processes) for processes in sandboxes]
-        time.sleep(SECONDS)
-        cpu = Samples(
-            (cpu_seconds(processes) - start) / SECONDS * 100
-            for processes, start in zip(sandboxes, before, strict=True)
-        )
-        memory = Samples(private_mb(processes) for processes in sandboxes)
+def leave_idle(starter: Starter) -> list[str]:
+    sessions = [starter.start("true")[1]["session"]["id"] for _ in range(SANDBOXES)]
+    starter.settle()
+    return sessions
 
-    report.measured("idle sandbox, share of a core", cpu, "%")
-    report.measured("idle sandbox, private memory", memory, "MB")
-    report.target("idle CPU", "under 1%", f"{cpu.median:.2f}%", cpu.median < 1)
-    report.target("idle memory", "80 MB", f"{memory.median:.1f} MB", memory.median <= 80)
+
+def measure(report: Report) -> None:
+    groups = {}
+    with ExitStack() as stack:
+        for isolation in available(report, "idle"):
+            with report.attempt(f"{isolation}: idle"):
+                for path, starter in stack.enter_context(starters(isolation)).items():
+                    groups[isolation, path] = leave_idle(starter)
+        # All idle through the same seconds.
+        families = {id: processes_of(id) for sessions in groups.values() for id in sessions}
+        before = {id: cpu_seconds(processes) for id, processes in families.items()}
+        time.sleep(SECONDS)
+        used = {id: cpu_seconds(processes) - before[id] for id, processes in families.items()}
+
+        for (isolation, path), sessions in groups.items():
+            cpu = Samples(used[id] / SECONDS * 100 for id in sessions)
+            memory = Samples(private_mb(processes_of(id)) for id in sessions)
+            name, most = f"{isolation}, {path}: idle", MOST_MB[isolation, path]
+            report.measured(f"{name}, share of a core", cpu, "%")
+            report.measured(f"{name}, private memory", memory, "MB")
+            report.target(f"{name} CPU", "under 1%", f"{cpu.median:.2f}%", cpu.median < 1)
+            found = f"{memory.median:.1f} MB"
+            report.target(f"{name} memory", f"{most} MB", found, memory.median <= most)

@@ -5,7 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
-from harness import Client, Daemon, Report, Samples, daemon, timed_ms
+from harness import Client, Daemon, daemon, timed_ms
+from report import Report, Samples
 
 FEW, MANY = 100, 100_000
 PAGES = 300

@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 
-from harness import ROOT, Report, Samples
+from harness import ROOT
+from report import Report, Samples
 
 UNITS = {"stream": "MB/s", "requests": "requests/s", "connections": "connections/s"}
 CASES = {

@@ -1,7 +1,15 @@
-"""Runs the benchmarks, or those named as arguments. docs/performance.md has the method."""
+"""Runs the benchmarks, or those named as arguments. docs/performance.md has the method.
 
+The tables also go to build/bench.md, and a chart of the starts and workloads to build/bench.svg.
+BENCH_QUICK=1 runs the parts that compare the engines at their smallest, to check that they work.
+"""
+
+import os
+import signal
 import sys
+import time
 
+import chart
 import command
 import idle
 import metadata
@@ -9,25 +17,43 @@ import network
 import start
 import storage
 import throughput
-from harness import Report, daemon
+from harness import ROOT
+from report import Report
 
+ENGINES = (start, command, idle)
 BENCHMARKS = {
-    module.__name__: module.measure
-    for module in (start, command, idle, metadata, throughput, network, storage)
+    module.__name__: module.measure for module in (*ENGINES, metadata, throughput, network, storage)
 }
+GROUPS = {"engines": [module.__name__ for module in ENGINES]}
+TABLES, CHART = ROOT / "build/bench.md", ROOT / "build/bench.svg"
 
 
-def main(names: list[str]) -> int:
+def save(report: Report) -> None:
+    TABLES.write_text(f"{report}\n")
+    if report.starts or report.slowdowns:
+        CHART.write_text(chart.draw(report))
+
+
+def main(arguments: list[str]) -> int:
+    names = [name for argument in arguments for name in GROUPS.get(argument, [argument])]
     if unknown := set(names) - set(BENCHMARKS):
-        sys.exit(f"unknown benchmark {unknown.pop()}; there are: {', '.join(BENCHMARKS)}")
+        sys.exit(f"unknown benchmark {unknown.pop()}; there are: {', '.join(BENCHMARKS | GROUPS)}")
+    # So that these too unwind, and leave nothing behind.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
     report = Report()
-    with daemon(pool_size=0) as server:
-        engine = server.connect().call("GET", "/sandlot/v1/status")["engine"]
-    report.notes.append(f"Engine: `{engine}`")
+    began = time.monotonic()
     try:
         for name in names or BENCHMARKS:
             print(f"measuring: {name}", file=sys.stderr)
-            BENCHMARKS[name](report)
+            part_began = time.monotonic()
+            with report.attempt(name):
+                BENCHMARKS[name](report)
+            # After each part, so that even a run that is killed leaves its figures.
+            save(report)
+            now = time.monotonic()
+            print(f"  {now - part_began:.0f} s, and {now - began:.0f} s in all", file=sys.stderr)
     finally:
         print(report)
     return 1 if report.missed else 0

@@ -1,56 +1,75 @@
-"""From create to the exit of `true`, beside a cold boot and gVisor."""
+"""From create to the exit of `true`, beside a bare process, bubblewrap, gVisor and a cold boot."""
 
 import json
-import os
 import shlex
-import subprocess
-import time
+from contextlib import ExitStack
+from functools import partial
 
-from harness import Client, Report, Samples, daemon, timed_ms
+import guest_files
+import peers
+from harness import Daemon, daemon, scaled
+from isolations import CONTAINER, MICROVM, available
+from peers import BUBBLEWRAP, GVISOR, NATIVE, time_program
+from report import Report
+from starter import HIT, MISS, Starter, starters
+from turns import Rivals, take_turns
 
-ROUNDS = 15
-STARTS_PER_ROUND = 3
-RUNSC = ["runsc", "--network=none", *(["--rootless"] if os.geteuid() else []), "do", "true"]
+ROUNDS = scaled(30)
+ROUNDS_PER_BOOT = 5
+COLD = "cold QEMU boot"
+IN_IMAGE = f"{BUBBLEWRAP}, the image's `true`"
+PROGRAMS = {
+    NATIVE: ["true"],
+    BUBBLEWRAP: [*peers.bubblewrap(), "true"],
+    GVISOR: [*peers.gvisor(), "true"],
+}
 
 
-def time_start(client: Client) -> float:
-    created = []
-
-    def start() -> None:
-        created.append(client.create())
-        client.run_true(created[0])
-
-    # Let the last sandbox's exit and the pool's refill finish first.
-    client.await_full_pool()
-    time.sleep(0.1)
-    elapsed = timed_ms(start)
-    client.delete(created[0])
-    client.await_full_pool()
+def time_start(starter: Starter) -> float:
+    elapsed, sandbox = starter.start("true")
+    starter.discard(sandbox)
     return elapsed
 
 
-def measure(report: Report) -> None:
-    hit, miss, cold, runsc = Samples(), Samples(), Samples(), Samples()
-    with daemon(pool_size=2) as pooled, daemon(pool_size=0) as unpooled:
-        with_pool, without_pool = pooled.connect(), unpooled.connect()
-        with_pool.await_full_pool()
-        # Peers take turns, so that a change in the host's load touches all alike.
-        for _ in range(ROUNDS):
-            boot = json.loads(unpooled.cli("time-boot", "--json"))
-            cold.append(boot["milliseconds"])
-            for _ in range(STARTS_PER_ROUND):
-                runsc.append(timed_ms(lambda: subprocess.run(RUNSC, check=True)))
-                hit.append(time_start(with_pool))
-                miss.append(time_start(without_pool))
-        if with_pool.pool()["misses"] or without_pool.pool()["hits"]:
-            raise RuntimeError("a start did not take the path that it was meant to")
+def time_boot(server: Daemon, argv: list[str]) -> float:
+    boot = json.loads(server.cli("time-boot", "--json"))
+    argv[:] = boot["argv"]
+    return float(boot["milliseconds"])
 
-    report.measured("create to exit of `true`, from the pool", hit, "ms")
-    report.measured("the same, pool empty", miss, "ms")
-    report.measured("cold boot, to the agent's first word", cold, "ms")
-    report.measured("`runsc do true`", runsc, "ms")
-    report.faster("from the pool, against the cold boot", hit, cold, 100)
-    report.faster("from the pool, against `runsc`", hit, runsc, 5)
-    report.faster("pool empty, against the cold boot", miss, cold, 8)
-    report.notes.append(f"gVisor: `{shlex.join(RUNSC)}`")
-    report.notes.append(f"Cold boot:\n\n```\n{shlex.join(boot['argv'])}\n```")
+
+def measure(report: Report) -> None:
+    isolations = available(report, "start")
+    programs = {name: argv for name, argv in PROGRAMS.items() if peers.installed(argv)}
+    rivals: Rivals = {name: partial(time_program, argv) for name, argv in programs.items()}
+    if BUBBLEWRAP in programs and CONTAINER in isolations:
+        argv = [*peers.bubblewrap(guest_files.root()), "true"]
+        rivals[IN_IMAGE] = partial(time_program, argv, guest_files.environment())
+    boot_argv: list[str] = []
+    with ExitStack() as stack:
+        rivals[COLD] = partial(time_boot, stack.enter_context(daemon(pool_size=0)), boot_argv)
+        for isolation in isolations:
+            with report.attempt(f"{isolation}: start"):
+                for path, starter in stack.enter_context(starters(isolation)).items():
+                    rivals[f"{isolation}, {path}"] = partial(time_start, starter)
+        times = take_turns(report, rivals, ROUNDS, every={COLD: ROUNDS_PER_BOOT})
+
+    for name, samples in times.items():
+        what = "to the agent's first word" if name == COLD else "start to exit of `true`"
+        report.measured(f"{name}: {what}", samples, "ms")
+        report.starts[name] = samples.median
+    for isolation, path, peer, judge, factor in (
+        (CONTAINER, HIT, BUBBLEWRAP, report.within, 1),
+        (CONTAINER, MISS, GVISOR, report.faster, 1.5),
+        (MICROVM, HIT, COLD, report.faster, 250),
+        (MICROVM, HIT, GVISOR, report.faster, 5),
+        (MICROVM, MISS, COLD, report.faster, 10),
+    ):
+        if isolation in isolations:
+            ours = f"{isolation}, {path}"
+            judge(f"{ours}: `true`, against {peer}", times[ours], times[peer], factor)
+    if IN_IMAGE in rivals:
+        ours = f"{CONTAINER}, {HIT}"
+        report.within(f"{ours}: against {IN_IMAGE}", times[ours], times[IN_IMAGE], None)
+    for name in BUBBLEWRAP, GVISOR:
+        report.notes.append(f"{name}: `{shlex.join(PROGRAMS[name])}`")
+    report.notes.append(f"Cold boot:\n\n```\n{shlex.join(boot_argv)}\n```")

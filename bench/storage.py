@@ -4,9 +4,11 @@ import json
 import signal
 import time
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
-from harness import Client, Daemon, Report, Samples, daemon, timed_ms
+from harness import Client, Daemon, daemon, timed_ms
+from report import Report, Samples
 
 SAMPLES = 15
 ROUNDS = 200
@@ -154,7 +156,7 @@ def take_samples() -> dict[str, Samples]:
             elapsed, view = time_start(unpooled, cold, Client.create)
             times["create"].append(elapsed)
             time.sleep(0.2)
-            times["stop"].append(timed_ms(lambda view=view: stop(cold, view)))
+            times["stop"].append(timed_ms(partial(stop, cold, view)))
             cold.delete(view)
             times["cold"].append(time_resume(unpooled, cold, "small", small_unpooled))
             for name, snapshot in (("small", small), ("large", large)):

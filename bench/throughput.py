@@ -6,7 +6,8 @@ import os
 import subprocess
 import tarfile
 
-from harness import ROOT, Report, Samples, daemon, timed_ms
+from harness import ROOT, daemon, timed_ms
+from report import Report, Samples
 
 SIZE = 64 * 1024 * 1024
 ROUNDS = 5
@@ -32,7 +33,7 @@ def measure(report: Report) -> None:
     subprocess.run(["ninja", "-C", ROOT / "build", "bench/channel"], check=True, stdout=2)
     upload = archive()
     with daemon(pool_size=0) as server:
-        command = [ROOT / "build/bench/channel", str(SIZE), str(ROUNDS + 1)]
+        command = [str(ROOT / "build/bench/channel"), str(SIZE), str(ROUNDS + 1)]
         raw = subprocess.run(command, env=server.env, check=True, stdout=subprocess.PIPE).stdout
         raw_in, raw_out = (rates([float(x) for x in raw.split()[i::2]]) for i in (0, 1))
 
