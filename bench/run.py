@@ -9,9 +9,12 @@ import signal
 import sys
 import time
 
+import burst
 import chart
 import command
+import crowd
 import idle
+import interactive
 import metadata
 import network
 import start
@@ -20,7 +23,7 @@ import throughput
 from harness import ROOT
 from report import Report
 
-ENGINES = (start, command, idle)
+ENGINES = (start, interactive, command, idle, crowd, burst)
 BENCHMARKS = {
     module.__name__: module.measure for module in (*ENGINES, metadata, throughput, network, storage)
 }
