@@ -20,10 +20,11 @@ import network
 import start
 import storage
 import throughput
+import workloads
 from harness import ROOT
 from report import Report
 
-ENGINES = (start, interactive, command, idle, crowd, burst)
+ENGINES = (start, interactive, command, workloads, idle, crowd, burst)
 BENCHMARKS = {
     module.__name__: module.measure for module in (*ENGINES, metadata, throughput, network, storage)
 }
