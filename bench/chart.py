@@ -7,7 +7,7 @@ from html import escape
 from isolations import CONTAINER, MICROVM
 from report import Report
 
-WIDTH, LEFT, RIGHT, ROW = 760, 250, 690, 21
+WIDTH, LEFT, RIGHT, ROW = 760, 250, 680, 21
 # The chart has its own background, since an image cannot know the page's.
 STYLE = """
 svg { font: 13px system-ui, -apple-system, "Segoe UI", Helvetica, Arial, sans-serif }
@@ -82,10 +82,13 @@ class Canvas:
 def draw(report: Report) -> str:
     canvas = Canvas()
     note = "Medians, on a logarithmic scale. Shorter is better."
-    canvas.panel("From start to the exit of true", note, {"": report.starts}, _milliseconds)
+    canvas.panel(
+        "Start a sandbox, and run an empty command", note, {"": report.starts}, _milliseconds
+    )
     note += " MicroVMs and QEMU run smaller projects."
     canvas.panel("Time for real work, as a multiple of native", note, report.slowdowns, _multiple)
-    height = canvas.y + 4
+    canvas.line(report.host(), "note")
+    height = canvas.y + 8
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}"'

@@ -32,7 +32,8 @@ def available(report: Report, part: str) -> list[str]:
             report.skipped(f"{isolation}: {part}", "needs root")
             continue
         with report.attempt(f"{isolation}: {part}"):
-            if (note := f"Engine of the {isolation}: `{engine_of(isolation)}`") not in report.notes:
-                report.notes.append(note)
+            engine = engine_of(isolation)
+            if isolation == MICROVM:
+                report.microvm_engine = engine
             found.append(isolation)
     return found

@@ -1,6 +1,7 @@
 """Statistics, and the tables that a run prints."""
 
 import math
+import os
 import statistics
 import traceback
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ class Report:
         self.targets: list[str] = []
         self.notes: list[str] = []
         self.missed = 0
+        self.microvm_engine = ""
         # For the chart: milliseconds by peer, and multiples of native by workload and peer.
         self.starts: dict[str, float] = {}
         self.slowdowns: dict[str, dict[str, float]] = {}
@@ -81,8 +83,13 @@ class Report:
             summary = " ".join(str(error).replace("|", " ").split())[:160]
             self._row(name, "", f"{type(error).__name__}: {summary}", "FAILED")
 
+    def host(self) -> str:
+        cores = f"Measured on {len(os.sched_getaffinity(0))} cores."
+        engine = self.microvm_engine
+        return f"{cores} The microVM engine is `{engine}`." if engine else cores
+
     def __str__(self) -> str:
         measurements = ["| Measurement | Median | p95 | Samples |", "|---|---|---|---|"]
         targets = ["| Case | Target | Measured | |", "|---|---|---|---|"]
         tables = [measurements + self.measurements, targets + self.targets]
-        return "\n\n".join(["\n".join(table) for table in tables] + self.notes)
+        return "\n\n".join(["\n".join(table) for table in tables] + [self.host()] + self.notes)

@@ -15,7 +15,7 @@ from starter import HIT, MISS, Starter, starters
 from turns import Rivals, take_turns
 
 ROUNDS = scaled(30)
-ROUNDS_PER_BOOT = 5
+ROUNDS_PER_BOOT = 3
 COLD = "cold QEMU boot"
 IN_IMAGE = f"{BUBBLEWRAP}, the image's `true`"
 PROGRAMS = {
@@ -56,7 +56,8 @@ def measure(report: Report) -> None:
     for name, samples in times.items():
         what = "to the agent's first word" if name == COLD else "start to exit of `true`"
         report.measured(f"{name}: {what}", samples, "ms")
-        report.starts[name] = samples.median
+        if name != IN_IMAGE:
+            report.starts[name] = samples.median
     for isolation, path, peer, judge, factor in (
         (CONTAINER, HIT, BUBBLEWRAP, report.within, 1),
         (CONTAINER, MISS, GVISOR, report.faster, 1.5),

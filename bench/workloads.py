@@ -9,7 +9,7 @@ from pathlib import Path
 import kit
 import peers
 from harness import QUICK, scaled
-from isolations import CONTAINER, MICROVM, available, engine_of
+from isolations import CONTAINER, MICROVM, available
 from peers import BUBBLEWRAP, GVISOR, NATIVE
 from places import Place, in_image, in_sandbox
 from report import Report, Samples
@@ -96,6 +96,6 @@ def measure(report: Report) -> None:
             if isolation == CONTAINER:
                 compare(report, isolation, FULL, host_peers(NATIVE, BUBBLEWRAP, GVISOR))
             else:
-                emulated = engine_of(isolation) == "qemu-emulated"
+                emulated = report.microvm_engine == "qemu-emulated"
                 stock: Openers = {STOCK: partial(in_stock_qemu, report)} if emulated else {}
                 compare(report, isolation, SMALL, host_peers(NATIVE) | stock)
