@@ -5,8 +5,8 @@ from functools import partial
 
 import guest_files
 import peers
-from harness import scaled
-from isolations import CONTAINER, MICROVM, available
+from harness import daemon, scaled
+from isolations import CONTAINER, MICROVM, available, setting
 from peers import BUBBLEWRAP, GVISOR, time_program
 from report import Report, Samples
 from starter import HIT, MISS, Starter, starters
@@ -58,8 +58,21 @@ def compare(report: Report, isolation: str, paths: dict[str, Starter], command: 
         report.within(f"{ours}: {shown}, against {against}", times[ours], base, factor)
 
 
+def measure_alone(report: Report) -> None:
+    """Containers share the image's page cache, which goes with the last of them."""
+    with daemon(0, setting(CONTAINER)) as server:
+        starter = Starter(server, "misses")
+        for command in ["true"], JUDGED:
+            times = Samples(time_first(starter, command, None) for _ in range(ROUNDS[CONTAINER]))
+            name = f"{CONTAINER}, {MISS} and no other running: start to the end of"
+            report.measured(f"{name} `{shlex.join(command)}`", times, "ms")
+
+
 def measure(report: Report) -> None:
     for isolation in available(report, "interactive"):
         with report.attempt(f"{isolation}: interactive"), starters(isolation) as paths:
             for command in JUDGED, UNEXERCISED:
                 compare(report, isolation, paths, command)
+        if isolation == CONTAINER:
+            with report.attempt(f"{isolation}: a start with no other running"):
+                measure_alone(report)

@@ -59,6 +59,7 @@ def main(arguments: list[str]) -> int:
             now = time.monotonic()
             print(f"  {now - part_began:.0f} s, and {now - began:.0f} s in all", file=sys.stderr)
     finally:
+        save(report)
         print(report)
     return 1 if report.missed else 0
 
