@@ -6,7 +6,7 @@ from harness import HOUR_MS, daemon, scaled, static_program
 from isolations import CONTAINER, MICROVM, available, setting
 from report import Report, Samples
 
-ROUNDS = scaled(25)
+ROUNDS = scaled(20)
 PER_ROUND = 20
 PAUSES_US = {"back to back": 0, "20 ms apart": 20000}
 MOST_ADDED_MS = {CONTAINER: 1.0, MICROVM: 1.5}

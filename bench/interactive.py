@@ -12,7 +12,7 @@ from report import Report, Samples
 from starter import HIT, MISS, Starter, starters
 from turns import Rivals, take_turns
 
-ROUNDS = {CONTAINER: scaled(15), MICROVM: scaled(9)}
+ROUNDS = {CONTAINER: scaled(15), MICROVM: scaled(7)}
 JUDGED, UNEXERCISED = ["node", "-v"], ["python3", "-c", "pass"]
 MOST_TIMES = {CONTAINER: 1.2, MICROVM: 1.5}
 ROUNDS_PER_GVISOR = 3

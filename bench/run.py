@@ -1,7 +1,8 @@
 """Runs the benchmarks, or those named as arguments. docs/performance.md has the method.
 
 The tables also go to build/bench.md, and a chart of the starts and workloads to build/bench.svg.
-BENCH_QUICK=1 runs the parts that compare the engines at their smallest, to check that they work.
+`engines` names the parts that compare the engines with their peers, which take about 15 minutes
+under emulation on two cores. BENCH_QUICK=1 runs those at their smallest, to check that they work.
 """
 
 import os

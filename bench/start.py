@@ -14,7 +14,7 @@ from report import Report
 from starter import HIT, MISS, Starter, starters
 from turns import Rivals, take_turns
 
-ROUNDS = scaled(30)
+ROUNDS = scaled(25)
 ROUNDS_PER_BOOT = 3
 COLD = "cold QEMU boot"
 IN_IMAGE = f"{BUBBLEWRAP}, the image's `true`"

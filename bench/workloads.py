@@ -21,9 +21,9 @@ TINY = kit.Size(npm_packages=2, node_modules=2, python_modules=2, c_modules=1)
 FULL = TINY if QUICK else kit.Size(40, 200, 200, 32)
 # Emulation would take minutes for each sample of the full size.
 SMALL = TINY if QUICK else kit.Size(4, 20, 20, 3)
-ROUNDS = {CONTAINER: scaled(7), MICROVM: scaled(3)}
+ROUNDS = {CONTAINER: scaled(5), MICROVM: scaled(3)}
 # gVisor is far slower, and far from any target.
-EVERY = {GVISOR: 4}
+EVERY = {GVISOR: 3}
 HOST_PEERS: dict[str, Callable[[Path], list[str]]] = {
     NATIVE: peers.chroot,
     BUBBLEWRAP: peers.writable_bubblewrap,
