@@ -50,6 +50,8 @@ const struct setting setting_table[] = {
      INT64_C(365) * 86400000, "the longest session"},
     {"guest-aslr", SETTING_CHOICE, AT(guest_aslr), "auto", "auto, on, off", 0, 0,
      "address randomisation in guests; auto is on with KVM and off under emulation"},
+    {"guest-hardening", SETTING_CHOICE, AT(guest_hardening), "auto", "auto, on", 0, 0,
+     "the guest kernel's own defences; auto is on with KVM and fewer under emulation"},
     {"cgroup-parent", SETTING_TEXT, AT(cgroup_parent), "", "a cgroup such as /sandlot.slice", 0, 0,
      "where sandboxes' cgroups are made (the daemon's own)"},
     {"jail-uid-base", SETTING_NUMBER, AT(jail_uid_base), "1879048192",

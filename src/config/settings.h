@@ -19,6 +19,7 @@ struct settings {
     char qemu[SETTING_TEXT_SIZE];
     char firecracker[SETTING_TEXT_SIZE];
     char guest_aslr[SETTING_TEXT_SIZE];
+    char guest_hardening[SETTING_TEXT_SIZE];
     char cgroup_parent[SETTING_TEXT_SIZE];
     char debian_mirror[SETTING_TEXT_SIZE];
     char default_image[SETTING_TEXT_SIZE];

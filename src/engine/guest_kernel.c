@@ -10,9 +10,14 @@ void guest_kernel_arguments(const struct machine_spec *spec, struct buf *out)
                       "transparent_hugepage=madvise rcupdate.rcu_cpu_stall_suppress=1");
     if (!spec->guest_aslr)
         buf_add_text(out, " norandmaps");
-    /* An emulated CPU does not speculate, so these would only cost. */
-    if (spec->engine->emulated)
-        buf_add_text(out, " mitigations=off tsc=reliable");
+    if (!spec->engine->emulated)
+        return;
+    /* An emulated CPU does not speculate, so mitigations would only cost. */
+    buf_add_text(out, " mitigations=off tsc=reliable preempt=none numa=off");
+    /* These lie on the path of each exec, open and page fault. */
+    if (!spec->guest_hardening)
+        buf_add_text(out, " init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off "
+                          "lsm=landlock,lockdown,yama cgroup.memory=nokmem");
 }
 
 void guest_kernel_describe_host(struct buf *out)

@@ -19,7 +19,8 @@ struct machine_spec {
     char image[PATH_MAX];
     int64_t vcpus, memory_mb, disk_bytes;
     bool guest_aslr;
-    bool networked; /* or its interface leads nowhere */
+    bool guest_hardening; /* only a boot reads it, so a keeper is not told */
+    bool networked;       /* or its interface leads nowhere */
     int64_t uid_base, container_uid_base;
     struct cgroup parent_cgroup;
 };

@@ -32,6 +32,7 @@ struct machine_spec probe_machine_spec(const struct engine_choice *choice,
         /* With it, QEMU translates a program's code anew on each exec. */
         .guest_aslr =
             automatic ? !choice->engine->emulated : text_equal(settings->guest_aslr, "on"),
+        .guest_hardening = !choice->engine->emulated || text_equal(settings->guest_hardening, "on"),
         .uid_base = settings->jail_uid_base,
     };
     TEXT_COPY(spec.qemu, choice->qemu.path);

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { before, it } from 'node:test';
-import { SLOW, describeHome, fixture, succeeded, until } from './harness.mjs';
+import { SLOW, describeHome, fixture, onlyMicroVms, succeeded, until } from './harness.mjs';
 
 describeHome('a guest', {}, (home) => {
   let box;
@@ -166,4 +166,30 @@ describeHome('a guest', {}, (home) => {
       await victim.remove();
     });
   }
+});
+
+describeHome("a guest's kernel", {}, (home) => {
+  const ownKernel = onlyMicroVms('kernel of its own');
+  const defences = async () => {
+    const box = await home.create();
+    const log = await box.sudo('dmesg');
+    await box.remove();
+    const modules = log.match(/LSM: initializing lsm=(\S+)/)[1].split(',');
+    return {
+      emulated: box.session.engine === 'qemu-emulated',
+      found: {
+        zeroes: /heap alloc:on/.test(log),
+        apparmor: modules.includes('apparmor'),
+        landlock: modules.includes('landlock'),
+      },
+    };
+  };
+
+  it('gives up defences only under emulation, and only by default', ownKernel, async () => {
+    const { emulated, found } = await defences();
+    assert.deepEqual(found, { zeroes: !emulated, apparmor: !emulated, landlock: true });
+    home.env.SANDLOT_GUEST_HARDENING = 'on';
+    await home.restart();
+    assert.deepEqual((await defences()).found, { zeroes: true, apparmor: true, landlock: true });
+  });
 });
