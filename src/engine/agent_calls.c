@@ -9,6 +9,8 @@
 #define AGENT_REPORTS "the guest reports: "
 #define TRUST_MAX (4 * MIB)
 
+#define REHEARSAL_MS 10000
+
 int agent_failure(struct bytes payload, struct error *err)
 {
     uint32_t kind;
@@ -129,6 +131,17 @@ int agent_rehearse(struct machine *machine, const json_t *request, struct error 
     agent_encode_run(request, &run);
     /* Real commands count their channels up from 1. */
     return exchange(machine, AGENT_RUN, UINT32_MAX, buf_bytes(&run), AGENT_EXITED, err);
+}
+
+int agent_rehearse_node(struct machine *machine, const json_t *like, struct error *err)
+{
+    if (!machine->spec.engine->emulated)
+        return 0;
+    auto_json *request = json_deep_copy(like);
+    /* A `node` elsewhere on the PATH may be a version manager, which writes to the workspace. */
+    json_object_set_new(request, "argv", JSON("[ss]", "/usr/bin/node", "-v"));
+    json_put_int(request, "timeout", REHEARSAL_MS);
+    return agent_rehearse(machine, request, err);
 }
 
 int agent_mount(struct machine *machine, const char *overlay_options, struct error *err)

@@ -38,5 +38,11 @@ void agent_encode_run(const json_t *request, struct buf *out);
 /* Runs such a request to its end, and drops its output. */
 int agent_rehearse(struct machine *machine, const json_t *request, struct error *err);
 
+/*
+ * Under emulation, runs `node -v` as the user of such a request. Most programs share much of its
+ * path, since it maps and links many libraries.
+ */
+int agent_rehearse_node(struct machine *machine, const json_t *like, struct error *err);
+
 /* Turns the payload of AGENT_FAILED into an error that is safe to show. Returns -1. */
 int agent_failure(struct bytes payload, struct error *err);

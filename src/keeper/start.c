@@ -113,7 +113,8 @@ static int restore_microvm(struct keeper *keeper, const json_t *request, struct 
         return -1;
     if (!rehearsal)
         return 0;
-    if ((workspace ? rehearse(machine, rehearsal, err)
+    if ((workspace && agent_rehearse_node(machine, rehearsal, err) < 0) ||
+        (workspace ? rehearse(machine, rehearsal, err)
                    : rehearse_mounted(keeper, source, rehearsal, err)) < 0)
         return -1;
     keeper->paused = machine->spec.engine->pause != NULL;
