@@ -135,8 +135,6 @@ int agent_rehearse(struct machine *machine, const json_t *request, struct error 
 
 int agent_rehearse_node(struct machine *machine, const json_t *like, struct error *err)
 {
-    if (!machine->spec.engine->emulated)
-        return 0;
     auto_json *request = json_deep_copy(like);
     /* A `node` elsewhere on the PATH may be a version manager, which writes to the workspace. */
     json_object_set_new(request, "argv", JSON("[ss]", "/usr/bin/node", "-v"));

@@ -39,7 +39,7 @@ void agent_encode_run(const json_t *request, struct buf *out);
 int agent_rehearse(struct machine *machine, const json_t *request, struct error *err);
 
 /*
- * Under emulation, runs `node -v` as the user of such a request. Most programs share much of its
+ * Runs `node -v` as the user of such a request. Most programs share much of its
  * path, since it maps and links many libraries.
  */
 int agent_rehearse_node(struct machine *machine, const json_t *like, struct error *err);

@@ -71,7 +71,7 @@ static int start_egress(struct keeper *keeper, const char *id, struct error *err
     return !machine->segment || (keeper->egress = egress_start(&spec, err)) ? 0 : -1;
 }
 
-/* Its kernel's caches are the host's, so one run of the command warms all that can be. */
+/* Its kernel's caches are the host's, so one rehearsal warms all that can be. */
 static int start_container(struct keeper *keeper, const json_t *request, struct error *err)
 {
     struct machine *machine = keeper->machine;
@@ -91,7 +91,11 @@ static int start_container(struct keeper *keeper, const json_t *request, struct 
             0 ||
         mount_workspace(keeper, workspace, err) < 0)
         return -1;
-    return rehearsal ? agent_rehearse(machine, rehearsal, err) : 0;
+    if (!rehearsal)
+        return 0;
+    return agent_rehearse_node(machine, rehearsal, err) < 0
+               ? -1
+               : agent_rehearse(machine, rehearsal, err);
 }
 
 static int restore_microvm(struct keeper *keeper, const json_t *request, struct error *err)
@@ -113,7 +117,8 @@ static int restore_microvm(struct keeper *keeper, const json_t *request, struct 
         return -1;
     if (!rehearsal)
         return 0;
-    if ((workspace && agent_rehearse_node(machine, rehearsal, err) < 0) ||
+    if ((workspace && machine->spec.engine->emulated &&
+         agent_rehearse_node(machine, rehearsal, err) < 0) ||
         (workspace ? rehearse(machine, rehearsal, err)
                    : rehearse_mounted(keeper, source, rehearsal, err)) < 0)
         return -1;
