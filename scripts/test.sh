@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs the unit, client and end-to-end tests.
+# Runs the unit, client and end-to-end tests: the last on microVMs, and again on containers.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname -- "$0")/common.sh"
@@ -18,7 +18,19 @@ SANDLOT_TEST_NODE22=$(scripts/find-node22.sh)
 export SANDLOT_TEST_NODE22
 no_node22="SDK 5 needs Node 22.19 or later, or micromamba to install it"
 [[ $SANDLOT_TEST_NODE22 || -z ${CI:-} ]] || die "$no_node22, and CI may not skip it"
+not_root="containers need root"
+((EUID == 0)) || [[ -z ${CI:-} ]] || die "$not_root, and CI may not skip them"
+
+run_tests() {
+    node --test --test-concurrency=1 --test-reporter=spec "$@"
+}
 
 meson test -C build --print-errorlogs
-node --test --test-concurrency=1 --test-reporter=spec tests/{clients,e2e}/*.test.mjs
+SANDLOT_TEST_ISOLATION=microvm run_tests tests/{clients,e2e}/*.test.mjs
+if ((EUID == 0)); then
+    say "Testing on containers"
+    SANDLOT_TEST_ISOLATION=container run_tests tests/e2e/*.test.mjs
+else
+    say "The tests on containers were skipped: $not_root"
+fi
 [[ $SANDLOT_TEST_NODE22 ]] || say "The SDK 5 tests were skipped: $no_node22"

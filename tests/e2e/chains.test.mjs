@@ -170,7 +170,8 @@ describeHome('merges', {}, (home) => {
     const before = layerBytes(home);
     await dropSnapshot(home, full);
     await until('the room is back', () => layerBytes(home) < before - 24 * MIB);
-    assert.equal(await box.sudo('echo 3 > /proc/sys/vm/drop_caches; cat small'), 'kept');
+    await box.dropCaches('.');
+    assert.equal(await box.sudo('cat small'), 'kept');
     await box.stop();
     await box.resume();
     assert.equal(await box.sh('cat small; test ! -e large'), 'kept');

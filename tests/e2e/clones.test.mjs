@@ -3,16 +3,19 @@ import assert from 'node:assert/strict';
 import { readFileSync, statSync } from 'node:fs';
 import { it } from 'node:test';
 import {
+  IN_CONTAINERS,
   describeHome,
   isWritable,
   killAndWait,
   launch,
+  onlyMicroVms,
   openFiles,
   succeeded,
   until,
 } from './harness.mjs';
 
 const CLOCK_SLACK_MS = 1500;
+const TEMPLATES = onlyMicroVms('memory template');
 
 /** Reads what clones must not share, in the first command, and checks the clock in it. */
 async function identify(box) {
@@ -27,7 +30,7 @@ async function identify(box) {
 }
 
 async function assertStrangers(boxes) {
-  assert.equal(new Set(boxes.map((box) => box.template())).size, 1);
+  if (!IN_CONTAINERS) assert.equal(new Set(boxes.map((box) => box.template())).size, 1);
   const values = (await Promise.all(boxes.map(identify))).flatMap(Object.values).flat();
   assert.equal(new Set(values).size, 4 * boxes.length, values.join('\n'));
 }
@@ -63,7 +66,7 @@ describeHome('clones of a template', {}, (home) => {
     assert.equal(new Set(lives.flatMap(({ bootId, random }) => [bootId, ...random])).size, 9);
   });
 
-  it('have it open read-only, and mapped privately, when new and when resumed', async () => {
+  it('have it open read-only, and mapped privately, when new and when resumed', TEMPLATES, async () => {
     const box = await home.create();
     assertCannotWriteTemplate(box);
     await box.stop();
@@ -71,7 +74,7 @@ describeHome('clones of a template', {}, (home) => {
     assertCannotWriteTemplate(box);
   });
 
-  it('leave its bytes as they were', async () => {
+  it('leave its bytes as they were', TEMPLATES, async () => {
     const box = await home.create();
     // tar skips the holes, which are most of the memory files.
     const script = 'cd "$0" && tar --format=gnu --sparse -c * | cksum';

@@ -4,15 +4,16 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, describe, it } from 'node:test';
 import {
-  accepted,
-  assertError,
-  describeHome,
   DRIVES,
-  killAndWait,
+  IN_CONTAINERS,
   MIB,
   OWN,
   SANDBOXES,
   SLOW,
+  accepted,
+  assertError,
+  describeHome,
+  killAndWait,
   until,
 } from './harness.mjs';
 
@@ -270,13 +271,14 @@ describeHome('drives', {}, (home) => {
       for (const script of [
         'touch /data/new',
         `blockdev --setrw ${device}; mount -o remount,rw /data && touch /data/new`,
-        `dd if=/dev/zero of=${device} bs=4k count=1 oflag=direct`,
+        `dd if=/dev/zero of=${device} bs=4k count=1 oflag=direct conv=nocreat`,
       ]) {
         assert.notEqual((await box.run(['sh', '-c', script], { sudo: true })).status, 0, script);
       }
       // The slot that a journal is replayed in must lead nowhere by now.
-      await box.sudo('dd if=/dev/zero of=/dev/vdd bs=1M count=16 oflag=direct');
-      await box.sudo('echo 3 >/proc/sys/vm/drop_caches');
+      if (IN_CONTAINERS) assert.equal(await box.sudo('find /dev -type b'), '');
+      else await box.sudo('dd if=/dev/zero of=/dev/vdd bs=1M count=16 oflag=direct');
+      await box.dropCaches('/data');
       assert.equal(await box.sh('ls /data; cat /data/file'), 'file\none');
     });
   }

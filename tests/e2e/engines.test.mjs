@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { ownHome } from './harness.mjs';
+import { onlyMicroVms, ownHome } from './harness.mjs';
 
 const HOW_TO_INSTALL = /1\.16\.1 .*firecracker\/releases.*\/usr\/local\/bin\/firecracker/;
 
@@ -22,7 +22,7 @@ async function doctor(home, settings) {
   return { status, engine, check: (wanted) => checks.find(({ name }) => name === wanted) };
 }
 
-describe('a Firecracker that cannot run', () => {
+describe('a Firecracker that cannot run', onlyMicroVms('VMM'), () => {
   const cases = (home) => [
     [join(home.dir, 'missing'), /missing is not installed/, HOW_TO_INSTALL],
     ...['1.15.1', '1.16.0', '1.17.0-dev', '1.160.1', '2.0.0'].map((version) => [

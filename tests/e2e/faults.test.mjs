@@ -4,6 +4,7 @@ import { chmodSync, readFileSync, renameSync, rmSync, truncateSync, writeFileSyn
 import { join } from 'node:path';
 import { it } from 'node:test';
 import {
+  IN_CONTAINERS,
   SANDBOXES,
   assertError,
   assertRefused,
@@ -11,15 +12,18 @@ import {
   fixture,
   isAlive,
   killAndWait,
+  onlyMicroVms,
   ownHome,
   succeeded,
   until,
 } from './harness.mjs';
 
 const WAITING = ['sh', '-c', 'echo ready; sleep 600'];
+const VMM = onlyMicroVms('VMM');
+const KERNEL = onlyMicroVms('kernel of its own');
 
 describeHome('a fault', {}, (home) => {
-  it('of the VMM while it boots is reported with its last words', async (t) => {
+  it('of the VMM while it boots is reported with its last words', VMM, async (t) => {
     const broken = await ownHome(t);
     const qemu = join(broken.dir, 'dying-vmm');
     succeeded(await broken.launch(['gcc', '-o', qemu, fixture('dying-vmm.c')]).done);
@@ -33,7 +37,7 @@ describeHome('a fault', {}, (home) => {
     assert.deepEqual(broken.processes(), []);
   });
 
-  it('of the VMM while it restores is reported with its last words', async (t) => {
+  it('of the VMM while it restores is reported with its last words', VMM, async (t) => {
     const broken = await ownHome(t);
     const template = await broken.useOwnCache((await home.create()).template());
     const state = join(template, 'blank.state');
@@ -52,7 +56,9 @@ describeHome('a fault', {}, (home) => {
 
   it('of the guest, which deletes a mount point, does not keep it from resuming', async () => {
     const box = await home.create();
-    await box.sudo('echo kept > /file; umount -l /run; rm -rf /run');
+    const script = 'echo kept > /file; umount -l /run; rm -rf /run';
+    if (IN_CONTAINERS) await assert.rejects(box.sudo(script), /must be superuser/);
+    else await box.sudo(script);
     await box.stop();
     await box.resume();
     assert.equal(await box.sh('cat /file; stat -f -c %T /run'), 'kept\ntmpfs');
@@ -68,7 +74,8 @@ describeHome('a fault', {}, (home) => {
     await offline.startDaemon();
 
     assert.equal(await box.sh('echo here'), 'here');
-    assertError(await offline.api('POST', '/v3/sandboxes', {}), 500, 'guest_not_built', /kernel/);
+    const missing = IN_CONTAINERS ? /image/ : /kernel/;
+    assertError(await offline.api('POST', '/v3/sandboxes', {}), 500, 'guest_not_built', missing);
     assert.equal((await box.stop()).session.status, 'stopped');
   });
 
@@ -112,15 +119,19 @@ describeHome('a fault', {}, (home) => {
   // reboot(2), with its two magic numbers and LINUX_REBOOT_CMD_HALT.
   const halt = (box) =>
     asRoot(box, 'perl', '-e', 'syscall(169, 0xfee1dead, 0x28121969, 0xcdef0123)');
+  const first = IN_CONTAINERS ? 'agent' : 'VMM';
   const deaths = [
     ['of the keeper', kill('keeper'), 'failed', 'error', /keeper was lost/],
-    ['of the VMM', kill('vmm'), 'failed', 'error', /VMM exited with code 137/],
-    ['that powers the guest off', sysrq('o'), 'stopped', 'exited', /Power down/],
-    ['that panics the guest', sysrq('c'), 'stopped', 'exited', /last words/],
-    ['that halts the guest', halt, 'stopped', 'exited', /System halted/],
+    [`of the ${first}`, kill('vmm'), 'failed', 'error', RegExp(`${first} exited with code 137`)],
+    ['that powers the guest off', sysrq('o'), 'stopped', 'exited', /Power down/, KERNEL],
+    ['that panics the guest', sysrq('c'), 'stopped', 'exited', /last words/, KERNEL],
+    ['that halts the guest', halt, 'stopped', 'exited', /System halted/, KERNEL],
   ];
-  for (const [what, cause, status, stopReason, detail] of deaths) {
-    it(`${what} is an error, never an exit code, and what was synced is kept`, async () => {
+  if (IN_CONTAINERS) {
+    deaths.push(['of the block server', kill('diskServer'), 'failed', 'error', /server/]);
+  }
+  for (const [what, cause, status, stopReason, detail, options = {}] of deaths) {
+    it(`${what} is an error, never an exit code, and what was synced is kept`, options, async () => {
       const box = await home.create();
       const { keeper, vmm } = box.processes();
       await box.sh('echo synced >file; sync');
@@ -156,10 +167,12 @@ describeHome('a fault', {}, (home) => {
     await box.sh('echo kept >file');
     const { snapshot } = await box.stop();
     await box.resume();
-    const { keeper, vmm } = box.processes();
+    const [{ keeper }, writer] = [box.processes(), box.layerWriter()];
     process.kill(keeper, 'SIGSTOP');
-    process.kill(vmm, 'SIGSTOP');
+    process.kill(IN_CONTAINERS ? writer : box.processes().vmm, 'SIGSTOP');
     truncateSync(box.layer, 100_000);
+    // It would outlive the keeper, to write what the kernel still holds.
+    if (IN_CONTAINERS) await killAndWait(writer);
     await killAndWait(keeper);
     await box.untilEnded();
 

@@ -1,8 +1,16 @@
 // The machine that commands find.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { before, it } from 'node:test';
-import { SLOW, describeHome, fixture, onlyMicroVms, succeeded, until } from './harness.mjs';
+import {
+  IN_CONTAINERS,
+  SLOW,
+  describeHome,
+  fixture,
+  onlyMicroVms,
+  succeeded,
+  until,
+} from './harness.mjs';
 
 describeHome('a guest', {}, (home) => {
   let box;
@@ -72,7 +80,7 @@ describeHome('a guest', {}, (home) => {
     ]);
   });
 
-  it('loads kernel modules, on request and on demand', async () => {
+  it('loads kernel modules, on request and on demand', onlyMicroVms('modules'), async () => {
     const loaded = async () => (await box.sh('cut -d" " -f1 /proc/modules')).split('\n');
     const atFirst = await loaded();
     await box.sudo('modprobe tun; ip link add near type veth peer name far');
@@ -82,7 +90,11 @@ describeHome('a guest', {}, (home) => {
 
   it('has the file systems of a normal Linux machine', async () => {
     const types = await box.sh('stat -f -c %T /proc /sys /dev/pts /dev/shm /sys/fs/cgroup');
-    assert.deepEqual(types.split('\n'), ['proc', 'sysfs', 'devpts', 'tmpfs', 'cgroup2fs']);
+    // A container's /sys is made up, and its cgroups are laid out as the host's are.
+    const onV2 = existsSync('/sys/fs/cgroup/cgroup.controllers');
+    const [sys, cgroups] =
+      IN_CONTAINERS ? ['tmpfs', onV2 ? 'cgroup2fs' : 'tmpfs'] : ['sysfs', 'cgroup2fs'];
+    assert.deepEqual(types.split('\n'), ['proc', sys, 'devpts', 'tmpfs', cgroups]);
     assert.equal(await box.sh('stat -c %a /tmp /dev/shm'), '1777\n1777');
     assert.match(await box.sh('exec 3<>/dev/ptmx; ls /dev/pts'), /^0$/m);
     assert.equal(await box.sh('cat <(echo piped) >/dev/stdout'), 'piped');
@@ -99,8 +111,11 @@ describeHome('a guest', {}, (home) => {
     assert.match(await box.sh('getent ahostsv4 localhost'), /^127\.0\.0\.1/);
   });
 
-  it('has an interface, and empty disk slots of both kinds', async () => {
+  it('has an interface', async () => {
     assert.match(await box.sh('ip -o link show eth0'), /[<,]UP[,>]/);
+  });
+
+  it('has empty disk slots of both kinds', onlyMicroVms('block devices'), async () => {
     const slots = await box.sh('for it in /sys/block/vd*; do echo $(<$it/size) $(<$it/ro); done');
     const count = (line) => slots.split('\n').filter((slot) => slot === line).length;
     const sectors = 2 ** 44 / 512;

@@ -28,14 +28,16 @@ const BINARY = resolve(env.SANDLOT_TEST_BINARY || join(ROOT, 'build/sandlot'));
 const LOOPBACK_ONLY = join(ROOT, 'tests/clients/fixtures/loopback-only.cjs');
 // An empty cache means downloads and an image build.
 const PREPARE_MS = 3_600_000;
+const DETACH_MS = 15_000 * host.SLOWDOWN;
 export const IN_CONTAINERS = env.SANDLOT_TEST_ISOLATION === 'container';
+export const ISOLATION = IN_CONTAINERS ? 'container' : 'microvm';
 // Unless a test has its own. They go in the environment, where an earlier release ignores them.
 const GUARD_SETTINGS = {
   // No short name may mean a real registry.
   'image-registry': 'registry.test',
   // On a busy machine a template can take longer than a create would wait.
   'image-wait': '10m',
-  isolation: IN_CONTAINERS ? 'container' : 'microvm',
+  isolation: ISOLATION,
   ...(env.SANDLOT_TEST_ENGINE && { engine: env.SANDLOT_TEST_ENGINE }),
 };
 
@@ -139,6 +141,7 @@ class Command {
 class Box {
   constructor(home, { sandbox, session }) {
     Object.assign(this, { home, name: sandbox.name, sandbox, session });
+    if (this.inContainer) home.noteLoops();
   }
 
   get path() {
@@ -157,6 +160,18 @@ class Box {
 
   get onFirecracker() {
     return this.session.engine === 'firecracker';
+  }
+
+  get inContainer() {
+    return this.session.isolation === 'container';
+  }
+
+  /** Makes the next reads of the files in `dir` come from the disk. */
+  dropCaches(dir) {
+    // A container cannot tell that to the whole kernel.
+    const byFile = `sync -f ${dir}
+      find ${dir} -type f -exec dd if={} iflag=nocache count=0 status=none ';'`;
+    return this.sudo(this.inContainer ? byFile : 'echo 3 >/proc/sys/vm/drop_caches');
   }
 
   /** The process that has the layers open. */
@@ -238,6 +253,7 @@ class Box {
   async resume() {
     const view = await this.home.call('GET', `${SANDBOXES}/${this.name}?resume=true`);
     Object.assign(this, { sandbox: view.sandbox, session: view.session });
+    if (this.inContainer) this.home.noteLoops();
     return view;
   }
 
@@ -251,6 +267,7 @@ export class Home {
   constructor(settings = {}) {
     this.settings = { 'pool-size': 0, ...settings };
     this.launcher = AS_USER;
+    this.loopIds = new Set();
   }
 
   /** Creates the folders and fills the cache. The daemon is not started. */
@@ -498,6 +515,23 @@ export class Home {
     return folders.map(({ path }) => path).filter((path) => path.includes(top));
   }
 
+  /** A disk's loop device names no file, so it is known as ours only while a keeper has it open. */
+  noteLoops() {
+    const held = () => this.processes().flatMap(({ paths }) => paths);
+    // A device that is open both before and after cannot have passed to somebody else between.
+    const [earlier, loops, later] = [held(), host.loopDevices(), held()];
+    for (const { path, id, file } of loops) {
+      if (file === '/' && earlier.includes(path) && later.includes(path)) this.loopIds.add(id);
+    }
+  }
+
+  /** This home's loop devices, but for an image's that some container still uses. */
+  loops() {
+    const isOurs = ({ id, file, isShared }) =>
+      this.loopIds.has(id) || (file.startsWith(`${this.dir}/`) && !isShared);
+    return host.loopDevices().filter(isOurs);
+  }
+
   /** What sandboxes have on the host. */
   traces() {
     const list = (name) => host.walk(join(this.state, name)).map(({ path }) => path);
@@ -535,12 +569,17 @@ export class Home {
   async close() {
     if (!fs.existsSync(this.dir)) return;
     try {
+      this.noteLoops();
       if (this.daemon() || this.traces().files.length > 0) {
         await this.startDaemon();
         await this.removeAll();
       }
       await this.shutdown();
       assert.deepEqual(this.traces(), { processes: [], mounts: [], cgroups: [], files: [] });
+      // The kernel detaches them in its own time.
+      await host
+        .until('they are detached', () => this.loops().length === 0, DETACH_MS)
+        .catch(() => assert.deepEqual(this.loops(), []));
     } finally {
       // Even a failed test must not litter the host.
       for (const { pid } of this.processes()) await host.killAndWait(pid);
@@ -551,8 +590,8 @@ export class Home {
 }
 
 /** A `describe` whose tests share one home, with a running daemon. */
-export function describeHome(name, settings, define) {
-  describe(name, () => {
+export function describeHome(name, settings, define, options = {}) {
+  describe(name, options, () => {
     const home = new Home(settings);
     before(async () => {
       await home.open();

@@ -67,7 +67,7 @@ function unlessGone(read, fallback) {
   try {
     return read();
   } catch (error) {
-    if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM'].includes(error.code)) return fallback;
+    if (['ENOENT', 'ENODEV', 'ESRCH', 'EACCES', 'EPERM'].includes(error.code)) return fallback;
     throw error;
   }
 }
@@ -131,6 +131,22 @@ export function mountsOf(pid) {
     const [, , , root, target, options] = line.split(' ');
     return { root, target, options: options.split(',') };
   });
+}
+
+/**
+ * The attached loop devices. An `id` stands for one attachment, and never comes again. One
+ * `isShared` while somebody holds the lock on a file's byte of that number.
+ */
+export function loopDevices() {
+  const locks = readFileSync('/proc/locks', 'utf8');
+  const inspect = (name) => {
+    const read = (path) => readFileSync(`/sys/block/${name}/${path}`, 'utf8').trim();
+    const number = name.slice('loop'.length);
+    const isShared = RegExp(`OFDLCK .* ${number} ${number}$`, 'm').test(locks);
+    return [{ path: `/dev/${name}`, id: read('diskseq'), file: read('loop/backing_file'), isShared }];
+  };
+  const names = readdirSync('/sys/block').filter((name) => name.startsWith('loop'));
+  return names.flatMap((name) => unlessGone(() => inspect(name), [])).filter(({ file }) => file);
 }
 
 /** Every path below `dir`, each folder before its content. Links are not followed. */

@@ -8,6 +8,7 @@ import {
   describeHome,
   isWritable,
   mountsOf,
+  onlyMicroVms,
   openFiles,
   ownHome,
   readFields,
@@ -74,7 +75,7 @@ function assertBareRoots(box) {
   if (diskServer) assertBareRoot(diskServer);
 }
 
-describeHome("a VMM's jail", {}, (home) => {
+function define(home) {
   let box, vmm, neighbour;
   before(async () => {
     box = await home.create();
@@ -181,4 +182,6 @@ describeHome("a VMM's jail", {}, (home) => {
     await theirs.resume();
     assert.equal(await theirs.sh('cat /etc/file'), '0');
   });
-});
+}
+
+describeHome("a VMM's jail", {}, define, onlyMicroVms('VMM'));

@@ -1,10 +1,11 @@
 // Limits that hold against root in the guest.
 import assert from 'node:assert/strict';
-import { statSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { it } from 'node:test';
 import {
   IDLE,
+  IN_CONTAINERS,
   SLOW,
   assertError,
   describeHome,
@@ -16,6 +17,12 @@ import {
 
 const MIB = 2 ** 20;
 const allocated = (path) => statSync(path).blocks * 512;
+
+function chargedMemory({ home, session }) {
+  const dirs = home.cgroups().filter((dir) => basename(dir) === session.id);
+  const files = dirs.flatMap((dir) => [`${dir}/memory.current`, `${dir}/memory.usage_in_bytes`]);
+  return Number(readFileSync(files.find(existsSync), 'utf8'));
+}
 
 async function assertSize(box, vcpus) {
   assert.equal(await box.sudo('nproc --all'), `${vcpus}`);
@@ -37,7 +44,8 @@ describeHome('CPUs, memory and disk', {}, (home) => {
   it('are taken from the host only as they are touched', async () => {
     const box = await home.create();
     const { vmm } = box.processes();
-    const memory = () => parseInt(readFields(`/proc/${vmm}/status`).RssAnon) * 1024;
+    const resident = () => parseInt(readFields(`/proc/${vmm}/status`).RssAnon) * 1024;
+    const memory = IN_CONTAINERS ? () => chargedMemory(box) : resident;
     const idle = memory();
     assert.ok(idle < 256 * MIB, `${idle} bytes of memory`);
     assert.ok(allocated(box.layer) < 16 * MIB);
@@ -68,7 +76,8 @@ describeHome('CPUs, memory and disk', {}, (home) => {
     // The kernel promises each of the two buffers, but cannot supply both.
     const hog = ['dd', 'if=/dev/zero', 'of=/dev/null', 'ibs=1500M', 'obs=1500M'];
     assert.equal((await box.run(hog, { sudo: true })).status, 137);
-    assert.match(await box.sudo('dmesg'), /out of memory: Killed process \d+ \(dd\)/i);
+    if (IN_CONTAINERS) assert.equal(await box.sh('echo alive'), 'alive');
+    else assert.match(await box.sudo('dmesg'), /out of memory: Killed process \d+ \(dd\)/i);
     await box.remove();
   });
 });
@@ -77,7 +86,9 @@ describeHome('the timeout', {}, (home) => {
   it('is enforced with the daemon dead, and the files are kept', async () => {
     const box = await home.create({ timeout: 4000 });
     const { keeper, vmm } = box.processes();
-    await box.sudo('echo saved >file; date -s 2001-01-01');
+    await box.sudo('echo saved >file');
+    // A container has no clock of its own to set.
+    if (!IN_CONTAINERS) await box.sudo('date -s 2001-01-01');
     const command = await box.start(['sleep', '600']);
     await home.killDaemon();
     await until('the machine is gone', () => !isAlive(keeper) && !isAlive(vmm));
@@ -114,7 +125,8 @@ describeHome('the timeout', {}, (home) => {
     // It freezes on the timeout's SIGTERM, and so never gets to kill or to flush.
     const freeze = `cd /sys/fs/cgroup; mkdir ice; echo 1 >ice/cgroup.procs
       trap 'echo 1 >ice/cgroup.freeze' TERM; ${IDLE}`;
-    await box.start(['sh', '-c', freeze], { sudo: true });
+    if (IN_CONTAINERS) process.kill(box.processes().vmm, 'SIGSTOP');
+    else await box.start(['sh', '-c', freeze], { sudo: true });
     const { status, stopDetail } = await box.untilEnded();
     assert.equal(status, 'failed');
     assert.match(stopDetail, /did not shut down in time/);

@@ -4,18 +4,20 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, it } from 'node:test';
 import {
+  SLOW,
   accepted,
   assertError,
   describeHome,
   isWritable,
   killAndWait,
   launch,
+  onlyMicroVms,
   openFiles,
-  SLOW,
   succeeded,
   until,
 } from './harness.mjs';
 
+const FREEZES = onlyMicroVms('way to freeze a disk');
 const RING = 64;
 // Stamps a ring of files in order, and never syncs. Beside it, files come and go.
 const WRITE_FOR_EVER = `
@@ -145,7 +147,7 @@ describeHome('a live seal', {}, (home) => {
     fs.rmSync(dir, { recursive: true });
   });
 
-  it('takes a disk that the guest froze as it is, and leaves it frozen', async () => {
+  it('takes a disk that the guest froze as it is, and leaves it frozen', FREEZES, async () => {
     const box = await home.create();
     await box.sh('echo kept >file');
     await box.sudo('fsfreeze -f /run/sandlot/data');

@@ -1,7 +1,7 @@
 // What stays closed under any policy, and what guest root may try in order to get round one.
 import assert from 'node:assert/strict';
 import { before, describe, it } from 'node:test';
-import { until } from './harness.mjs';
+import { IN_CONTAINERS, onlyMicroVms, until } from './harness.mjs';
 import { REFUSED, REJECTED, TURNED_AWAY } from './world/checks.mjs';
 import { assertDenied, assertNotDialled } from './world/checks.mjs';
 import { ECHO_REQUEST, helloFor, udpFrame } from './world/packets.mjs';
@@ -11,6 +11,7 @@ import { ECHO, startEcho, startTcp } from './world/services.mjs';
 import { HOST, RANGES, describeWorld } from './world/world.mjs';
 
 const UDP = { protocol: 'udp' };
+const RAW = onlyMicroVms('raw sockets, and no say over its interface');
 const ICMP_UNREACHABLE = 3;
 // Above those that only root may listen on.
 const HOST_PORT = 7007;
@@ -117,7 +118,7 @@ while True: s.accept()[0].sendall(b"ping")`;
     });
   });
 
-  it('answers ICMP and other protocols with an error, and passes none on', async () => {
+  it('answers ICMP and other protocols with an error, and passes none on', RAW, async () => {
     await guest.allow('allow-all');
     const counts = () => ['IcmpInEchos', 'IpInUnknownProtos'].map((name) => world.counter(name));
     const earlier = counts();
@@ -137,6 +138,18 @@ for protocol in 1, 253:
     await until('the far side has counted', () => counts().every((n, i) => n > earlier[i]));
   });
 
+  if (IN_CONTAINERS) {
+    it('gives guest root no raw socket, and no say over its interface', async () => {
+      await guest.allow('allow-all');
+      await assertDenied(world, /^EPERM$/, () => probe.call('packet', 1, open, encode(ECHO_REQUEST)));
+      await assertDenied(world, /^EAFNOSUPPORT$/, () => probe.call('frame', encode(ECHO_REQUEST)));
+      for (const change of ['link set eth0 address 02:00:00:00:00:99', 'route delete default']) {
+        await assert.rejects(guest.sudo(`ip ${change}`), /Operation not permitted/);
+      }
+      await probe.assertEchoes(open, ECHO);
+    });
+  }
+
   it('refuses QUIC to an allowed domain at once', async () => {
     const address = await startEcho(world, 'open', 443);
     world.names.set('quic.test', [address]);
@@ -148,7 +161,7 @@ for protocol in 1, 253:
     await assertDenied(world, REJECTED, () => probe.exchange(address, 443, data, UDP));
   });
 
-  describe('against guest root', () => {
+  describe('against guest root', RAW, () => {
     let macs;
     before(async () => {
       await guest.allow({ subnets: { allow: [`${open}/32`, RANGES.open6] } });

@@ -178,6 +178,7 @@ describeHome('the OpenAPI file', {}, (home) => {
 
   it("describes the replies of Sandlot's own routes", async () => {
     const settings = {
+      isolation: 'microvm',
       defaultImage: 'vercel/sandbox/universal',
       defaultRegion: 'fra1',
       defaultNetworkPolicy: { mode: 'deny-all' },
@@ -189,7 +190,7 @@ describeHome('the OpenAPI file', {}, (home) => {
     };
     await call('createTeam');
     await call('createProject', { body: { name: 'made', team: 'made', ...settings } });
-    await call('updateProject', { body: { maxVcpus: null } });
+    await call('updateProject', { body: { maxVcpus: null, isolation: null } });
     const body = { name: 'reader', kind: 'read', team: 'made', expiresIn: 60_000 };
     scene.tokenId = (await call('createToken', { body })).token.id;
     await call('getUsage', { query: { by: 'tag:a' } });

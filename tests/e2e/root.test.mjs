@@ -3,7 +3,7 @@ import { installDebs } from './world/debs.mjs';
 
 import assert from 'node:assert/strict';
 import { before, describe, it } from 'node:test';
-import { SLOW, succeeded } from './harness.mjs';
+import { SLOW, onlyMicroVms, succeeded } from './harness.mjs';
 import { inject } from './world/checks.mjs';
 import { startOrigin } from './world/origins.mjs';
 import { BUNDLE, OWN_CA } from './world/probe.mjs';
@@ -181,4 +181,5 @@ function define(world, home) {
   });
 }
 
-describeWorld('root in a guest', {}, define, { ...SLOW, timeout: 2 * HOUR });
+const skip = onlyMicroVms('loop or tun devices, FUSE, WireGuard or Docker').skip || SLOW.skip;
+describeWorld('root in a guest', {}, define, { skip, timeout: 2 * HOUR });
