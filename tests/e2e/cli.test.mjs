@@ -3,7 +3,14 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { release } from 'node:os';
 import { before, it } from 'node:test';
-import { IDLE, assertRefused, describeHome, succeeded } from './harness.mjs';
+import {
+  IDLE,
+  IN_CONTAINERS,
+  ISOLATION,
+  assertRefused,
+  describeHome,
+  succeeded,
+} from './harness.mjs';
 
 const trapping = (signal) => [
   'sh',
@@ -19,13 +26,14 @@ describeHome('sandlot run', {}, (home) => {
     assert.deepEqual({ status, stdout, stderr }, { status: 0, stdout: '42\n', stderr: '' });
   });
 
-  it("runs on a kernel that is not the host's", async () => {
+  it(`runs on ${IN_CONTAINERS ? "the host's kernel" : "a kernel that is not the host's"}`, async () => {
     const script = 'uname -r; cat /proc/sys/kernel/random/boot_id';
     const [guest, ours] = [await run(['sh', '-c', script]), await home.shell(script)].map(
       (result) => succeeded(result).split('\n'),
     );
-    assert.match(guest[0], /-cloud-amd64$/);
     assert.notEqual(guest[1], ours[1]);
+    if (IN_CONTAINERS) return assert.equal(guest[0], ours[0]);
+    assert.match(guest[0], /-cloud-amd64$/);
     // A host may well run the same Debian package.
     if (!release().endsWith('-cloud-amd64')) assert.notEqual(guest[0], ours[0]);
   });
@@ -160,7 +168,9 @@ describeHome('sandlot create, ls, stop and rm', {}, (home) => {
       { status: 'running', persistent: true, vcpus: 2, memory: 4096, timeout: 300_000 },
     );
     assert.deepEqual(await listed(), [`${name} running`]);
-    const table = new RegExp(`^NAME +STATUS.*\n${name} +running +2 +4096 MB`);
+    const table = new RegExp(
+      `^NAME +STATUS.* ISOLATION\n${name} +running +2 +4096 MB.* ${ISOLATION}$`,
+    );
     assert.match(succeeded(await home.cli(['ls'])), table);
     succeeded(await home.cli(['exec', name, '--', 'sh', '-c', 'echo saved >file']));
 

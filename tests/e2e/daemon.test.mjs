@@ -6,6 +6,8 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import {
+  IN_CONTAINERS,
+  ISOLATION,
   assertRefused,
   describeHome,
   isAlive,
@@ -31,7 +33,8 @@ describe('the daemon', () => {
     results.push(await home.cli(['ls']));
     const notices = results.filter(({ stderr }) => /emulated.*times slower/.test(stderr));
     const { engine } = await home.json('doctor');
-    assert.equal(notices.length, engine === 'qemu-emulated' ? 1 : 0);
+    assert.equal(notices.length, engine === 'qemu-emulated' && !IN_CONTAINERS ? 1 : 0);
+    for (const { stderr } of notices) assert.match(stderr, /isolation = container.*host's kernel/);
   });
 
   it('serves in the foreground, alone, and leaves sandboxes running on SIGTERM', async (t) => {
@@ -134,7 +137,8 @@ describe('the daemon', () => {
       '# comment\npool-sise = 1\n': /sandlot\.conf:2: unknown setting "pool-sise"/,
       'overcommit = lots\n': /sandlot\.conf:1: overcommit must be a number/,
       'pool-size\n': /sandlot\.conf:1: expected `key = value`/,
-      'qemu = /no/such/qemu\n': /\/no\/such\/qemu is not installed/,
+      'isolation = none\n': /sandlot\.conf:1: isolation must be one of microvm, container/,
+      ...(!IN_CONTAINERS && { 'qemu = /no/such/qemu\n': /\/no\/such\/qemu is not installed/ }),
     };
     for (const [content, message] of Object.entries(files)) {
       writeFileSync(join(home.state, 'sandlot.conf'), content);
@@ -158,10 +162,14 @@ describeHome('sandlot env and doctor', {}, (home) => {
   });
 
   it('doctor names the engine and why, the limits, and a remedy for each weakness', async () => {
-    const { ok, engine, checks } = await home.json('doctor');
+    const { ok, isolation, engine, checks } = await home.json('doctor');
     const finding = (name) => checks.find((check) => check.name === name).finding;
     assert.equal(ok, true);
-    assert.equal(engine, (await home.call('GET', '/sandlot/v1/status')).engine);
+    const status = await home.call('GET', '/sandlot/v1/status');
+    assert.deepEqual([isolation, status.isolation], [ISOLATION, ISOLATION]);
+    assert.match(finding('isolation'), new RegExp(`^${ISOLATION}: .*kernel`));
+    // Doctor's engine is always that of the microVMs.
+    assert.equal(status.engine, IN_CONTAINERS ? 'container' : engine);
     assert.match(finding('engine'), new RegExp(`^${engine}, since .*kvm`, 'i'));
     assert.ok(finding('daemon').includes(home.url));
     for (const name of ['memory', 'cpu', 'pids']) assert.match(finding(`cgroup ${name}`), /limits/);
@@ -171,10 +179,10 @@ describeHome('sandlot env and doctor', {}, (home) => {
     assert.ok(report.includes(finding('engine')), report);
   });
 
-  it('doctor fails without QEMU, and says what to install', async () => {
+  it('doctor fails without QEMU, or for containers warns, and says what to install', async () => {
     const env = { SANDLOT_QEMU: '/no/such/qemu' };
     const { status, stdout } = await home.cli(['doctor'], { env });
-    assert.equal(status, 1);
-    assert.match(stdout, /^problem +qemu .*qemu-system-x86\n +-> install QEMU/m);
+    const [, verdict] = stdout.match(/^(\w+) +qemu .*qemu-system-x86\n +-> install QEMU/m);
+    assert.deepEqual([status, verdict], IN_CONTAINERS ? [0, 'warning'] : [1, 'problem']);
   });
 });

@@ -89,6 +89,7 @@ describeHome('export', {}, (home) => {
 
     assert.equal(imported.status, 'created');
     assert.deepEqual(images(other), before, 'an image that it has is stored once');
+    await other.moveToMicroVms(() => createFrom(other, imported.id));
     const copy = await createFrom(other, imported.id);
     assert.equal(await copy.sh('test ! -e gone; md5sum large mark'), sum);
     await copy.stop();

@@ -6,6 +6,7 @@ import { it } from 'node:test';
 import {
   IN_CONTAINERS,
   SANDBOXES,
+  accepted,
   assertError,
   assertRefused,
   describeHome,
@@ -74,8 +75,10 @@ describeHome('a fault', {}, (home) => {
     await offline.startDaemon();
 
     assert.equal(await box.sh('echo here'), 'here');
-    const missing = IN_CONTAINERS ? /image/ : /kernel/;
-    assertError(await offline.api('POST', '/v3/sandboxes', {}), 500, 'guest_not_built', missing);
+    const another = await offline.api('POST', '/v3/sandboxes', {});
+    // A container needs only the image, which is in the home.
+    if (IN_CONTAINERS) accepted(another);
+    else assertError(another, 500, 'guest_not_built', /kernel/);
     assert.equal((await box.stop()).session.status, 'stopped');
   });
 
@@ -167,12 +170,12 @@ describeHome('a fault', {}, (home) => {
     await box.sh('echo kept >file');
     const { snapshot } = await box.stop();
     await box.resume();
-    const [{ keeper }, writer] = [box.processes(), box.layerWriter()];
+    const { keeper, vmm, diskServer } = box.processes();
     process.kill(keeper, 'SIGSTOP');
-    process.kill(IN_CONTAINERS ? writer : box.processes().vmm, 'SIGSTOP');
+    process.kill(IN_CONTAINERS ? diskServer : vmm, 'SIGSTOP');
     truncateSync(box.layer, 100_000);
     // It would outlive the keeper, to write what the kernel still holds.
-    if (IN_CONTAINERS) await killAndWait(writer);
+    if (IN_CONTAINERS) await killAndWait(diskServer);
     await killAndWait(keeper);
     await box.untilEnded();
 

@@ -66,8 +66,9 @@ describe('a full disk', () => {
 
   const flood = (box, path) =>
     box.home.api('POST', `${box.path}/cmd`, {
-      command: 'dd',
-      args: ['if=/dev/zero', `of=${path}`, 'bs=1M', 'count=64', 'conv=fsync'],
+      command: 'sh',
+      // Zeros need take no room.
+      args: ['-c', `yes | dd of=${path} bs=1M count=64 iflag=fullblock conv=fsync`],
       wait: true,
     });
 
@@ -97,7 +98,7 @@ describe('a full disk', () => {
     }
   }
 
-  trial('refuses an import, which works once there is room', {}, async () => {
+  trial('refuses an import, which works once there is room', {}, async (t) => {
     const subject = await Subject.start(home, { isNew: true });
     const { snapshot } = await subject.box.stop();
     const exported = await home.api('GET', `${OWN}/snapshots/${snapshot.id}/export`);
@@ -108,7 +109,10 @@ describe('a full disk', () => {
     assert.equal(answerOf(await withRoom(0.25 * MIB, load)), undefined);
     assert.deepEqual(home.traces().files, files);
     assert.equal((await home.call('GET', `${SNAPSHOTS}?limit=1`)).snapshots[0].id, snapshot.id);
-    await assertSnapshotHas(home, accepted(await load()).snapshot.id, subject.all);
+    const { id } = accepted(await load()).snapshot;
+    t.after(() => home.admin.call('PATCH', `${OWN}/projects/default`, { isolation: null }));
+    await home.moveToMicroVms(() => assertSnapshotHas(home, id, subject.all));
+    await assertSnapshotHas(home, id, subject.all);
   });
 
   trial('is kept off by the reserve, which stops a sandbox with all its files', {}, async () => {

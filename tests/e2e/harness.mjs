@@ -404,6 +404,14 @@ export class Home {
     return Object.assign(await this.issue({ name, project: name }), created);
   }
 
+  /** For what only a microVM may mount: asserts that `attempt` is refused in a container. */
+  async moveToMicroVms(attempt) {
+    if (!IN_CONTAINERS) return;
+    await assert.rejects(attempt, /"code":"disk_needs_microvm"/);
+    const { project } = await this.call('GET', `${OWN}/status`);
+    await this.admin.call('PATCH', `${OWN}/projects/${project}`, { isolation: 'microvm' });
+  }
+
   killDaemon() {
     return host.killAndWait(this.daemon());
   }

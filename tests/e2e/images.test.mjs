@@ -5,7 +5,16 @@ import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { after, before, describe, it } from 'node:test';
-import { assertError, Home, OWN, SANDBOXES, SLOW, succeeded, until } from './harness.mjs';
+import {
+  Home,
+  IN_CONTAINERS,
+  OWN,
+  SANDBOXES,
+  SLOW,
+  assertError,
+  succeeded,
+  until,
+} from './harness.mjs';
 import { blob, dockerArchive, file, makeImage, makeIndex, ociArchive, tar } from './images.mjs';
 import {
   BASIC,
@@ -97,9 +106,11 @@ describe('images', () => {
         stat -c '%n %f %u %g %Y %t,%T' $f | tr '\\n' ' '
         if [ -L $f ]; then readlink $f; elif [ -f $f ]; then md5sum <$f; else echo; fi; done`;
       const TYPES = { 0: 0o100000, 2: 0o120000, 3: 0o20000, 5: 0o40000, 6: 0o10000 };
+      // A container has 65536 ids, and shows any other as nobody's.
+      const shown = (id) => (IN_CONTAINERS && id > 65535 ? 65534 : id);
       const line = ({ name, type, mode = 0o644, uid = 0, gid = 0, mtime = 1.7e9, ...rest }) => {
         const sum = type === '0' && `${createHash('md5').update(rest.content).digest('hex')}  -`;
-        const numbers = `${(TYPES[type] | mode).toString(16)} ${uid} ${gid} ${mtime}`;
+        const numbers = `${(TYPES[type] | mode).toString(16)} ${shown(uid)} ${shown(gid)} ${mtime}`;
         const { major = 0, minor = 0, link = '' } = rest;
         return `${name} ${numbers} ${major},${minor} ${sum || link}`;
       };

@@ -139,10 +139,13 @@ for protocol in 1, 253:
   });
 
   if (IN_CONTAINERS) {
-    it('gives guest root no raw socket, and no say over its interface', async () => {
+    it('gives guest root no raw socket or say over its interface, and fails a ping', async () => {
       await guest.allow('allow-all');
-      await assertDenied(world, /^EPERM$/, () => probe.call('packet', 1, open, encode(ECHO_REQUEST)));
-      await assertDenied(world, /^EAFNOSUPPORT$/, () => probe.call('frame', encode(ECHO_REQUEST)));
+      const [request, echoes] = [encode(ECHO_REQUEST), world.counter('IcmpInEchos')];
+      await assertDenied(world, /^EPERM$/, () => probe.call('packet', 1, open, request));
+      await assertDenied(world, /^EAFNOSUPPORT$/, () => probe.call('frame', request));
+      await assertDenied(world, REJECTED, () => probe.call('ping', open, request));
+      assert.equal(world.counter('IcmpInEchos'), echoes);
       for (const change of ['link set eth0 address 02:00:00:00:00:99', 'route delete default']) {
         await assert.rejects(guest.sudo(`ip ${change}`), /Operation not permitted/);
       }

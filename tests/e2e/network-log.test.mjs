@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, it } from 'node:test';
-import { MIB, SLOW, succeeded, until } from './harness.mjs';
+import { IN_CONTAINERS, MIB, SLOW, succeeded, until } from './harness.mjs';
 import { REJECTED, RESET, TURNED_AWAY, assertDenied, inject } from './world/checks.mjs';
 import { startOrigin } from './world/origins.mjs';
 import { ECHO_REQUEST, helloFor } from './world/packets.mjs';
@@ -61,6 +61,7 @@ describeWorld('the network log', {}, (world, home) => {
   it('says what denied a name or a flow', async () => {
     const subnets = { allow: [RANGES.closed], deny: [`${two}/32`] };
     await guest.allow({ allow: ['*.one.test'], subnets });
+    const ping = IN_CONTAINERS ? ['ping'] : ['packet', 1];
     const denials = [
       [() => probe.dns('two.test'), { protocol: 'dns', name: 'two.test', rule: 'default' }],
       [
@@ -70,10 +71,7 @@ describeWorld('the network log', {}, (world, home) => {
       [() => probe.open(two, ECHO), { address: two, port: ECHO, rule: `${two}/32` }],
       [() => probe.open(closed, ECHO), { address: closed, rule: 'closed range' }],
       [() => probe.exchange(one, 443, 'quic', { protocol: 'udp' }), { protocol: 'udp', port: 443 }],
-      [
-        () => probe.call('packet', 1, one, encode(ECHO_REQUEST)),
-        { protocol: 'icmp', address: one },
-      ],
+      [() => probe.call(...ping, one, encode(ECHO_REQUEST)), { protocol: 'icmp', address: one }],
     ];
     for (const [attempt, fields] of denials)
       await assertLogged(attempt, { ...fields, verdict: 'denied' });

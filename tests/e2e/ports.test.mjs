@@ -9,7 +9,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { build } from 'esbuild';
 import { PYTHON, ROOT } from '../clients/harness.mjs';
 import { here, launchClient, makeProject } from './clients/run.mjs';
-import { MIB, SANDBOXES, SDKS, SLOW, assertError, describeHome, needs } from './harness.mjs';
+import {
+  MIB,
+  SANDBOXES,
+  SDKS,
+  SLOW,
+  assertError,
+  describeHome,
+  needs,
+  onlyMicroVms,
+} from './harness.mjs';
 import { openFiles, readReply, succeeded, until } from './harness.mjs';
 import {
   begin,
@@ -335,7 +344,7 @@ print(httpx2.post(url + "/echo", content="hello").text)`;
     for (const i of [0, 1, 2]) assert.equal((await visit(urls[4000 + i])).text, `at ${i}`);
   });
 
-  it("works with the guest's network down", async () => {
+  it("works with the guest's network down", onlyMicroVms('say over its interface'), async () => {
     await box.sudo('ip address flush dev eth0; ip link set eth0 down');
     assert.equal((await seen('/')).url, '/');
   });

@@ -5,6 +5,7 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, it } from 'node:test';
 import {
+  IN_CONTAINERS,
   OWN,
   SLOW,
   SNAPSHOTS,
@@ -21,6 +22,10 @@ const summary = ({ changes }) =>
   Object.fromEntries(
     changes.map(({ path, change, differences = [] }) => [path, [change, ...differences].join(' ')]),
   );
+
+// Root in a container can make no device, so there it is a pipe.
+const makeNode = (args) => (IN_CONTAINERS ? `mkfifo ${args.split(' ')[0]}` : `mknod ${args}`);
+const HIGH_UID = IN_CONTAINERS ? 65535 : 70000;
 
 const python = (code) => `python3 -c 'import os; ${code}'`;
 
@@ -50,13 +55,17 @@ describeHome('diff', {}, (home) => {
   });
 
   it('sees every kind of change to the image, and no mere copy', async () => {
+    // Only a microVM keeps Docker's folder beside its root.
+    const [dataFile, shown] = IN_CONTAINERS
+      ? ['/var/lib/file', '/var/lib/file']
+      : ['/var/lib/docker/file', '/run/sandlot/data/docker/file'];
     await box.sudo(`cd /etc
       cp -p passwd /dev/shm; printf X | dd of=passwd conv=notrunc,nocreat status=none bs=1 seek=7
       touch -r /dev/shm/passwd passwd
       touch group; chmod u+w shells; chmod 4755 /usr/bin/yes; chown 7 issue; rm issue.net
       ln -sfn /nowhere os-release; rm debian_version; mkdir debian_version
       ${python('os.setxattr("profile", "user.note", b"x")')}
-      mknod /opt/node c 1 3; mkfifo /opt/fifo; echo data >/var/lib/docker/file
+      ${makeNode('/opt/node c 1 3')}; mkfifo /opt/fifo; echo data >${dataFile}
       echo 192.0.2.1 bank.test >>hosts`);
     const found = await diff();
     assert.deepEqual(summary(found), {
@@ -69,11 +78,11 @@ describeHome('diff', {}, (home) => {
       '/etc/profile': 'changed xattrs',
       '/opt/fifo': 'added',
       '/opt/node': 'added',
-      '/run/sandlot/data/docker/file': 'added',
+      [shown]: 'added',
       '/usr/bin/yes': 'changed mode',
     });
     assert.deepEqual(found.changes.at(-1), {
-      path: '/run/sandlot/data/docker/file',
+      path: shown,
       ...{ change: 'added', type: 'file', size: 5, mode: '0644', uid: 0, gid: 0 },
     });
     assert.equal(found.complete, true);
@@ -235,9 +244,10 @@ describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
     await root(
       source,
       `rm gone; mv old new; echo more >>twin; echo a >one; ln one two; touch .wh.one
-      head -c 1000001 /dev/urandom >large; chown 70000:8 large; chmod 4750 large
-      mknod node c 1 300; mkfifo fifo; ln -s /no/where link; touch -d @1000 one; rm /bin/vi
-      echo secret >/var/lib/docker/data; echo 192.0.2.1 mine.test >>/etc/hosts
+      head -c 1000001 /dev/urandom >large; chown ${HIGH_UID}:8 large; chmod 4750 large
+      ${makeNode('node c 1 300')}; mkfifo fifo; ln -s /no/where link; touch -d @1000 one; rm /bin/vi
+      ${IN_CONTAINERS ? '' : 'echo secret >/var/lib/docker/data'}
+      echo 192.0.2.1 mine.test >>/etc/hosts
       cd /etc/ssl/certs; echo '# ours' >>ca-certificates.crt
       ln -s /usr/local/share/ca-certificates/vercel-proxy-ca.crt vercel-proxy-ca.pem`,
     );
@@ -290,8 +300,10 @@ describeHome('image commit', { 'image-size-limit': '16M' }, (home) => {
     await cli('image rm made:1 small:1');
     assert.equal(await idOf('small:1'), undefined);
     const piped = succeeded(await home.shell(`sandlot export ${snapshot} | sandlot import`));
+    const restore = (snapshotId) => home.create({ source: { type: 'snapshot', snapshotId } });
+    await home.moveToMicroVms(() => restore(piped));
     for (const snapshotId of [piped, await cli('import saved')]) {
-      const copy = await home.create({ source: { type: 'snapshot', snapshotId } });
+      const copy = await restore(snapshotId);
       assert.equal(await root(copy, DESCRIBE), expected);
     }
     assertRefused(await home.cli(['import', 'missing']), 1, /read missing: No such file/);

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { before, it } from 'node:test';
 import {
   IDLE,
+  ISOLATION,
   MIB,
   OWN,
   SANDBOXES,
@@ -17,6 +18,14 @@ const namesOf = (list) => list.map(({ name }) => name);
 describeHome('a sandbox', {}, (home) => {
   const patch = (box, config) => home.api('PATCH', `${SANDBOXES}/${box.name}`, config);
   const update = (box, config) => home.call('PATCH', `${SANDBOXES}/${box.name}`, config);
+
+  it('shows its isolation, as its session does, also once it has stopped', async () => {
+    const box = await home.create();
+    await box.stop();
+    for (const { sandbox, session } of [box, await home.get(box.name)]) {
+      assert.deepEqual([sandbox.isolation, session.isolation], [ISOLATION, ISOLATION]);
+    }
+  });
 
   it('takes env, tags and policy at once, and the rest for its next session', async () => {
     const box = await home.create({ env: { OLD: '1' }, tags: { old: '1' } });

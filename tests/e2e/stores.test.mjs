@@ -54,6 +54,7 @@ for (const archive of ARCHIVES) {
     });
 
     it('restores its snapshots, and not the deleted ones', async () => {
+      await owner.moveToMicroVms(() => owner.create(fromSnapshot(Object.keys(facts.snapshots)[0])));
       for (const [id, files] of Object.entries(facts.snapshots)) {
         await assertNewHas(fromSnapshot(id), files);
       }

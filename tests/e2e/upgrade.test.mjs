@@ -84,6 +84,7 @@ describeHome('a store of version 1', {}, (home) => {
 
   it('resumes a sandbox with its variables and policy, and gives it an authority', async () => {
     const box = await ci.get('kept');
+    await ci.moveToMicroVms(() => box.resume());
     const { session, routes } = await box.resume();
     assert.deepEqual([session.networkPolicy, routes], [{ mode: 'deny-all' }, []]);
     assert.equal(await box.sh('echo $GREETING'), 'hello');

@@ -109,6 +109,15 @@ def packet(protocol, address, payload):
         return listener.recv(2048)[20]
 
 
+def ping(address, payload):
+    """Sends an echo request as a program without raw sockets does, and waits for the reply."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM, socket.IPPROTO_ICMP) as peer:
+        peer.settimeout(PATIENCE)
+        peer.connect((address, 0))
+        peer.send(b64decode(payload))
+        return peer.recv(2048)
+
+
 def frame(data):
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as link:
         link.sendto(b64decode(data), ("eth0", 0))
