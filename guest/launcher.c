@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "container.h"
 #include "launch.h"
 
 /* Kept for the next launcher, since its pages are already mapped. */
@@ -120,6 +121,9 @@ static void describe_failure(const struct launch *launch, struct buf *out)
         buf_printf(out, "cannot use %.300s as the working directory: %s", run->cwd, why);
     else if (launch->step == LAUNCH_TERMINAL)
         buf_printf(out, "cannot open a terminal: %s", why);
+    else if (in_container && launch->cause == EINVAL)
+        buf_printf(out, "cannot become %.300s: a container has no user or group id above 65535",
+                   run->user);
     else
         buf_printf(out, "cannot become %.300s: %s", run->user, why);
     buf_add(out, "", 1);

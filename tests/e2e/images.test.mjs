@@ -15,7 +15,8 @@ import {
   succeeded,
   until,
 } from './harness.mjs';
-import { blob, dockerArchive, file, makeImage, makeIndex, ociArchive, tar } from './images.mjs';
+import { blob, busyboxEntries, dockerArchive, file, makeImage, makeIndex } from './images.mjs';
+import { ociArchive, tar } from './images.mjs';
 import {
   BASIC,
   Distribution,
@@ -127,6 +128,18 @@ describe('images', () => {
       assert.match(succeeded(await home.launch(argv, { input }).done), /on \/dev\/pts\/\d+ 42/);
     });
   });
+
+  if (IN_CONTAINERS) {
+    it('says why a container cannot run as a USER above 65535', async () => {
+      const image = makeImage([busyboxEntries()], { User: '100000' });
+      const imported = await tryImport(home, 'high', dockerArchive({ 'some:name': image }));
+      const box = await home.create({ ...SMALL, image: imported.image.image });
+      await assert.rejects(box.run(['true']), /cannot become 100000: .* id above 65535/);
+      assert.equal(await sh(box, 'id -u', { sudo: true }), '0');
+      await box.remove();
+      await home.call('DELETE', `${IMAGES}?reference=high`);
+    });
+  }
 
   it('runs commands and file calls on an image of one static program', async () => {
     const source = `#include <unistd.h>
