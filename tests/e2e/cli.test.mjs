@@ -26,7 +26,8 @@ describeHome('sandlot run', {}, (home) => {
     assert.deepEqual({ status, stdout, stderr }, { status: 0, stdout: '42\n', stderr: '' });
   });
 
-  it(`runs on ${IN_CONTAINERS ? "the host's kernel" : "a kernel that is not the host's"}`, async () => {
+  const kernel = IN_CONTAINERS ? "the host's kernel" : "a kernel that is not the host's";
+  it(`runs on ${kernel}`, async () => {
     const script = 'uname -r; cat /proc/sys/kernel/random/boot_id';
     const [guest, ours] = [await run(['sh', '-c', script]), await home.shell(script)].map(
       (result) => succeeded(result).split('\n'),

@@ -66,7 +66,7 @@ describeHome('clones of a template', {}, (home) => {
     assert.equal(new Set(lives.flatMap(({ bootId, random }) => [bootId, ...random])).size, 9);
   });
 
-  it('have it open read-only, and mapped privately, when new and when resumed', TEMPLATES, async () => {
+  it('have it open read-only, and mapped privately, when new or resumed', TEMPLATES, async () => {
     const box = await home.create();
     assertCannotWriteTemplate(box);
     await box.stop();

@@ -134,7 +134,7 @@ describeHome('a fault', {}, (home) => {
     deaths.push(['of the block server', kill('diskServer'), 'failed', 'error', /server/]);
   }
   for (const [what, cause, status, stopReason, detail, options = {}] of deaths) {
-    it(`${what} is an error, never an exit code, and what was synced is kept`, options, async () => {
+    it(`${what} is an error, never an exit code, and keeps what was synced`, options, async () => {
       const box = await home.create();
       const { keeper, vmm } = box.processes();
       await box.sh('echo synced >file; sync');

@@ -143,7 +143,8 @@ export function loopDevices() {
     const read = (path) => readFileSync(`/sys/block/${name}/${path}`, 'utf8').trim();
     const number = name.slice('loop'.length);
     const isShared = RegExp(`OFDLCK .* ${number} ${number}$`, 'm').test(locks);
-    return [{ path: `/dev/${name}`, id: read('diskseq'), file: read('loop/backing_file'), isShared }];
+    const [id, file] = [read('diskseq'), read('loop/backing_file')];
+    return [{ path: `/dev/${name}`, id, file, isShared }];
   };
   const names = readdirSync('/sys/block').filter((name) => name.startsWith('loop'));
   return names.flatMap((name) => unlessGone(() => inspect(name), [])).filter(({ file }) => file);
