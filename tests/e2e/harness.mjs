@@ -311,9 +311,9 @@ export class Home {
       host.succeeded(await host.launch(['cp', '-a', '--reflink=auto', ...paths]).done);
     fs.mkdirSync(join(cache, 'templates'), { recursive: true });
     await copy(...parts.map((name) => join(CACHE, name)), cache);
-    await copy(template, join(cache, 'templates'));
+    if (template) await copy(template, join(cache, 'templates'));
     this.env.SANDLOT_CACHE = cache;
-    return join(cache, 'templates', basename(template));
+    return template && join(cache, 'templates', basename(template));
   }
 
   /** Gives the home to a user id that needs no account. Call `useOwnCache` first. */

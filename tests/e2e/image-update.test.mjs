@@ -3,7 +3,16 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { assertError, assertRefused, CACHE, ownHome, SLOW, succeeded, until } from './harness.mjs';
+import {
+  CACHE,
+  IN_CONTAINERS,
+  SLOW,
+  assertError,
+  assertRefused,
+  ownHome,
+  succeeded,
+  until,
+} from './harness.mjs';
 import { mountsOf, openFiles } from './harness.mjs';
 import { ociArchive } from './images.mjs';
 import { IMAGES, useImageCache } from './registries.mjs';
@@ -37,7 +46,7 @@ test('an update and an emptied cache strand no snapshot', SLOW, async (t) => {
   await home.startDaemon();
   const old = await home.create();
   await old.sh('echo kept >note');
-  const template = old.template();
+  const template = IN_CONTAINERS ? undefined : old.template();
   await home.shutdown();
   await home.useOwnCache(template);
   await home.restart({ 'pool-size': 1 });
@@ -59,7 +68,7 @@ test('an update and an emptied cache strand no snapshot', SLOW, async (t) => {
   const kernel = join('kernels', kernels().find((name) => name.endsWith(edition)));
   const { vmm } = fresh.processes();
   const paths = [...openFiles(vmm), ...mountsOf(vmm)].map(({ path, root }) => path ?? root);
-  assert.ok(paths.some((path) => path.includes(kernel)));
+  assert.equal(paths.some((path) => path.includes(kernel)), !IN_CONTAINERS);
 
   await home.untilPoolIsFull();
   fs.rmSync(home.env.SANDLOT_CACHE, { recursive: true });
