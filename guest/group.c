@@ -113,6 +113,33 @@ void group_leave_room(pid_t command)
     prlimit(command, RLIMIT_NPROC, &(struct rlimit){most, most}, NULL);
 }
 
+static void list_processes(const struct command_group *group, struct buf *pids)
+{
+    auto_fd fd = openat(group->dir_fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && io_read_some(fd, pids, 4 * KIB, NO_DEADLINE) > 0)
+        continue;
+}
+
+static void offer_to_oom_killer(int64_t pid)
+{
+    file_set(PATH("/proc/%" PRId64 "/oom_score_adj", pid), "1000");
+}
+
+void group_shield_agent(const struct command_group *group, pid_t command)
+{
+    if (!in_container)
+        return;
+    /* Its later children inherit that, but it may have some already. */
+    offer_to_oom_killer(command);
+    auto_buf pids = {0};
+    list_processes(group, &pids);
+    char *rest = pids.data;
+    int64_t pid;
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (text_to_int(line, 2, INT_MAX, &pid) && pid != command)
+            offer_to_oom_killer(pid);
+}
+
 /* Returns -1 if the group is gone: root in the guest may remove it. */
 static int is_populated(const struct command_group *group)
 {
@@ -160,9 +187,7 @@ void group_signal(struct command_group *group, int signal)
         return;
     }
     auto_buf pids = {0};
-    auto_fd fd = openat(group->dir_fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
-    while (fd >= 0 && io_read_some(fd, &pids, 4 * KIB, NO_DEADLINE) > 0)
-        continue;
+    list_processes(group, &pids);
     char *rest = pids.data;
     int64_t pid;
     for (const char *line; (line = strsep(&rest, "\n"));)

@@ -22,6 +22,12 @@ void group_release(struct command_group *group);
 
 /* In a container, where a group has no limit of its own: gives a command half of the free tasks. */
 void group_leave_room(pid_t command);
+/*
+ * In a container, where the agent is a process like any other: has the kernel end the command first
+ * when memory runs out. Only after its exec, since until then it shares the agent's memory and
+ * score.
+ */
+void group_shield_agent(const struct command_group *group, pid_t command);
 
 bool group_is_populated(const struct command_group *group);
 

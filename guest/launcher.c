@@ -132,7 +132,9 @@ static void describe_failure(const struct launch *launch, struct buf *out)
 bool launcher_outcome(struct launcher *launcher, struct buf *failure)
 {
     bool runs = launcher->launch->step == LAUNCH_PROGRAM && launcher->launch->cause == 0;
-    if (!runs)
+    if (runs)
+        group_shield_agent(launcher->group, launcher->pid);
+    else
         describe_failure(launcher->launch, failure);
     fd_drop(&launcher->control_fd);
     release_launch(launcher);

@@ -53,7 +53,9 @@ static void join_cgroups(const struct plan *plan)
         if (*cgroup->dirs[i])
             plan_check(plan, file_set(PATH("%s/tasks", cgroup->dirs[i]), "0"), "join the cgroup");
     plan_check(plan, syscall(SYS_unshare, CLONE_NEWCGROUP), "hide the cgroups");
-    plan_check(plan, file_set("/proc/self/oom_score_adj", "1000"), "volunteer for the OOM killer");
+    /* A container's agent leaves the highest score to its commands. */
+    const char *score = plan->spec->container ? "900" : "1000";
+    plan_check(plan, file_set("/proc/self/oom_score_adj", score), "volunteer for the OOM killer");
 }
 
 static void map_own_ids(const struct plan *plan)
