@@ -5,6 +5,7 @@
 #include "jail/container.h"
 
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -160,10 +161,12 @@ static void socket_rules(struct buf *program)
     decide(program, FAIL(EAFNOSUPPORT));
 }
 
-/* A drive would take ext4's own, which move blocks about. They are all of type 'f'. */
 static void ioctl_rules(struct buf *program)
 {
     load(program, ARGUMENT(1));
+    /* For any user, the host would load the module of the line discipline that is named. */
+    decide_if(program, TIOCSETD, FAIL(EPERM));
+    /* A drive would take ext4's own, which move blocks about. They are all of type 'f'. */
     decide_if(program, FS_IOC_GETFLAGS, ALLOW);
     decide_if(program, FS_IOC_SETFLAGS, ALLOW);
     decide_if(program, FS_IOC_FIEMAP, ALLOW);
