@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include <sqlite3.h>
+
 #include "store/migrations.h"
 #include "store/page.h"
 #include "store/rows.h"
@@ -79,6 +81,47 @@ static void a_later_version_is_refused(void **state)
     store_close(&store);
     assert_null(store_open("store.db", &err));
     assert_contains(err.message, "later Sandlot");
+}
+
+static void write_store_of_version(size_t version, const char *rows)
+{
+    auto_buf script = {0};
+    buf_add_text(&script, "BEGIN; CREATE TABLE migrations (version BIGINT PRIMARY KEY);");
+    for (size_t i = 0; i < version; i++)
+        buf_printf(&script, "%s; INSERT INTO migrations VALUES (%zu);", migrations[i], i + 1);
+    buf_printf(&script, "%s; COMMIT", rows);
+    sqlite3 *db;
+    assert_ok(sqlite3_open("store.db", &db));
+    check(sqlite3_exec(db, script.data, NULL, NULL, NULL) == SQLITE_OK, "%s", sqlite3_errmsg(db));
+    sqlite3_close(db);
+}
+
+static void version_4_trusts_no_earlier_disk_but_images_that_were_made_here(void **state)
+{
+    static const char *const images[] = {"default", "named", "nameless"};
+    write_store_of_version(
+        3, "INSERT INTO images (digest, name) VALUES"
+           "  ('default', 'sandlot'), ('named', ''), ('nameless', '');"
+           "INSERT INTO image_names (id, reference, digest) VALUES ('1', 'own:1', 'named');"
+           "INSERT INTO layers (id) VALUES ('old');"
+           "INSERT INTO sandboxes (id) VALUES ('old');"
+           "INSERT INTO projects (id) VALUES ('old')");
+    auto_store store = open_store();
+    auto_db db = store_read(store);
+    for (EACH(it, images)) {
+        auto_image image = {0};
+        assert_int_equal(db_get_by_key(db, &image_table, *it, &image, &err), 1);
+        check(image.is_imported == text_equal(*it, "nameless"), "the %s image", *it);
+    }
+    struct layer layer;
+    auto_sandbox sandbox = {0};
+    auto_project project = {0};
+    assert_int_equal(db_get_by_key(db, &layer_table, "old", &layer, &err), 1);
+    assert_int_equal(db_get_by_key(db, &sandbox_table, "old", &sandbox, &err), 1);
+    assert_int_equal(db_get_by_key(db, &project_table, "old", &project, &err), 1);
+    assert_false(layer.by_container);
+    assert_string_equal(sandbox.isolation, "microvm");
+    assert_string_equal(project.isolation, "");
 }
 
 static void another_kind_of_file_is_left_alone(void **state)
@@ -191,6 +234,7 @@ static void bad_cursors_are_refused(void **state)
 
 RUN_TESTS(TEST_IN_SCRATCH(the_schema_has_every_column), TEST_IN_SCRATCH(rows_survive_reopening),
           TEST_IN_SCRATCH(a_later_version_is_refused),
+          TEST_IN_SCRATCH(version_4_trusts_no_earlier_disk_but_images_that_were_made_here),
           TEST_IN_SCRATCH(another_kind_of_file_is_left_alone),
           TEST_IN_SCRATCH(only_committed_rows_are_seen),
           TEST_IN_SCRATCH(pages_hold_each_row_once_despite_ties),
