@@ -150,14 +150,23 @@ static void container_free(struct machine *machine)
     fd_drop(&container->own_uts_fd);
 }
 
+/* Or a guest's user could be the same as some VMM, gateway or block server. */
+static int check_ids(const struct machine_spec *spec, struct error *err)
+{
+    int64_t first = spec->container_uid_base, end = first + (int64_t)ID_RANGES * ID_RANGE_SIZE;
+    if (first < ID_RANGE_SIZE)
+        return fail_internal(err, "malformed machine");
+    if (spec->uid_base < end && first < spec->uid_base + JAIL_IDS)
+        return fail_internal(err, "the ids of container-uid-base and jail-uid-base overlap");
+    return 0;
+}
+
 static int start(struct machine *machine, const char *agent, struct error *err)
 {
     const struct machine_spec *spec = &machine->spec;
     CLEANUP(wiring_close) struct wiring wiring = {machine, -1, -1, -1};
-    if (container_check_host(&spec->parent_cgroup, err) < 0)
+    if (container_check_host(&spec->parent_cgroup, err) < 0 || check_ids(spec, err) < 0)
         return -1;
-    if (spec->container_uid_base < ID_RANGE_SIZE)
-        return fail_internal(err, "malformed machine");
     struct container *container = machine->container = container_new();
     if ((container->own_uts_fd = open("/proc/self/ns/uts", O_RDONLY | O_CLOEXEC)) < 0)
         return fail_internal(err, "open a namespace: %m");

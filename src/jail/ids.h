@@ -5,6 +5,8 @@
 
 #define ID_RANGE_SIZE 65536
 #define ID_RANGES 8192
+/* From jail-uid-base on: one for each process id that there can be. */
+#define JAIL_IDS 4194304
 
 struct id_range {
     uid_t first; /* of users and of groups, on the host */
