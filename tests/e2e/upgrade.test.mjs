@@ -25,7 +25,8 @@ const DEEPEN = CHAIN.slice(0, -1)
   )
   .join('');
 
-describeHome('a store of version 1', {}, (home) => {
+// That version had only microVMs, so containers refuse its disks.
+describeHome('a store of version 1', { isolation: 'microvm' }, (home) => {
   const ci = home.as(TOKEN);
 
   // The fixture has no disks, so it gets those of a sandbox made here.
@@ -71,6 +72,7 @@ describeHome('a store of version 1', {}, (home) => {
         ['open', 'allow-all', undefined, 0],
       ],
     );
+    assert.deepEqual(sandboxes.map((one) => one.isolation), ['microvm', 'microvm']);
     assert.equal((await ci.call('GET', `${SANDBOXES}?tags=stage:test`)).sandboxes.length, 1);
     const [usage] = (await ci.call('GET', `${OWN}/usage`)).usage;
     assert.deepEqual([usage.sessions, usage.activeCpuDurationMs, usage.ingressBytes], [2, 437, 0]);

@@ -219,6 +219,19 @@ static void a_layer_grows_past_its_first_block_of_counts(void **state)
         assert_filled(&rig, (uint8_t)(1 + i / 1000), 512, i * CLUSTER);
 }
 
+/* The pointer to the next block of counts is written at once, and leads past the file's end. */
+static void a_crash_just_after_a_block_of_counts_is_begun_does_no_damage(void **state)
+{
+    auto_rig rig = rig_of(3 * GIB);
+    fill(&rig, 1, 512, 0);
+    assert_ok(volume_commit(&rig.volume));
+    for (int64_t i = 1; rig.volume.clusters <= COUNTS_PER_BLOCK; i++)
+        fill(&rig, 0, 512, i * CLUSTER);
+    RUN("qemu-io", "-r", "-cread -P 1 0 512", "0");
+    merge(&rig);
+    assert_filled(&rig, 1, 512, 0);
+}
+
 static void slices_that_are_dropped_lose_nothing(void **state)
 {
     auto_rig rig = rig_of(MANY_SLICES * SLICE_SPAN);
@@ -319,6 +332,7 @@ static void writes_that_fail_leave_a_sound_layer(void **state)
 RUN_TESTS(TEST_IN_SCRATCH(random_changes_read_back_through_covers_reopening_and_merges),
           TEST_IN_SCRATCH(a_crash_keeps_all_that_was_committed),
           TEST_IN_SCRATCH(a_layer_grows_past_its_first_block_of_counts),
+          TEST_IN_SCRATCH(a_crash_just_after_a_block_of_counts_is_begun_does_no_damage),
           TEST_IN_SCRATCH(slices_that_are_dropped_lose_nothing),
           TEST_IN_SCRATCH(clearing_gives_room_back_and_takes_none),
           TEST_IN_SCRATCH(what_is_beyond_the_disk_or_read_only_is_refused),

@@ -1,6 +1,6 @@
 // Has this build write a small home, and packs it as format-N.tar.zst, N being the store's version.
 // stores.test.mjs opens every such file. Run this once for each new version, and never replace the
-// file of a released one.
+// file of a released one. It needs root, for a container.
 //
 //   node tests/e2e/stores/make.mjs
 //
@@ -48,6 +48,18 @@ async function change(box, before, changes) {
   return { ...before, ...changes };
 }
 
+/** Returns the id of a snapshot that only a container has written, and its files. */
+async function writeInContainer(home) {
+  const { project } = await home.call('GET', `${OWN}/status`);
+  const use = (isolation) => home.admin.call('PATCH', `${OWN}/projects/${project}`, { isolation });
+  await use('container');
+  const box = await home.create({ name: 'contained', image: IMAGE, snapshotExpiration: 0 });
+  const files = await change(box, {}, { '/work/note': 'in a container', '/work/doomed': null });
+  const { snapshot } = await home.call('POST', `${box.path}/snapshot`, {});
+  await use(null);
+  return [snapshot.id, files];
+}
+
 async function fill(home) {
   await importImage(home);
   assert.equal(fs.readdirSync(join(home.state, 'images')).length, 1);
@@ -88,6 +100,9 @@ async function fill(home) {
   delete snapshots[middle];
   await home.admin.call('POST', `${OWN}/storage/gc`, {});
 
+  const [byContainer, containerFiles] = await writeInContainer(home);
+  snapshots[byContainer] = containerFiles;
+
   const exported = await home.api('GET', `${OWN}/snapshots/${live}/export`);
   accepted(exported);
   fs.writeFileSync(join(home.dir, 'export'), exported.bytes);
@@ -97,6 +112,7 @@ async function fill(home) {
     variables: { ...env, FROM_IMAGE: 'yes' },
     sandboxes: { main: { ...files, ...drive }, fork: forkFiles },
     snapshots,
+    byContainer: [byContainer],
     deletedSnapshots: [middle],
     drives: { data: drive, copy: drive },
     commands: [record],
@@ -125,7 +141,7 @@ async function pack(home, facts) {
 }
 
 // With another default, the home does not get Sandlot's own image.
-const home = new Home({ 'log-retention': '0s', 'default-image': IMAGE });
+const home = new Home({ 'log-retention': '0s', 'default-image': IMAGE, isolation: 'microvm' });
 try {
   await home.open();
   await home.startDaemon();
