@@ -14,18 +14,20 @@
 /* Between rounds, so that a flood of stops or deletions shares its scans of the store. */
 #define REST_MS 50
 #define NICENESS 10
+#define STOP_MS 5000
 
 struct worker {
     int (*work)(struct core *core, struct error *err);
     const char *failure;
     struct core *core;
-    bool is_wanted;
+    bool is_wanted, is_working;
 };
 
 static pthread_mutex_t merging = PTHREAD_MUTEX_INITIALIZER;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `is_wanted` and all below */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards those flags and all below */
 static pthread_cond_t wanted = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t rested = PTHREAD_COND_INITIALIZER;
 static json_t *tops; /* a set of the layers whose chains may be too deep */
 
 static void add_top(const char *layer_id)
@@ -102,20 +104,32 @@ static void await_work(struct worker *worker, int64_t deadline)
     worker->is_wanted = false;
 }
 
+static void set_working(struct worker *worker, bool is_working)
+{
+    HOLD(&lock);
+    worker->is_working = is_working;
+    pthread_cond_broadcast(&rested);
+}
+
 static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
     setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
     struct error err;
-    for (bool failing = false; disk_job_may_go_on(worker->core, false, &err) == 0;) {
-        bool failed = worker->work(worker->core, &err) < 0;
+    for (bool failing = false;;) {
+        /* Before the check, so that a shutdown either prevents the work or waits for it. */
+        set_working(worker, true);
+        bool may_work = disk_job_may_go_on(worker->core, false, &err) == 0;
+        bool failed = may_work && worker->work(worker->core, &err) < 0;
+        set_working(worker, false);
+        if (!may_work)
+            return NULL;
         if (failed && !failing && err.status != 503)
             log_line("%s: %s", worker->failure, err.message);
         failing = failed;
         sleep_ms(REST_MS);
         await_work(worker, deadline_in(RETRY_MS));
     }
-    return NULL;
 }
 
 int compaction_start(struct core *core, struct error *err)
@@ -133,6 +147,14 @@ int compaction_start(struct core *core, struct error *err)
     if (thread_start(run_worker, &merger, NULL) < 0 || thread_start(run_worker, &summer, NULL) < 0)
         return fail_internal(err, "start a thread: %m");
     return 0;
+}
+
+void compaction_stop(void)
+{
+    int64_t deadline = deadline_in(STOP_MS);
+    HOLD(&lock);
+    while ((merger.is_working || summer.is_working) && cond_wait_until(&rested, &lock, deadline))
+        continue;
 }
 
 void compaction_request(struct core *core, const char *layer_id)

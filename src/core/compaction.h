@@ -5,6 +5,9 @@
 
 /* Takes up what an earlier daemon left. The work gives way once the daemon is closing. */
 int compaction_start(struct core *core, struct error *err);
+/* At shutdown: waits for the work to give way, since it may keep deleted layers' files until then.
+ */
+void compaction_stop(void);
 
 /* Once a new layer's row is stored. It never waits. With "" it only looks for layers to fold. */
 void compaction_request(struct core *core, const char *layer_id);

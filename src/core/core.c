@@ -86,6 +86,7 @@ void core_close(struct core *core, bool stop_sandboxes)
     pool_stop(core);
     if (stop_sandboxes)
         sessions_stop_all(core);
+    compaction_stop();
     HOLD(&core->lock);
     if (core->live)
         log_line("sandboxes are still running; the next daemon adopts them, and `sandlot shutdown` "
