@@ -50,7 +50,8 @@ describeContainers('a server of microVMs', { isolation: 'microvm' }, (home) => {
   it("lets only an admin's token give containers to a project", async () => {
     const wish = { isolation: 'container' };
     assertError(await light.api('PATCH', LIGHT, wish), 403, 'forbidden');
-    assertError(await light.api('POST', `${OWN}/projects`, { name: 'own', ...wish }), 403, 'forbidden');
+    const own = await light.api('POST', `${OWN}/projects`, { name: 'own', ...wish });
+    assertError(own, 403, 'forbidden');
     const unknown = await home.admin.api('PATCH', LIGHT, { isolation: 'chroot' });
     assertError(unknown, 400, 'bad_request', /microvm or container/);
     assert.equal((await light.call('GET', LIGHT)).project.isolation, undefined);
@@ -119,7 +120,8 @@ describeContainers('a server of containers', {}, (home) => {
   it('gives microVMs to a project that is set to them, which cannot undo that', async () => {
     const wary = await home.addProject('wary', { isolation: 'microvm' });
     await assertIs(await wary.create(), 'microvm');
-    assertError(await wary.api('PATCH', `${OWN}/projects/wary`, { isolation: null }), 403, 'forbidden');
+    const undone = await wary.api('PATCH', `${OWN}/projects/wary`, { isolation: null });
+    assertError(undone, 403, 'forbidden');
   });
 
   it("starts none whose ids could be a jail's", async () => {

@@ -1,4 +1,4 @@
-// The host's kernel mounts a container's disks, so it must never get one that a guest's kernel wrote.
+// The host's kernel mounts a container's disks, so it must get none that a guest's kernel wrote.
 import assert from 'node:assert/strict';
 import { before, it } from 'node:test';
 import { DRIVES, OWN, SANDBOXES, SLOW, accepted, assertError, succeeded } from '../harness.mjs';
@@ -170,7 +170,8 @@ describeContainers('a disk', {}, (home) => {
 
   // A small image, since a commit reads all of it.
   async function writeOnSmallImage(isolation) {
-    const archive = ociArchive({ 'small:1': makeImage([[...busyboxEntries(), file('given', 'a')]]) });
+    const image = makeImage([[...busyboxEntries(), file('given', 'a')]]);
+    const archive = ociArchive({ 'small:1': image });
     accepted(await home.api('POST', `${OWN}/images/import?name=small:1`, archive));
     const box = await createIn(isolation, { image: 'small:1' });
     succeeded(await box.run(['sh', '-c', 'echo b >/added'], { sudo: true }));

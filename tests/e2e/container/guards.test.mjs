@@ -71,7 +71,8 @@ describeContainers('root in a container', {}, (home) => {
       assert.equal(await one.sudo('id -u'), '0');
       firsts.push(first);
     }
-    assert.ok(Math.min(...firsts) >= RANGE && Math.abs(firsts[0] - firsts[1]) >= RANGE, `${firsts}`);
+    const [lower, higher] = firsts.sort((a, b) => a - b);
+    assert.ok(lower >= RANGE && higher >= lower + RANGE, `${firsts}`);
     await box.sudo('touch /tmp/owned');
     await assertOutcomes(box, {
       [`os.chown('/tmp/owned', ${RANGE - 1}, ${RANGE - 1})`]: 'ok',
@@ -118,7 +119,8 @@ print(os.path.exists('.${onHost}'), os.path.exists('./proc/1'))`;
     const own = /^(socket:|pipe:|anon_inode:|\/sys\/fs\/cgroup\/|\/dev\/(null|urandom|pts\/))/;
     assert.deepEqual(links.filter((link) => !own.test(link)), []);
     // Its program is a file in the host's cache.
-    await assertOutcomes(box, { "os.chmod('/proc/1/exe', os.stat('/proc/1/exe').st_mode)": 'EROFS' });
+    const change = "os.chmod('/proc/1/exe', os.stat('/proc/1/exe').st_mode)";
+    await assertOutcomes(box, { [change]: 'EROFS' });
   });
 
   it('reaches no socket or shared memory of the host or a neighbour', async (t) => {
@@ -146,7 +148,8 @@ time.sleep(600)`;
     await assertUnreachable(onHost);
 
     const theirs = await neighbour.start(['python3', '-c', listen, '/tmp/n.sock', `${name}-n`]);
-    const nextDoor = visits('/tmp/n.sock', `${name}-n`, (await theirs.untilSaid(/port (\d+)\n/))[1]);
+    const [, port] = await theirs.untilSaid(/port (\d+)\n/);
+    const nextDoor = visits('/tmp/n.sock', `${name}-n`, port);
     await assertOutcomes(neighbour, allGive('ok', nextDoor));
     await assertUnreachable(nextDoor);
 
@@ -162,10 +165,7 @@ time.sleep(600)`;
       .filter(isFilled);
     assert.ok(telling.length > 0);
     assert.equal(await box.sudo(`cat ${telling.join(' ')}; find /proc/{fs,irq} -mindepth 1`), '');
-    assert.equal(await box.sudo('echo /sys/* /sys/*/*'), [
-      '/sys/devices /sys/fs',
-      '/sys/devices/system /sys/fs/cgroup',
-    ].join(' '));
+    assert.equal(await box.sudo('cd /sys; echo * */*'), 'devices fs devices/system fs/cgroup');
     const bootId = '/proc/sys/kernel/random/boot_id';
     const ids = [await box.sh(`cat ${bootId}`), await neighbour.sh(`cat ${bootId}`)];
     assert.equal(new Set([...ids, fs.readFileSync(bootId, 'utf8').trim()]).size, 3);
@@ -228,7 +228,8 @@ print(json.dumps([len(paths), opened]))`;
     const calls = { mount: 165, umount2: 166, unshare: 272, setns: 308, finit_module: 313 };
     const [GETPID, IO_URING_SETUP, KEYCTL, CLONE] = [39, 425, 250, 56];
     const [NEW_USER, NEW_MOUNTS, SIGCHLD] = [0x10000000, 0x20000, 17];
-    const clone = (flags) => `libc.syscall(${CLONE}, ${flags | SIGCHLD}, 0, 0, 0, 0) or os._exit(0)`;
+    const clone = (flags) =>
+      `libc.syscall(${CLONE}, ${flags | SIGCHLD}, 0, 0, 0, 0) or os._exit(0)`;
     await assertOutcomes(box, {
       [`call(${GETPID})`]: 'ok',
       ...allGive('EPERM', Object.values(calls).map((number) => `call(${number}, -1, -1, -1)`)),
@@ -254,7 +255,8 @@ print(json.dumps([len(paths), opened]))`;
   it("cannot change its cgroup's limits, but may divide its own", async () => {
     const limits = 'memory.max memory.limit_in_bytes cpu.max cpu.cfs_quota_us pids.max';
     const names = `${limits} cgroup.max.descendants`.split(' ').map((name) => `-name ${name}`);
-    const find = `find /sys/fs/cgroup -name commands -prune -o \\( ${names.join(' -o ')} \\) -print`;
+    const isLimit = `\\( ${names.join(' -o ')} \\)`;
+    const find = `find /sys/fs/cgroup -name commands -prune -o ${isLimit} -print`;
     const files = (await box.sudo(find)).split('\n');
     assert.equal(files.length, 4, `${files}`);
     const attempts = files.flatMap((path) => [toWrite(path), `os.chmod('${path}', 0o644)`]);

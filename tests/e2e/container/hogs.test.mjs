@@ -17,7 +17,7 @@ describeContainers('a greedy container', { 'disk-size': '1G' }, (home) => {
     neighbour = await home.create();
   });
 
-  /** Asserts that the neighbour has all that it needs, and that `box` answers and stops in order. */
+  /** Asserts that the neighbour can still write, and that `box` answers and stops in order. */
   async function assertAllIsWell(box) {
     await neighbour.sh('head -c 4M /dev/urandom | tee file >/dev/shm/file; sync file');
     assert.equal(await box.sh('echo alive'), 'alive');
@@ -28,8 +28,8 @@ describeContainers('a greedy container', { 'disk-size': '1G' }, (home) => {
   for (const vcpus of [1, 2, 4]) {
     it(`counts ${vcpus} CPUs and their memory, whatever the host has`, async () => {
       const box = await home.create({ resources: { vcpus } });
-      const counts = `nproc; nproc --all; getconf _NPROCESSORS_ONLN; grep -c ^processor /proc/cpuinfo
-        node -p 'os.availableParallelism()'`;
+      const counts = `nproc; nproc --all; getconf _NPROCESSORS_ONLN
+        grep -c ^processor /proc/cpuinfo; node -p 'os.availableParallelism()'`;
       for (const sudo of [false, true]) {
         assert.deepEqual((await box.sh(counts, { sudo })).split('\n'), Array(5).fill(`${vcpus}`));
       }
@@ -53,8 +53,9 @@ describeContainers('a greedy container', { 'disk-size': '1G' }, (home) => {
   it('keeps its agent when the memory is taken by what no process seems to own', async () => {
     const box = await home.create(ONE_CPU);
     // The kernel ends the largest process, and this one is smaller than any other.
-    const source = `#define CALL(number, a, b, c) ({ long result = number; __asm__ volatile("syscall" \\
-        : "+a"(result) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory"); result; })
+    const source = `#define CALL(number, a, b, c) ({ long result = number; \\
+        __asm__ volatile("syscall" : "+a"(result) : "D"(a), "S"(b), "d"(c) \\
+                         : "rcx", "r11", "memory"); result; })
       static char zeros[1 << 20];
       void _start(void) {
         long fd = CALL(${MEMFD_CREATE}, "hog", 0, 0);
