@@ -48,6 +48,7 @@ check tsc "$(sources 'clients/*.js' 'clients/*.[cm]js')" type_check
 check 'ruff check' "$(sources '*.py')" build/venv/bin/ruff check --quiet
 check 'ruff format' "$(sources '*.py')" build/venv/bin/ruff format --quiet --check
 check mypy "$(sources 'clients/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
+check 'mypy, bench' "$(sources 'bench/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
 check shellcheck "$(sources '*.sh' .ci/run)" shellcheck --external-sources
 
 ((${#failed[@]} == 0)) || die "these found problems: ${failed[*]}"
