@@ -112,6 +112,8 @@ describeHome('a live seal', {}, (home) => {
     const writer = await box.start(['python3', '-c', WRITE_FOR_EVER]);
     await writer.untilSaid(/round/);
     const dir = fs.mkdtempSync(join(home.dir, 'pictures-'));
+    const rounds = async () =>
+      (await home.api('GET', `${writer.path}/logs?follow=false`)).text.match(/round/g).length;
     const chains = [];
     for (let i = 0; i < 3; i++) {
       // The top of now is the sealed file of a moment later.
@@ -120,8 +122,8 @@ describeHome('a live seal', {}, (home) => {
       accepted(await snapshot(box));
       const file = { driver: 'file', filename, locking: 'off' };
       chains.push({ driver: 'qcow2', file, backing: chains.at(-1) ?? null });
-      const rounds = (await home.api('GET', `${writer.path}/logs?follow=false`)).text;
-      await writer.untilSaid(RegExp(`(round[^]*?){${rounds.match(/round/g).length + 1}}`));
+      const earlier = await rounds();
+      await until('another round is written', async () => (await rounds()) > earlier);
     }
     await box.remove();
 
