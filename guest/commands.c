@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "container.h"
 #include "launcher.h"
 #include "link.h"
 #include "terminal.h"
@@ -17,6 +18,8 @@ enum phase {
 
 #define TREE_WAIT_MS 2000
 #define TREE_POLL_MS 5
+/* Longer than a client takes to send its next command at once. */
+#define LULL_MS 4
 
 enum {
     CONTROL,
@@ -47,6 +50,10 @@ struct command {
 static struct command *commands;
 static size_t command_count;
 static struct launcher spare;
+/* Made in a lull, so that the next spare need not be made while a command competes for the CPU. */
+static struct launcher reserve;
+static int64_t last_exit_at;
+static int64_t reserve_due = NO_DEADLINE;
 
 static int *output_fd(struct command *command, int stream)
 {
@@ -79,7 +86,8 @@ static void start(const struct frame *frame)
     };
     commands = command;
     command_count++;
-    spare.pid = 0;
+    spare = reserve;
+    reserve.pid = 0;
     if (!run->attach_stdin)
         fd_drop(&command->process.stdin_fd);
 }
@@ -230,6 +238,8 @@ void commands_signal_terminals(int signal)
 
 void commands_reaped(pid_t pid, int status)
 {
+    if (pid == reserve.pid)
+        launcher_free(&reserve);
     if (pid == spare.pid)
         launcher_free(&spare);
     struct command *command = commands;
@@ -241,7 +251,7 @@ void commands_reaped(pid_t pid, int status)
     command->exited = true;
     command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     command->deadline = NO_DEADLINE;
-    command->exited_at = monotonic_ms();
+    command->exited_at = last_exit_at = monotonic_ms();
     for (int stream = 0; stream < 2; stream++) {
         int held = 0;
         if (*output_fd(command, stream) >= 0)
@@ -284,12 +294,25 @@ static void forget_finished(void)
     }
 }
 
+void commands_stock_up(void)
+{
+    if (!reserve.pid)
+        launcher_start(&reserve);
+}
+
 void commands_prepare(void)
 {
     forget_finished();
     /* The newest command comes first. While it starts, the two would contend for our memory. */
     if (!spare.pid && (!commands || commands->phase != STARTING))
         launcher_start(&spare);
+    /* At native speed a launcher costs too little to be worth a second idle process. */
+    if (in_container || reserve.pid || (commands && !commands->exited))
+        return;
+    if (monotonic_ms() < last_exit_at + LULL_MS)
+        reserve_due = last_exit_at + LULL_MS;
+    else
+        commands_stock_up();
 }
 
 static bool is_draining(const struct command *command)
@@ -299,6 +322,8 @@ static bool is_draining(const struct command *command)
 
 size_t commands_watch(struct pollfd *fds, int64_t *deadline)
 {
+    *deadline = MIN(*deadline, reserve_due);
+    reserve_due = NO_DEADLINE;
     size_t count = 0;
     for (struct command *command = commands; command; command = command->next) {
         const struct launcher *process = &command->process;

@@ -25,3 +25,6 @@ void commands_serve(const struct pollfd *fds);
 
 /* What can wait until the keeper has been answered: tidying, and the next launcher. */
 void commands_prepare(void);
+
+/* Does now what that would leave for a lull. */
+void commands_stock_up(void);

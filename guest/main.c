@@ -146,6 +146,9 @@ static int carry_out(const struct frame *request, struct error *err)
     case AGENT_END_TRIAL:
         return end_trial(err);
     case AGENT_PARK:
+        /* Parking ties us to one vCPU, and a launcher made after that would inherit it. */
+        if (stage == SERVING)
+            commands_stock_up();
         root_park();
         return 0;
     default:
