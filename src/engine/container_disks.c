@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/io.h"
@@ -100,7 +101,8 @@ int container_attach(struct machine *machine, unsigned slot, const int *layers, 
     fd_drop(&device);
     auto_fd file = open(PATH("/proc/self/fd/%d", mount),
                         (disk->is_writable ? O_RDWR : O_RDONLY) | O_DIRECT | O_CLOEXEC);
-    if (file < 0 || loop_attach(file, &disk->loop) < 0)
+    /* Some kernels size a loop device by what they last heard of its file, at first nothing. */
+    if (file < 0 || fstat(file, &(struct stat){0}) < 0 || loop_attach(file, &disk->loop) < 0)
         return fail_internal(err, "attach a disk to a loop device: %m");
     return 0;
 }
