@@ -138,9 +138,10 @@ static int complete(struct container_disk *disk, struct error *err)
 int container_close(struct machine *machine, bool keeps_workspace, struct error *err)
 {
     struct container_disk *disks = machine->container->disks;
-    /* A process that waits for a frozen disk cannot end. */
-    container_thaw(machine);
+    /* From before the thaw, or a seal could freeze the disk again, or take it for frozen. */
     HOLD(&machine->container->lock);
+    /* A process that waits for a frozen disk cannot end. */
+    container_thaw_locked(machine->container);
     if (machine->vmm.pid > 0)
         kill(machine->vmm.pid, SIGKILL);
     if (!keeps_workspace && is_written(&disks[AGENT_WORKSPACE])) {

@@ -49,13 +49,17 @@ int container_freeze(struct machine *machine, unsigned slot, int64_t deadline, s
 }
 
 /* One whose freeze still waits thaws when that is over. */
-void container_thaw(struct machine *machine)
+void container_thaw_locked(struct container *container)
 {
-    struct container *container = machine->container;
-    HOLD(&container->lock);
     fd_drop(&container->freezer_fd);
     auto_fd pidfd = container->freezer > 0 ? process_open(container->freezer) : -1;
     if (pidfd >= 0 && io_wait(pidfd, POLLIN, deadline_in(THAW_MS)) == 0)
         process_wait(container->freezer);
     container->freezer = 0;
+}
+
+void container_thaw(struct machine *machine)
+{
+    HOLD(&machine->container->lock);
+    container_thaw_locked(machine->container);
 }

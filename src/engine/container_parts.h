@@ -47,6 +47,7 @@ int container_close(struct machine *machine, bool keeps_workspace, struct error 
 /* container_freeze.c */
 int container_freeze(struct machine *machine, unsigned slot, int64_t deadline, struct error *err);
 void container_thaw(struct machine *machine);
+void container_thaw_locked(struct container *container);
 
 /* container_mounts.c: the first two return a mount that is attached nowhere. */
 int container_open_fuse(int device_fd, struct error *err);
