@@ -155,8 +155,8 @@ static void check_engine(struct host *host, json_t *checks)
 static void check_limits(const struct settings *settings, json_t *checks)
 {
     static const char *const guards[CGROUP_CONTROLLERS] = {
-        "each VMM's memory, and all sandboxes' together", "each VMM's CPU time",
-        "each VMM's threads"};
+        "each machine's memory, and all sandboxes' together", "each machine's CPU time",
+        "each machine's threads"};
     doctor_note(checks, "limits", GOOD,
                 "vCPUs, guest memory, disk size and timeout hold on any host", NULL);
     struct cgroup parent;

@@ -46,7 +46,8 @@ int isolation_check_snapshot(enum isolation isolation, const struct snapshot *sn
     return fail_needs_microvm(err,
                               "a container cannot use a disk that a microVM wrote or that was "
                               "imported; `sandlot image commit %s IMAGE` reads it in a microVM, "
-                              "and makes an image that a container can start from",
+                              "and makes an image that a container can start from. A project with "
+                              "isolation = microvm can use it as it is",
                               snapshot->id);
 }
 

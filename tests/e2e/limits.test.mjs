@@ -25,7 +25,7 @@ function chargedMemory({ home, session }) {
 }
 
 async function assertSize(box, vcpus) {
-  assert.equal(await box.sudo('nproc --all'), `${vcpus}`);
+  assert.equal(await box.sudo('nproc'), `${vcpus}`);
   const [, kib] = (await box.sudo('cat /proc/meminfo')).match(/MemTotal: +(\d+)/);
   // The kernel keeps some for itself.
   const share = kib / 1024 / (2048 * vcpus);

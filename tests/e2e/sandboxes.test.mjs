@@ -55,7 +55,7 @@ describeHome('a sandbox', {}, (home) => {
     await box.sh('echo kept >file');
     await box.stop();
     await box.resume();
-    assert.equal(await box.sh('cat file; nproc --all'), 'kept\n1');
+    assert.equal(await box.sh('cat file; nproc'), 'kept\n1');
 
     const fleeting = await home.create();
     await update(fleeting, { persistent: false });

@@ -105,7 +105,7 @@ describeHome('a snapshot', {}, (home) => {
     const taken = await snapshot(box);
     await home.restart({ 'disk-size': '1G', 'pool-size': 0 });
     const copy = await home.create({ ...from(taken), resources: { vcpus: 1 } });
-    assert.deepEqual([await copy.sh(facts), await copy.sh('nproc --all')], [before, '1']);
+    assert.deepEqual([await copy.sh(facts), await copy.sh('nproc')], [before, '1']);
     assert.deepEqual(
       [copy.session.sourceSnapshotId, copy.sandbox.image],
       [taken.id, box.sandbox.image],
