@@ -29,7 +29,7 @@ struct container {
 /* container_view.c: the CPUs, and the files that tell the guest its own size. */
 struct container_view {
     struct jail_text texts[10];
-    struct buf cpuinfo, stat, meminfo, boot_id, cpu_list;
+    struct buf cpuinfo, stat, meminfo, boot_id, cpu_list, possible_cpus;
 };
 
 void container_view_make(const struct machine *machine, struct container_view *view,

@@ -1,6 +1,7 @@
 /* The kernel's own files would show the host, so a container gets these, which never change. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/sysinfo.h>
 
 #include "base/crypto.h"
 #include "base/io.h"
@@ -40,6 +41,11 @@ static void describe_cpus(int64_t count, struct buf *out)
                    "processor\t: %d\n%sphysical id\t: 0\nsiblings\t: %d\ncore id\t\t: %d\n"
                    "cpu cores\t: %d\n\n",
                    i, buf_text(&shared), (int)count, i, (int)count);
+}
+
+static void list_cpus(int64_t count, struct buf *out)
+{
+    buf_printf(out, count > 1 ? "0-%d\n" : "%d\n", (int)count - 1);
 }
 
 static void describe_activity(int64_t cpus, struct buf *out)
@@ -82,7 +88,9 @@ void container_view_make(const struct machine *machine, struct container_view *v
     describe_activity(vcpus, &view->stat);
     describe_memory(machine->spec.memory_mb, &view->meminfo);
     invent_boot_id(&view->boot_id);
-    buf_printf(&view->cpu_list, vcpus > 1 ? "0-%d\n" : "%d\n", (int)vcpus - 1);
+    list_cpus(vcpus, &view->cpu_list);
+    /* Programs size arrays by these, and index them by getcpu, which gives the host's numbers. */
+    list_cpus(MAX(vcpus, get_nprocs_conf()), &view->possible_cpus);
     const struct jail_text texts[] = {
         {"/proc/cpuinfo", view->cpuinfo.data},
         {"/proc/stat", view->stat.data},
@@ -91,7 +99,7 @@ void container_view_make(const struct machine *machine, struct container_view *v
         {"/proc/vmstat", "pgpgin 0\npgpgout 0\npswpin 0\npswpout 0\n"},
         {"/proc/sys/kernel/random/boot_id", view->boot_id.data},
         {CPUS "online", view->cpu_list.data},
-        {CPUS "possible", view->cpu_list.data},
+        {CPUS "possible", view->possible_cpus.data},
         {CPUS "present", view->cpu_list.data},
         {CPUS "kernel_max", "1023\n"},
     };
@@ -107,4 +115,5 @@ void container_view_free(struct container_view *view)
     buf_free(&view->meminfo);
     buf_free(&view->boot_id);
     buf_free(&view->cpu_list);
+    buf_free(&view->possible_cpus);
 }

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { before, it } from 'node:test';
 import { DRIVES, MIB, accepted, launch, succeeded } from '../harness.mjs';
 import { file, tar } from '../images.mjs';
-import { describeContainers } from './containers.mjs';
+import { describeContainers, python } from './containers.mjs';
 
 const ONE_CPU = { resources: { vcpus: 1 } };
 const MEMORY_MB = 2048;
@@ -28,15 +28,25 @@ describeContainers('a greedy container', { 'disk-size': '1G' }, (home) => {
   for (const vcpus of [1, 2, 4]) {
     it(`counts ${vcpus} CPUs and their memory, whatever the host has`, async () => {
       const box = await home.create({ resources: { vcpus } });
-      const counts = `nproc; nproc --all; getconf _NPROCESSORS_ONLN
+      const counts = `nproc; getconf _NPROCESSORS_ONLN
         grep -c ^processor /proc/cpuinfo; node -p 'os.availableParallelism()'`;
       for (const sudo of [false, true]) {
-        assert.deepEqual((await box.sh(counts, { sudo })).split('\n'), Array(5).fill(`${vcpus}`));
+        assert.deepEqual((await box.sh(counts, { sudo })).split('\n'), Array(4).fill(`${vcpus}`));
       }
       assert.match(await box.sh('free -m'), new RegExp(`Mem: +${vcpus * MEMORY_MB} `));
       await box.remove();
     });
   }
+
+  it('runs on no CPU beyond those that it is told are possible', async () => {
+    const box = await home.create(ONE_CPU);
+    const highest = `import ctypes, os
+os.sched_setaffinity(0, range(1024))
+os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+print(ctypes.CDLL(None).sched_getcpu())`;
+    assert.ok(Number(await python(box, highest)) < Number(await box.sh('nproc --all')));
+    await box.remove();
+  });
 
   it('loses only the command that takes too much memory', async () => {
     const box = await home.create(ONE_CPU);
