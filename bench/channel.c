@@ -78,7 +78,7 @@ static int measure(int64_t bytes, int64_t rounds, struct error *err)
     static struct host host;
     auto_blueprint blueprint = {0};
     if (home_locate(&host.home, err) < 0 || settings_load(&host.home, &host.settings, err) < 0 ||
-        host_open(&host, err) < 0 || host_prepare(&host, &blueprint, err) < 0)
+        host_open(&host, err) < 0 || host_prepare(&host, ISOLATION_MICROVM, &blueprint, err) < 0)
         return -1;
     auto_machine machine = machine_new(&blueprint.machine, "bench", err);
     if (!machine || restore(machine, blueprint.template, HOME_LAYER(&host.home, "bench"), err) < 0)
