@@ -39,6 +39,7 @@ int container_freeze(struct machine *machine, unsigned slot, int64_t deadline, s
         return fail_internal(err, "prepare to freeze a disk: %m");
     if (container->freezer == 0)
         hold_frozen(disk->folder_fd, theirs);
+    container->frozen_slot = slot;
     fd_drop(&theirs);
     int cause;
     if (io_wait(container->freezer_fd, POLLIN, deadline) < 0 ||
@@ -53,8 +54,10 @@ void container_thaw_locked(struct container *container)
 {
     fd_drop(&container->freezer_fd);
     auto_fd pidfd = container->freezer > 0 ? process_open(container->freezer) : -1;
-    if (pidfd >= 0 && io_wait(pidfd, POLLIN, deadline_in(THAW_MS)) == 0)
-        process_wait(container->freezer);
+    bool has_ended = pidfd >= 0 && io_wait(pidfd, POLLIN, deadline_in(THAW_MS)) == 0;
+    /* It may have been killed. */
+    if (has_ended && process_wait(container->freezer) != 0)
+        ioctl(container->disks[container->frozen_slot].ext4.folder_fd, EXT4_THAW, 0);
     container->freezer = 0;
 }
 

@@ -24,6 +24,7 @@ struct container {
     struct container_disk disks[AGENT_SLOTS];
     pid_t freezer;
     int freezer_fd;
+    unsigned frozen_slot;
 };
 
 /* container_view.c: the CPUs, and the files that tell the guest its own size. */

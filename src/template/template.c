@@ -34,6 +34,16 @@ static int write_initramfs(const struct machine_spec *spec, const char *path, st
     return initramfs_write(spec->kernel_dir, spec->engine->uses_vsock, path, err);
 }
 
+/* QEMU 7.2's emulation now and then lets one vCPU run code that the other is patching. */
+static bool deserves_another_try(const struct machine_spec *spec, const struct error *err)
+{
+    bool has_panicked = strstr(err->message, "Kernel panic") || strstr(err->message, "RIP: ");
+    if (!spec->engine->emulated || !has_panicked)
+        return false;
+    log_line("a boot failed, and is tried once more: %s", err->message);
+    return true;
+}
+
 static struct machine *boot(const struct machine_spec *spec, const struct boot_order *order,
                             struct error *err)
 {
@@ -146,8 +156,10 @@ int template_ensure(const char *cache, const struct template_spec *spec, char re
     path_format(ret_dir, "%s/templates/%.32s", cache, digest_of(buf_bytes(&key)).hex);
 
     bool is_new = !file_exists(ret_dir);
-    if (cache_ensure(ret_dir, spec->machine.engine->steward ? build_for_container : build, spec,
-                     err) < 0)
+    cache_builder *builder = spec->machine.engine->steward ? build_for_container : build;
+    if (cache_ensure(ret_dir, builder, spec, err) < 0 &&
+        (!deserves_another_try(&spec->machine, err) ||
+         cache_ensure(ret_dir, builder, spec, err) < 0))
         return fail_context(err, "build a memory template");
     if (is_new)
         cache_trim(PATH("%s/templates", cache), TEMPLATES_KEPT);
@@ -169,8 +181,8 @@ int template_restore(const char *dir, enum template_stage stage, struct machine 
     return machine->spec.engine->restore(machine, buf_bytes(&state), err);
 }
 
-int template_trial_boot(const char *cache, const struct machine_spec *spec, int64_t patience_ms,
-                        struct boot_report *ret, struct error *err)
+static int time_boot(const char *cache, const struct machine_spec *spec, int64_t patience_ms,
+                     struct boot_report *ret, struct error *err)
 {
     const char *initramfs = PATH("%s/initramfs-%d", cache, gettid());
     if (write_initramfs(spec, initramfs, err) < 0)
@@ -187,4 +199,12 @@ int template_trial_boot(const char *cache, const struct machine_spec *spec, int6
         machine->argv = (struct strings){0};
     }
     return 0;
+}
+
+int template_trial_boot(const char *cache, const struct machine_spec *spec, int64_t patience_ms,
+                        struct boot_report *ret, struct error *err)
+{
+    if (time_boot(cache, spec, patience_ms, ret, err) == 0)
+        return 0;
+    return deserves_another_try(spec, err) ? time_boot(cache, spec, patience_ms, ret, err) : -1;
 }

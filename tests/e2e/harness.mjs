@@ -507,12 +507,16 @@ export class Home {
       argv[1] === 'gateway' ? 'gateway'
       : argv[1] === 'block-server' || argv.join(' ').includes('-machine none') ? 'diskServer'
       : 'vmm';
-    return this.processes()
-      .filter(({ argv }) => argv[1] === 'keeper')
+    // A child that a keeper has only forked has its arguments, and is none of these.
+    const isKeeper = ({ argv }) => argv[1] === 'keeper';
+    const partsOf = (pid) => host.childrenOf(pid).filter((child) => !isKeeper(child));
+    const keepers = this.processes().filter(isKeeper);
+    return keepers
+      .filter(({ parent }) => !keepers.some(({ pid }) => pid === parent))
       .map(({ pid, argv }) => ({
         id: argv[2],
         keeper: pid,
-        ...Object.fromEntries(host.childrenOf(pid).map((child) => [roleOf(child), child.pid])),
+        ...Object.fromEntries(partsOf(pid).map((child) => [roleOf(child), child.pid])),
       }));
   }
 

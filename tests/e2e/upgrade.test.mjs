@@ -25,8 +25,7 @@ const DEEPEN = CHAIN.slice(0, -1)
   )
   .join('');
 
-// That version had only microVMs, so containers refuse its disks.
-describeHome('a store of version 1', { isolation: 'microvm' }, (home) => {
+describeHome('a store of version 1', {}, (home) => {
   const ci = home.as(TOKEN);
 
   // The fixture has no disks, so it gets those of a sandbox made here.

@@ -66,7 +66,7 @@ describeContainers('a crash of a container', {}, (home) => {
       const reply = await withTripwire(home, { pids: [keeper], allowed }, take, (step) => {
         // That is how the keeper passes the new layer on.
         hasRun = step === 'sendmsg' && freezer() !== undefined;
-        if (hasRun) interfere();
+        if (hasRun) interfere(freezer().pid);
       });
       if (hasRun) return reply;
       assert.equal(reply.status, 200, reply.text);
@@ -74,6 +74,14 @@ describeContainers('a crash of a container', {}, (home) => {
     }
     assert.fail('the disk was never seen frozen');
   }
+
+  it('thaws its disk, though the child that froze it is killed', async () => {
+    const running = await start();
+    const { box } = running.subject;
+    const reply = await whileFrozen(running, (freezer) => process.kill(freezer, 'SIGKILL'));
+    assert.equal(reply.status, 200, reply.text);
+    assert.equal(await box.sh('echo thawed >file; sync file; cat file'), 'thawed');
+  });
 
   for (const [name, part] of Object.entries(VICTIMS)) {
     it(`loses nothing that was synced: the ${name}`, async () => {
