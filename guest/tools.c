@@ -130,6 +130,44 @@ static int pack(const char *path, struct error *err)
     return write_stdout(NULL, buf_bytes(&end), err);
 }
 
+static void add_entry(int dir, const char *name, struct buf *out)
+{
+    /* One that may not be examined is still listed, with no type. */
+    struct stat status = {0};
+    if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+        return;
+    char target[PATH_MAX];
+    ssize_t len = S_ISLNK(status.st_mode) ? readlinkat(dir, name, target, sizeof target - 1) : 0;
+    target[MAX(len, 0)] = '\0';
+    int64_t seconds = MIN(MAX(status.st_mtim.tv_sec, 0), INT64_C(1) << 40);
+    buf_add_uint(out, 4, status.st_mode);
+    buf_add_uint(out, 4, status.st_uid);
+    buf_add_uint(out, 4, status.st_gid);
+    buf_add_uint(out, 8, (uint64_t)status.st_size);
+    buf_add_uint(out, 8, (uint64_t)(seconds * 1000 + status.st_mtim.tv_nsec / 1000000));
+    buf_add_terminated(out, name);
+    buf_add_terminated(out, target);
+}
+
+static int list_folder(const char *path, struct error *err)
+{
+    auto_fd dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct dirent **entries;
+    int count = dir < 0 ? -1 : scandirat(dir, ".", &entries, NULL, alphasort), result = 0;
+    if (count < 0)
+        return fail_path(err, "list", path);
+    auto_buf out = {0};
+    for (int i = 0; i < count; free(entries[i++])) {
+        const char *name = entries[i]->d_name;
+        if (result < 0 || text_equal(name, ".") || text_equal(name, ".."))
+            continue;
+        add_entry(dir, name, &out);
+        result = tool_flush(&out, 64 * KIB, err);
+    }
+    free(entries);
+    return result < 0 ? -1 : tool_flush(&out, 0, err);
+}
+
 static int make_directory(const char *path, struct error *err)
 {
     return mkdir(path, 0755) < 0 ? fail_path(err, "mkdir", path) : 0;
@@ -156,8 +194,9 @@ static int run_tool(const char *name, char **args, struct error *err)
         const char *name;
         int (*run)(const char *path, struct error *err);
     } tools[] = {
-        {"unpack", unpack}, {"read", read_file},       {"peek", peek},
-        {"pack", pack},     {"mkdir", make_directory}, {"mkdirs", make_directories},
+        {"unpack", unpack},    {"read", read_file},       {"peek", peek},
+        {"pack", pack},        {"mkdir", make_directory}, {"mkdirs", make_directories},
+        {"list", list_folder},
     };
     for (size_t i = 0; i < ARRAY_LEN(tools); i++)
         if (text_equal(name, tools[i].name))
@@ -169,7 +208,7 @@ static int run_tool(const char *name, char **args, struct error *err)
 
 int tools_main(char **argv)
 {
-    struct error err = {.message = "this program runs only as PID 1 of a sandbox"};
+    struct error err = {.message = TOOL_UNKNOWN};
     if (argv[0] && argv[1] && run_tool(argv[0], argv + 1, &err) == 0)
         return TOOL_DONE;
     fputs(err.message, stderr);

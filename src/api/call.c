@@ -1,6 +1,7 @@
 #include "api/call.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -39,6 +40,16 @@ void call_reply_error(const struct call *call, const struct error *err, json_t *
     reply_json(call->conn, err->status, buf_text(&extra), JSON("{so}", "error", error));
 }
 
+const char *call_bearer(const struct call *call, struct error *err)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = http_header(call->conn, "authorization");
+    if (header && strncasecmp(header, scheme, strlen(scheme)) == 0)
+        return header + strlen(scheme);
+    error_set(err, 401, "forbidden", "the request needs an Authorization: Bearer header");
+    return NULL;
+}
+
 const char *call_query(const struct call *call, const char *name)
 {
     return json_string_value(json_object_get(call->query, name));
@@ -73,6 +84,8 @@ int call_require_write(const struct call *call, struct error *err)
 int call_audit(const struct call *call, const char *action, json_t *details, struct error *err)
 {
     json_t *event = JSON("{ss}", "action", action);
+    if (call->is_signed_in)
+        json_put_text(event, "via", "dashboard");
     if (*call->session.id) {
         json_put_text(event, "sandbox", call->session.sandbox_name);
         json_put_text(event, "session", call->session.id);

@@ -10,6 +10,7 @@ struct call {
     struct core *core;
     struct http_conn *conn;
     struct token token;
+    bool is_signed_in;                   /* the dashboard acts for the token */
     struct project project;              /* that it acts in */
     struct session session;              /* if the route names one */
     struct snapshot snapshot;            /* the same; it may be a deleted one */
@@ -27,6 +28,9 @@ int call_reply(struct call *call, json_t *value);
 
 /* Takes `details`, which join the code and message and may be NULL. */
 void call_reply_error(const struct call *call, const struct error *err, json_t *details);
+
+/* Returns the secret in the Authorization header, or NULL. */
+const char *call_bearer(const struct call *call, struct error *err);
 
 const char *call_query(const struct call *call, const char *name);
 /* Each leaves `*ret` alone if the parameter is absent. */

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "core/access.h"
+#include "core/entries.h"
 #include "core/pipes.h"
 #include "core/processes.h"
 #include "http/reply.h"
@@ -235,6 +236,34 @@ int handle_file_read(struct call *call, struct error *err)
     else
         http_stream_end(conn);
     return 0;
+}
+
+int handle_file_list(struct call *call, struct error *err)
+{
+    struct place place = {0};
+    const struct field fields[] = {
+        {"path", FIELD_TEXT, &place.path, 0, PATH_MAX - 1},
+        {"cwd", FIELD_TEXT, &place.cwd, 0, PATH_MAX - 1},
+    };
+    auto_tool tool = TOOL_INIT;
+    if (FIELDS_DECODE(call->body, fields, err) < 0 ||
+        tool_start(call, "file.list", "list", place.cwd, place.path, &tool, err) < 0)
+        return -1;
+    auto_json *entries = json_array();
+    auto_buf pending = {0};
+    struct bytes data;
+    int more = 0, is_cut = 0;
+    while (!is_cut && (more = tool_next(&tool, &data, err)) > 0) {
+        buf_add(&pending, data.at, data.len);
+        is_cut = entries_take(&pending, entries, err);
+    }
+    if (more < 0 && strstr(err->message, TOOL_UNKNOWN))
+        return fail_input(err, "this session began under a Sandlot that could not list files");
+    if (more < 0 || is_cut < 0)
+        return -1;
+    return call_reply(call,
+                      JSON("{so sO sb}", "path", resolve(call->session.cwd, place.cwd, place.path),
+                           "entries", entries, "complete", !is_cut && pending.len == 0));
 }
 
 int handle_file_mkdir(struct call *call, struct error *err)

@@ -19,7 +19,7 @@ call_handler handle_command_start, handle_command_list, handle_command_get, hand
     handle_command_kill, handle_command_stdin;
 
 /* file_routes.c */
-call_handler handle_file_write, handle_file_read, handle_file_mkdir;
+call_handler handle_file_write, handle_file_read, handle_file_list, handle_file_mkdir;
 
 /* terminal_routes.c */
 call_handler handle_terminal_ticket, handle_terminal_connect;
@@ -46,3 +46,16 @@ call_handler handle_network_log, handle_network_suggestion;
 
 /* issuer_routes.c */
 call_handler handle_issuer_keys, handle_issuer_configuration;
+
+/* dashboard_routes.c */
+call_handler handle_dashboard_file, handle_dashboard_link, handle_sign_in, handle_sign_out;
+
+/* approval_routes.c */
+call_handler handle_approval_ask, handle_approval_list, handle_approval_get, handle_approval_answer,
+    handle_approval_withdraw;
+
+/* monitor_routes.c */
+call_handler handle_healthz, handle_metrics, handle_stats, handle_sandbox_stats;
+
+/* backup_routes.c */
+call_handler handle_backup;

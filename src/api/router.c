@@ -1,7 +1,6 @@
 #include "api/router.h"
 
-#include <strings.h>
-
+#include "api/browser.h"
 #include "api/routes.h"
 #include "base/encoding.h"
 #include "base/log.h"
@@ -9,6 +8,7 @@
 #include "core/access.h"
 #include "core/quotas.h"
 #include "core/sessions.h"
+#include "core/sign_ins.h"
 #include "http/reply.h"
 
 #define BODY_MAX (4 * MIB)
@@ -17,11 +17,15 @@
 
 static int authenticate(struct call *call, struct error *err)
 {
-    static const char scheme[] = "Bearer ";
-    const char *header = http_header(call->conn, "authorization");
-    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return fail(err, 401, "forbidden", "the request needs an Authorization: Bearer header");
-    return access_check(call->core, header + strlen(scheme), &call->token, err);
+    const char *secret = call_bearer(call, err);
+    if (!secret)
+        return -1;
+    call->is_signed_in = text_after(secret, SIGN_IN_PREFIX);
+    if (!call->is_signed_in)
+        return access_check(call->core, secret, &call->token, err);
+    if (browser_check_origin(call, err) < 0)
+        return -1;
+    return sign_in_check(call->core, secret, &call->token, err);
 }
 
 static bool is_listed(const char *list, const char *name)

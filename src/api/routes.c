@@ -59,6 +59,7 @@ static const struct route routes[] = {
 
     {HTTP_POST, SESSION "/fs/write", NEEDS_WRITE, handle_file_write, .streams_body = true},
     {HTTP_POST, SESSION "/fs/read", NEEDS_READ, handle_file_read},
+    {HTTP_POST, SESSION "/fs/list", NEEDS_READ, handle_file_list},
     {HTTP_POST, SESSION "/fs/mkdir", NEEDS_WRITE, handle_file_mkdir},
 
     {HTTP_POST, SESSION "/interactive", NEEDS_WRITE, handle_terminal_ticket},
@@ -72,6 +73,24 @@ static const struct route routes[] = {
     {HTTP_GET, OWN "/storage", NEEDS_READ, handle_storage_measure},
     {HTTP_POST, OWN "/storage/gc", NEEDS_ADMIN, handle_storage_collect},
     {HTTP_POST, OWN "/storage/fsck", NEEDS_ADMIN, handle_storage_check},
+    {HTTP_GET, OWN "/backup", NEEDS_ADMIN, handle_backup},
+
+    {HTTP_GET, "/dashboard", NEEDS_NOTHING, handle_dashboard_file},
+    {HTTP_GET, "/dashboard/*", NEEDS_NOTHING, handle_dashboard_file},
+    {HTTP_POST, OWN "/dashboard/links", NEEDS_READ, handle_dashboard_link},
+    {HTTP_POST, OWN "/dashboard/sign-in", NEEDS_NOTHING, handle_sign_in},
+    {HTTP_DELETE, OWN "/dashboard/sign-in", NEEDS_READ, handle_sign_out},
+
+    {HTTP_POST, OWN "/approvals", NEEDS_WRITE, handle_approval_ask},
+    {HTTP_GET, OWN "/approvals", NEEDS_READ, handle_approval_list},
+    {HTTP_GET, OWN "/approvals/*", NEEDS_READ, handle_approval_get, "wait "},
+    {HTTP_POST, OWN "/approvals/*/answer", NEEDS_WRITE, handle_approval_answer},
+    {HTTP_DELETE, OWN "/approvals/*", NEEDS_WRITE, handle_approval_withdraw},
+
+    {HTTP_GET, "/healthz", NEEDS_NOTHING, handle_healthz},
+    {HTTP_GET, "/metrics", NEEDS_ADMIN, handle_metrics},
+    {HTTP_GET, OWN "/stats", NEEDS_READ, handle_stats},
+    {HTTP_GET, OWN "/sandboxes/*/stats", NEEDS_READ, handle_sandbox_stats, "since "},
 
     {HTTP_GET, OWN "/status", NEEDS_READ, handle_status},
     {HTTP_GET, OWN "/usage", NEEDS_READ, handle_usage, "since until by "},

@@ -5,6 +5,7 @@
  *   read PATH      the file on stdout
  *   peek PATH      the same, but not from /proc, which shows commands' variables
  *   pack PATH      a tar stream of the file or folder on stdout
+ *   list PATH      a record for each entry of the folder, by name
  *   mkdir PATH
  *   mkdirs PATH    with its parents; it may exist
  *
@@ -20,11 +21,20 @@
 /* Only the host knows whether a body arrived whole, and whether its checksum held. */
 #define TOOL_UPLOAD_IS_GOOD "the upload is good"
 
+/* What an agent says of a tool that it lacks. */
+#define TOOL_UNKNOWN "this program runs only as PID 1 of a sandbox"
+
 enum tool_exit {
     TOOL_DONE,
     TOOL_FAILED,
     TOOL_NOT_FOUND
 };
+
+/*
+ * A record of a list is st_mode (4), uid (4), gid (4), size (8), the time of change in ms (8), the
+ * name and a link's target. Both texts end in NUL.
+ */
+#define LIST_RECORD_HEAD 28
 
 /*
  * A record is a diff_change (1), diff_difference bits (1), st_mode (4), uid (4), gid (4), size (8),
