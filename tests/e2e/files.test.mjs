@@ -189,6 +189,33 @@ describeHome('files', {}, (home) => {
     assert.equal(await box.sh('find x -type d -user $USER'), 'x\nx/y\nx/y/z');
   });
 
+  it('are listed by name, with odd names escaped', async () => {
+    const list = (body) => home.api('POST', `${box.path}/fs/list`, body);
+    await box.sh(`mkdir -p listed/a listed/many; cd listed; printf 123 >b; chmod 640 b
+      touch -d @1000000000.5 b; ln -s $'\\e' c; touch $'d\\n\\xff\\\\'`);
+    const { path, entries, complete } = accepted(await list({ path: 'listed' }));
+    assert.deepEqual([path, complete], [`${box.session.cwd}/listed`, true]);
+    assert.deepEqual(
+      entries.map(({ name, type, target }) => [name, type, target]),
+      [
+        ['a', 'directory', undefined],
+        ['b', 'file', undefined],
+        ['c', 'symlink', '\\x1b'],
+        ['d\\x0a\\xff\\\\', 'file', undefined],
+        ['many', 'directory', undefined],
+      ],
+    );
+    const { size, mode, modifiedAt } = entries[1];
+    assert.deepEqual([size, mode, modifiedAt], [3, '0640', 1_000_000_000_500]);
+    assert.equal(accepted(await list({})).path, box.session.cwd);
+    assertError(await list({ path: 'none' }), 404, 'not_found');
+    assertError(await list({ path: '/root' }), 400, 'bad_request', /Permission denied/);
+
+    await box.sh(`cd listed/many; perl -e 'open F, ">0"; link 0, $_ for 1..10000'`);
+    const many = accepted(await list({ cwd: 'listed', path: 'many' }));
+    assert.deepEqual([many.entries.length, many.complete], [10_000, false]);
+  });
+
   it('break off a read if the guest is lost, and answer 410 afterwards', async () => {
     const doomed = await home.create();
     await doomed.sh('truncate -s 1G sparse');
