@@ -16,6 +16,7 @@ library_sources += custom_target(
     '../clients/node/proxy.cjs', '../clients/node/proxy.d.cts', '../clients/python/sandlot/proxy.py',
     '../clients/python/pyproject.toml', '../clients/python/sandlot/__init__.py',
     '../clients/python/sandlot/py.typed', '../clients/python/sitecustomize.py',
+    '../clients/node/README.md', '../clients/python/README.md', '../LICENSE',
     'image/build-image.sh', 'image/build-kernel.sh', 'image/debian.sh',
   ],
   command: ['touch', '@OUTPUT@'],

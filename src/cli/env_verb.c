@@ -14,11 +14,14 @@ EMBED(node_types, "clients/node/index.d.cts")
 EMBED(node_proxy, "clients/node/proxy.cjs")
 EMBED(node_proxy_types, "clients/node/proxy.d.cts")
 EMBED(node_package, "clients/node/package.json")
+EMBED(node_readme, "clients/node/README.md")
 EMBED(python_module, "clients/python/sandlot/__init__.py")
 EMBED(python_proxy, "clients/python/sandlot/proxy.py")
 EMBED(python_marker, "clients/python/sandlot/py.typed")
 EMBED(python_project, "clients/python/pyproject.toml")
 EMBED(python_site, "clients/python/sitecustomize.py")
+EMBED(python_readme, "clients/python/README.md")
+EMBED(license, "LICENSE")
 
 static const struct {
     const char *path; /* under clients/ */
@@ -31,11 +34,15 @@ static const struct {
     {"node/proxy.cjs", node_proxy},
     {"node/proxy.d.cts", node_proxy_types},
     {"node/package.json", node_package},
+    {"node/README.md", node_readme},
+    {"node/LICENSE", license},
     {"python/sandlot/__init__.py", python_module},
     {"python/sandlot/proxy.py", python_proxy},
     {"python/sandlot/py.typed", python_marker},
     {"python/pyproject.toml", python_project},
     {"python/sitecustomize.py", python_site},
+    {"python/README.md", python_readme},
+    {"python/LICENSE", license},
 };
 
 /* Each would override the token, or its project, in some client. */
