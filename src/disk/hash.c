@@ -7,9 +7,6 @@
 #include "base/encoding.h"
 #include "disk/sparse.h"
 
-/* Stored checksums depend on it. */
-#define BLOCK (64 * KIB)
-
 void hash_free(struct hash *hash)
 {
     int saved = errno;
@@ -49,24 +46,34 @@ static void add_number(struct hash *hash, off_t number)
 }
 
 /* It hashes each block that is not all zeros, after its offset, and then the size. */
+void checksum_add(struct hash *hash, off_t at, struct bytes block)
+{
+    if (bytes_are_zero(block))
+        return;
+    add_number(hash, at);
+    hash_add(hash, block);
+}
+
+struct digest checksum_end(struct hash *hash, off_t size)
+{
+    add_number(hash, size);
+    return hash_end(hash);
+}
+
 int checksum_file(int fd, struct digest *ret)
 {
     auto_hash hash = hash_begin();
-    auto_free uint8_t *block = must(malloc(BLOCK));
-    for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0; at += BLOCK) {
-        at -= at % BLOCK;
-        ssize_t n = pread(fd, block, BLOCK, at);
+    auto_free uint8_t *block = must(malloc(CHECKSUM_BLOCK));
+    for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0; at += CHECKSUM_BLOCK) {
+        at -= at % CHECKSUM_BLOCK;
+        ssize_t n = pread(fd, block, CHECKSUM_BLOCK, at);
         if (n < 0)
             return -1;
-        if (bytes_are_zero(bytes_of(block, (size_t)n)))
-            continue;
-        add_number(&hash, at);
-        hash_add(&hash, bytes_of(block, (size_t)n));
+        checksum_add(&hash, at, bytes_of(block, (size_t)n));
     }
     off_t size = errno == ENXIO ? lseek(fd, 0, SEEK_END) : -1;
     if (size < 0)
         return -1;
-    add_number(&hash, size);
-    *ret = hash_end(&hash);
+    *ret = checksum_end(&hash, size);
     return 0;
 }

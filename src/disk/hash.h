@@ -18,3 +18,10 @@ struct digest hash_end(struct hash *hash);
 
 /* A checksum that does not depend on which of the file's zeros are holes. Fails with errno. */
 int checksum_file(int fd, struct digest *ret);
+
+/* Stored checksums depend on it. */
+#define CHECKSUM_BLOCK (64 * KIB)
+
+/* The same for a file that passes by: its blocks in order, of which holes may be left out. */
+void checksum_add(struct hash *hash, off_t at, struct bytes block);
+struct digest checksum_end(struct hash *hash, off_t size);
