@@ -37,7 +37,7 @@ struct token {
     char id[ID_SIZE];
     char digest[DIGEST_SIZE];
     char name[NAME_SIZE];
-    char kind[WORD_SIZE];  /* read, write or admin */
+    char kind[WORD_SIZE];  /* read, write, admin or metrics */
     char scope[WORD_SIZE]; /* project, team or server */
     char team_id[ID_SIZE];
     char project_id[ID_SIZE];

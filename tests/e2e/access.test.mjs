@@ -16,6 +16,8 @@ import {
 import { OPERATIONS, callOperation } from './operations.mjs';
 
 const needing = (...kinds) => OPERATIONS.filter(({ need }) => kinds.includes(need));
+// Approvals and sign-ins do not last, and have tests of their own.
+const READS = needing('read').filter(({ path }) => !/approvals|dashboard/.test(path));
 const namesOf = (list) => list.map(({ name }) => name);
 
 describeHome('on every route', {}, (home) => {
@@ -72,11 +74,14 @@ describeHome('on every route', {}, (home) => {
     untouched = await survey();
   });
 
-  it('a token is needed, except for the health, the public key or a ticket', async () => {
+  it('a token is needed, except for the health, the public key, a page or a ticket', async () => {
     const open = needing(undefined).map(({ id }) => id);
-    assert.deepEqual(open, ['connectTerminal', 'getHealth', 'getSigningKeys', 'getIssuer']);
+    const expected = `connectTerminal getHealth getSigningKeys getIssuer getDashboard
+      getDashboardFile signIn checkHealth`;
+    assert.deepEqual(open, expected.split(/\s+/));
     assert.deepEqual(await home.as(null).call('GET', '/health'), {});
-    await assertAllRefuse(needing('read', 'write', 'admin'), home.as(null), 401, 'forbidden');
+    const closed = needing('read', 'write', 'admin', 'metrics');
+    await assertAllRefuse(closed, home.as(null), 401, 'forbidden');
   });
 
   it("another project's objects do not exist, by name or by id", async () => {
@@ -118,7 +123,7 @@ describeHome('on every route', {}, (home) => {
     const traces = new RegExp(`secret-(box|project)|${owner.project.id}|${scene.box.session.id}`);
     // The tree is of one snapshot, and the tests of images have some to hide.
     const isList = ({ id, path }) => !path.includes('{') && !/SnapshotTree|Images/.test(id);
-    for (const operation of needing('read').filter(isList)) {
+    for (const operation of READS.filter(isList)) {
       for (const client of [neighbour, outsider]) {
         const reply = await callOperation(client, operation, scene);
         assert.doesNotMatch(JSON.stringify(accepted(reply)), traces, operation.id);
@@ -129,7 +134,7 @@ describeHome('on every route', {}, (home) => {
   });
 
   it('a read-only token reads, and changes nothing', async () => {
-    for (const operation of needing('read')) accepted(await callBriefly(reader, operation));
+    for (const operation of READS) accepted(await callBriefly(reader, operation));
     await assertAllRefuse(needing('write', 'admin'), reader, 403, 'forbidden');
   });
 
@@ -139,15 +144,21 @@ describeHome('on every route', {}, (home) => {
     accepted(await scene.box.read('/proc/version'));
   });
 
+  it('a metrics token can do nothing else', async () => {
+    const scraper = await home.issue({ kind: 'metrics' });
+    accepted(await scraper.api('GET', '/metrics'));
+    await assertAllRefuse(needing('read', 'write', 'admin'), scraper, 403, 'forbidden');
+  });
+
   it('only an admin manages', async () => {
     for (const client of [owner, teammate, home]) {
-      await assertAllRefuse(needing('admin'), client, 403, 'forbidden');
+      await assertAllRefuse(needing('admin', 'metrics'), client, 403, 'forbidden');
     }
   });
 
   it("a team's token and an admin's reach the project", async () => {
     for (const client of [teammate, home.admin]) {
-      for (const operation of needing('read')) {
+      for (const operation of READS) {
         accepted(await callBriefly(client, operation, { project: scene.project }));
       }
       accepted(await client.api('POST', `${scene.box.path}/cmd`, { command: 'true' }));

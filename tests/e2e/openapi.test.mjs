@@ -44,8 +44,9 @@ describeHome('the OpenAPI file', {}, (home) => {
 
   function assertDocumented(id, reply) {
     const { responses } = operation(id);
-    const type = reply.headers['content-type'];
-    const media = resolve(responses[reply.status] ?? responses.default).content[type];
+    const { content } = resolve(responses[reply.status] ?? responses.default);
+    const type = content['*/*'] ? '*/*' : reply.headers['content-type'];
+    const media = content[type];
     assert.ok(media, `${id} answers ${reply.status} in ${type}`);
     const lines = media.schema ? reply.text.split('\n').filter(Boolean) : [];
     for (const line of lines) assertValid(media.schema, JSON.parse(line));
@@ -53,7 +54,7 @@ describeHome('the OpenAPI file', {}, (home) => {
   }
 
   async function send(id, options) {
-    const reply = await callOperation(home.admin, operation(id), scene, options);
+    const reply = await callOperation(options?.client ?? home.admin, operation(id), scene, options);
     assertDocumented(id, reply);
     return reply;
   }
@@ -103,8 +104,9 @@ describeHome('the OpenAPI file', {}, (home) => {
     await call('listSandboxes', { query: { limit: 1 } });
     for (const id of ['getSandbox', 'getSession', 'extendSession', 'setNetworkPolicy'])
       await call(id);
-    for (const id of ['writeFiles', 'readFile', 'makeFolder']) await call(id);
-    for (const id of ['getNetworkLog', 'getNetworkSuggestion']) await call(id);
+    for (const id of ['writeFiles', 'readFile', 'makeFolder', 'listFolder']) await call(id);
+    for (const id of ['getNetworkLog', 'getNetworkSuggestion', 'listStats', 'getSandboxStats'])
+      await call(id);
     await call('readFile', { body: { path: 'made', cwd: '.', archive: true } });
 
     const { socket } = await connectTerminal(await call('createTerminalTicket'));
@@ -123,6 +125,19 @@ describeHome('the OpenAPI file', {}, (home) => {
       await call('runCommand', { body: { ...body, wait: true, logs: true }, headers: { accept } });
       await call('getCommandLogs', { headers: { accept } });
     }
+  });
+
+  it('describes the replies about approvals and the dashboard', async () => {
+    const wish = { args: ['a'], cwd: '/', env: { A: 'b' }, sudo: true, stdin: 'c', requester: 'd' };
+    const body = { sandbox: scene.box.name, command: 'id', timeout: 60_000, ...wish };
+    for (const id of ['answerApproval', 'withdrawApproval']) {
+      scene.approvalId = (await call('askApproval', { body })).approval.id;
+      for (const each of ['listApprovals', id, 'getApproval']) await call(each);
+    }
+    for (const id of ['getDashboard', 'getDashboardFile']) await call(id);
+    const code = (await call('createDashboardLink')).url.split('=').at(-1);
+    const { secret } = await call('signIn', { client: home.as(code) });
+    await call('signOut', { client: home.as(secret) });
   });
 
   it('describes the replies about snapshots and forks', async () => {
@@ -162,7 +177,7 @@ describeHome('the OpenAPI file', {}, (home) => {
     await call('deleteSnapshot');
     scene.snapshotId = snapshotId;
     await call('deleteImage', { query: { reference: 'small' } });
-    for (const id of ['getStorage', 'collectStorage', 'checkStorage']) await call(id);
+    for (const id of ['getStorage', 'collectStorage', 'checkStorage', 'getBackup']) await call(id);
   });
 
   it('describes the replies about sessions that have ended, well and badly', async () => {
@@ -195,7 +210,7 @@ describeHome('the OpenAPI file', {}, (home) => {
     scene.tokenId = (await call('createToken', { body })).token.id;
     await call('getUsage', { query: { by: 'tag:a' } });
     const rest = `revokeToken listTokens listTeams listProjects getProject deleteProject deleteTeam
-      getHealth getStatus getUsage getSigningKeys getIssuer listSecrets deleteSecret listNetworks
+      checkHealth getMetrics getHealth getStatus getUsage getSigningKeys getIssuer listSecrets deleteSecret listNetworks
       getNetwork updateNetwork deleteNetwork listAuditEvents`;
     for (const id of rest.split(/\s+/)) await call(id);
   });

@@ -46,6 +46,7 @@ const BODIES = {
   writeFiles: tar({ name: 'made' }),
   readFile: { path: '/etc/passwd' },
   makeFolder: { path: 'made.d' },
+  answerApproval: { approved: true },
   forkDrive: { name: 'forked' },
   forkDriveV2: { name: 'forked-v2' },
   pullImage: { reference: 'registry.test/made' },
@@ -59,7 +60,7 @@ const BODIES = {
 
 /**
  * Calls an operation on the objects that `scene` names:
- * `{ box, command, snapshotId, drive, team, project, tokenId }`.
+ * `{ box, command, snapshotId, drive, team, project, tokenId, approvalId }`.
  * A JSON body is checked against the operation's schema first.
  */
 export function callOperation(client, operation, scene, options = {}) {
@@ -68,7 +69,8 @@ export function callOperation(client, operation, scene, options = {}) {
   const query = { ...(operation.id === 'getSnapshotTree' && { snapshotId }), ...options.query };
   const names = { teams: team, projects: project, drives: drive, secrets: 'made', networks: 'made' };
   const name = names[operation.path.match(/(\w+)\/\{name\}/)?.[1]] ?? box.name;
-  const values = { name, sessionId: box.session.id, commandId: command.id, snapshotId, tokenId };
+  const ids = { sessionId: box.session.id, commandId: command.id, snapshotId, tokenId };
+  const values = { name, file: 'index.html', approvalId: scene.approvalId, ...ids };
   const path = operation.path.replace(/\{(\w+)\}/g, (_, key) => values[key]);
   const isTar = Buffer.isBuffer(body);
   if (body && !isTar) assertValid(operation.requestBody.content['application/json'].schema, body);
