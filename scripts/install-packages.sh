@@ -34,6 +34,7 @@ satisfied() {
 missing_packages() {
     local group probes debian fedora arch
     while read -r group probes debian fedora arch; do
+        [[ $check_only ]] || group=${group%\?}
         if [[ -z $group || " $* " != *" $group "* ]] || satisfied "$probes"; then continue; fi
         case $family in
         # A probe also fails when the tool that it uses is missing, so ask dpkg as well.
@@ -43,7 +44,7 @@ missing_packages() {
         arch) echo "$arch" ;;
         *) echo "${debian%%|*}" ;;
         esac
-    done <scripts/packages.txt | sort -u
+    done <scripts/packages.txt | sed '/^-$/d' | sort -u
 }
 
 # first_available 'a|b'
