@@ -3,9 +3,14 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "config/service.h"
 #include "config/settings.h"
 
 #define POLL_MS 20
+#define SERVICE_POLL_MS 250
+/* systemd takes a moment to notice that a daemon has died. */
+#define SERVICE_SILENCE_MS 10000
+#define SERVICE_LOG "`journalctl -u sandlot`"
 #define PATIENCE_BEFORE_NOTICE_MS 3000
 
 const struct flag token_flags[] = {
@@ -26,6 +31,8 @@ static int start_daemon(const struct home *home, struct error *err)
     struct settings settings;
     if (settings_load(home, &settings, err) < 0)
         return -1;
+    if (!home->is_hosts && !getenv("SANDLOT_HOME") && service_is_set_up() && service_can_run())
+        log_line("starting a daemon of your own; `man sandlot.service` says how to use the host's");
     auto_free char *program = realpath(SELF_EXECUTABLE, NULL);
     struct process_spec spec = {
         .path = program ? program : SELF_EXECUTABLE,
@@ -39,8 +46,36 @@ static int start_daemon(const struct home *home, struct error *err)
     return process_wait(pid) == 0 ? 0 : fail(err, 500, REPORTED_ERROR, "the daemon did not start");
 }
 
+static int await_service(const struct home *home, struct client *ret, struct error *err)
+{
+    int64_t notice_at = deadline_in(PATIENCE_BEFORE_NOTICE_MS), give_up_at = NO_DEADLINE;
+    while (client_open_local(home, ret, err) < 0) {
+        int state = service_ask_state(err);
+        if (state < 0)
+            return -1;
+        if (state == SERVICE_STOPPED)
+            return fail(err, 503, "unavailable",
+                        "the service is stopped; `systemctl start sandlot` starts it");
+        if (state == SERVICE_FAILED)
+            return fail(err, 503, "unavailable", "the service failed; " SERVICE_LOG " says why");
+        give_up_at = state == SERVICE_RUNNING ? MIN(give_up_at, deadline_in(SERVICE_SILENCE_MS))
+                                              : NO_DEADLINE;
+        if (monotonic_ms() >= give_up_at)
+            return fail(err, 503, "unavailable", "the service runs, but does not serve %s",
+                        home->state);
+        if (monotonic_ms() >= notice_at) {
+            log_line("waiting for the service, whose first start takes minutes; see " SERVICE_LOG);
+            notice_at = NO_DEADLINE;
+        }
+        sleep_ms(SERVICE_POLL_MS);
+    }
+    return 0;
+}
+
 int connect_daemon(const struct home *home, struct client *ret, struct error *err)
 {
+    if (home->is_run_by_init)
+        return await_service(home, ret, err);
     auto_fd turn = -1;
     int64_t notice_at = deadline_in(PATIENCE_BEFORE_NOTICE_MS);
     while (client_open_local(home, ret, err) < 0) {
@@ -66,6 +101,9 @@ int connect_daemon(const struct home *home, struct client *ret, struct error *er
 int open_login(const struct home *home, struct client *ret, struct error *err)
 {
     const char *path = HOME_LOGIN(home);
+    if (home->is_hosts && access(home->state, X_OK) < 0)
+        return fail_input(err, "%s is root's; use sudo, or `sandlot login` in a home of your own",
+                          home->state);
     if (access(path, F_OK) < 0 && (errno == ENOENT || errno == ENOTDIR))
         return 0;
     /* Never the local daemon instead, where the same name is another sandbox. */

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/connection.h"
 #include "cli/output.h"
+#include "config/service.h"
 #include "core/isolation.h"
 #include "daemon/daemon.h"
 #include "keeper/link.h"
@@ -34,6 +35,11 @@ void setting_flags_fill(void)
 
 static int serve(const struct home *home, const struct args *args, struct error *err)
 {
+    if (home->is_run_by_init && !service_contains_us())
+        return fail_input(err, "systemd serves %s: use `systemctl start sandlot`, or another "
+                               "SANDLOT_HOME", home->state);
+    service_notify_open();
+    service_notify("STATUS=Starting; the first time, building the guest takes some minutes");
     struct settings settings;
     if (settings_load(home, &settings, err) < 0)
         return -1;
@@ -71,8 +77,28 @@ static bool has_unsettled_sessions(const struct home *home)
     return false;
 }
 
+static int end_daemon(pid_t pid, struct error *err)
+{
+    auto_fd process = process_open(pid);
+    if (process < 0 || process_signal(process, DAEMON_SHUTDOWN_SIGNAL) < 0 ||
+        io_wait(process, POLLIN, NO_DEADLINE) < 0)
+        return fail_internal(err, "end the daemon, process %d: %m", pid);
+    return 0;
+}
+
+/* The units alone would save the sandboxes, but leave it to the next daemon to record that. */
+static int shut_down_service(const struct home *home, struct error *err)
+{
+    struct daemon_address daemon;
+    if (home_find_daemon(home, &daemon) && *daemon.url && end_daemon(daemon.pid, err) < 0)
+        return -1;
+    return service_stop(err);
+}
+
 static int shut_down(const struct home *home, const struct args *args, struct error *err)
 {
+    if (home->is_run_by_init)
+        return shut_down_service(home, err);
     struct daemon_address daemon;
     if (!home_find_daemon(home, &daemon) && !has_unsettled_sessions(home))
         return 0;
@@ -80,13 +106,7 @@ static int shut_down(const struct home *home, const struct args *args, struct er
     auto_client client = {0};
     if (connect_daemon(home, &client, err) < 0)
         return -1;
-    if (!home_find_daemon(home, &daemon))
-        return 0;
-    auto_fd process = process_open(daemon.pid);
-    if (process < 0 || process_signal(process, DAEMON_SHUTDOWN_SIGNAL) < 0 ||
-        io_wait(process, POLLIN, NO_DEADLINE) < 0)
-        return fail_internal(err, "end the daemon, process %d: %m", daemon.pid);
-    return 0;
+    return home_find_daemon(home, &daemon) ? end_daemon(daemon.pid, err) : 0;
 }
 
 const struct verb verb_shutdown = {

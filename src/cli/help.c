@@ -1,7 +1,9 @@
 /* --help and the manual page: two renderings of the verbs' tables. */
 #include "cli/help.h"
 
+#include "base/text.h"
 #include "cli/connection.h"
+#include "config/service.h"
 
 #define HELP_COLUMN 32
 
@@ -120,7 +122,26 @@ static void roff_section(const char *title, const char *const (*entries)[2])
     }
 }
 
-static int print_manual(const struct home *home, const struct args *args, struct error *err)
+static void print_settings_page(void)
+{
+    puts(".TH SANDLOT.CONF 5 \"\" \"sandlot " SANDLOT_VERSION "\"\n.nh\n.ad l");
+    roff(".SH NAME\n", "sandlot.conf - the settings of Sandlot's daemon");
+    roff(".SH SYNOPSIS\n", SERVICE_CONFIG);
+    roff(".br\n", "$SANDLOT_HOME/sandlot.conf");
+    roff(".SH DESCRIPTION\n",
+         "Each line is KEY = VALUE, or a comment that begins with #. Only the host's service reads\n"
+         "the first file. The second wins over it, a variable such as SANDLOT_POOL_SIZE over both,\n"
+         "and a flag of `sandlot serve` over all. A change takes a restart of the daemon, which\n"
+         "leaves sandboxes running. Sizes and times need a unit, as in 64G and 10m.");
+    puts(".SH SETTINGS");
+    for (const struct flag *flag = setting_flags; flag->name; flag++) {
+        roff(".TP\n.B ", PATH("%s = %s", flag->name, flag->value));
+        roff("", flag->help);
+    }
+    roff(".SH SEE ALSO\n", "sandlot(1), sandlot.service(8)");
+}
+
+static void print_program_page(void)
 {
     static const char *const exit_codes[][2] = {
         {"1", "A verb that runs no command failed."},
@@ -133,7 +154,8 @@ static int print_manual(const struct home *home, const struct args *args, struct
     };
     static const char *const variables[][2] = {
         {"SANDLOT_HOME", "Holds sandboxes, tokens, the login and sandlot.conf "
-                         "($XDG_DATA_HOME/sandlot)."},
+                         "($XDG_DATA_HOME/sandlot; for root, " SERVICE_HOME
+                         " where the service is set up)."},
         {"SANDLOT_CACHE", "Holds what can be rebuilt ($XDG_CACHE_HOME/sandlot)."},
         {"NO_COLOR", "Turns colour off."},
         {0},
@@ -152,13 +174,27 @@ static int print_manual(const struct home *home, const struct args *args, struct
     roff_verbs(&verb_root, verb_root.name);
     roff_section("EXIT STATUS", exit_codes);
     roff_section("ENVIRONMENT", variables);
+    roff(".SH SEE ALSO\n", "sandlot.conf(5), sandlot.service(8)");
+}
+
+static int print_manual(const struct home *home, const struct args *args, struct error *err)
+{
+    const char *page = args->word_count ? args->words[0] : "sandlot";
+    if (text_equal(page, "sandlot"))
+        print_program_page();
+    else if (text_equal(page, "sandlot.conf"))
+        print_settings_page();
+    else
+        return fail_usage(err, "the page must be sandlot or sandlot.conf, not \"%s\"", page);
     return 0;
 }
 
 const struct verb verb_man = {
     .name = "man",
-    .summary = "Print the manual page",
+    .words = "[sandlot.conf]",
+    .summary = "Print the manual page, or that of the settings",
     .details = "Read it with: sandlot man | man -l -\n",
+    .max_words = 1,
     .local = true,
     .run = print_manual,
 };

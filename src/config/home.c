@@ -2,9 +2,13 @@
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/text.h"
+#include "config/service.h"
+
+#define DATA_FOLDER ".local/share"
 
 static const char *variable(const char *name)
 {
@@ -40,10 +44,34 @@ static int locate(const char *own, const char *xdg, const char *fallback, char *
     return 0;
 }
 
+static bool is_same_folder(const char *a, const char *b)
+{
+    struct stat one, other;
+    return stat(a, &one) == 0 && stat(b, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+/* A login stays in force, since on the host's server the same name is another sandbox. */
+static bool gives_way_to_hosts(const struct home *home)
+{
+    const struct passwd *root = geteuid() == 0 && !variable("SANDLOT_HOME") ? getpwuid(0) : NULL;
+    return root && text_equal(home->state, PATH("%s/" DATA_FOLDER "/sandlot", root->pw_dir)) &&
+           !file_exists(HOME_LOGIN(home));
+}
+
 int home_locate(struct home *ret, struct error *err)
 {
-    if (locate("SANDLOT_HOME", "XDG_DATA_HOME", ".local/share", ret->state, err) < 0)
+    if (locate("SANDLOT_HOME", "XDG_DATA_HOME", DATA_FOLDER, ret->state, err) < 0)
         return -1;
+    ret->is_hosts = service_is_set_up() &&
+                    (is_same_folder(ret->state, SERVICE_HOME) || gives_way_to_hosts(ret));
+    ret->is_run_by_init = ret->is_hosts && service_can_run();
+    if (ret->is_hosts)
+        TEXT_COPY(ret->state, SERVICE_HOME);
+    if (ret->is_hosts && !variable("SANDLOT_CACHE")) {
+        TEXT_COPY(ret->cache, SERVICE_CACHE);
+        return 0;
+    }
     return locate("SANDLOT_CACHE", "XDG_CACHE_HOME", ".cache", ret->cache, err);
 }
 

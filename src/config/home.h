@@ -7,13 +7,16 @@
 struct home {
     char state[PATH_MAX]; /* SANDLOT_HOME */
     char cache[PATH_MAX]; /* SANDLOT_CACHE */
+    bool is_hosts;        /* it is the one of config/service.h, and has those settings too */
+    bool is_run_by_init;  /* so no verb may start its daemon */
 };
 
-/* Both paths become absolute. Creates nothing. */
+/* Both paths become absolute. Creates nothing. Root's default is the host's, if there is one. */
 int home_locate(struct home *ret, struct error *err);
 int home_create(const struct home *home, struct error *err);
 
 #define HOME_CONFIG(home) PATH("%s/sandlot.conf", (home)->state)
+#define HOME_LOGIN(home) PATH("%s/login.json", (home)->state)
 #define HOME_TOKEN(home) PATH("%s/token", (home)->state)
 #define HOME_ADMIN_TOKEN(home) PATH("%s/admin-token", (home)->state)
 #define HOME_AUDIT_LOG(home) PATH("%s/audit.log", (home)->state)

@@ -1,1 +1,1 @@
-library_sources += files('home.c', 'keyfile.c', 'settings.c')
+library_sources += files('home.c', 'keyfile.c', 'service.c', 'settings.c')

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -15,6 +16,12 @@
 #include "jail/filter.h"
 
 #define JAIL_FDS_MAX 272
+
+/*
+ * Asks a VMM or a disk server to flush and end. SIGTERM and SIGHUP are blocked in a jail: a host that
+ * shuts down sends them to every process, and a keeper needs its children in order to save.
+ */
+#define JAIL_QUIT_SIGNAL SIGINT
 
 /* How the message begins if a jail could not be made. */
 #define JAIL_FAILURE "jail: "
