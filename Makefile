@@ -1,7 +1,9 @@
 # A thin front for Meson and scripts/.
-PREFIX ?= /usr/local
+export PREFIX ?= /usr/local
+export DESTDIR
 
-.PHONY: all quickstart test test-full test-kvm bench lint format install clean
+.PHONY: all quickstart test test-full test-kvm test-systemd bench lint format install uninstall \
+	clients deb clean
 # Targets share one build folder and one package manager.
 .NOTPARALLEL:
 
@@ -17,9 +19,13 @@ test:
 test-full:
 	@SANDLOT_TEST_FULL=1 scripts/test.sh
 	@scripts/test-kvm.sh
+	@scripts/test-systemd.sh
 
 test-kvm:
 	@scripts/test-kvm.sh $(TESTS)
+
+test-systemd:
+	@scripts/test-systemd.sh
 
 bench:
 	@scripts/install-packages.sh build run bench
@@ -32,16 +38,19 @@ lint:
 format:
 	@scripts/format.sh
 
-# Installs what `sandlot $(1)` prints as share/$(2).
-install_output = text=$$(build/sandlot $(1)) && printf '%s\n' "$$text" | \
-	install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/share/$(2)"
-
 install: all
-	install -D -m 755 build/sandlot "$(DESTDIR)$(PREFIX)/bin/sandlot"
-	$(call install_output,man,man/man1/sandlot.1)
-	$(call install_output,completion bash,bash-completion/completions/sandlot)
-	$(call install_output,completion zsh,zsh/site-functions/_sandlot)
-	$(call install_output,completion fish,fish/vendor_completions.d/sandlot.fish)
+	@scripts/install.sh
+
+uninstall:
+	@scripts/install.sh --remove
+
+clients:
+	@scripts/install-packages.sh node clients
+	@scripts/install-python-tools.sh test
+	@scripts/pack-clients.sh
+
+deb:
+	@scripts/make-deb.sh
 
 clean:
 	rm -rf build
