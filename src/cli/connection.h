@@ -6,7 +6,8 @@
 
 extern const struct flag token_flags[], scope_flags[];
 
-/* Opens a client of the home's daemon, with no token, and starts one unless that is the init's job. */
+/* Opens a client of the home's daemon, with no token, and starts one unless that is the init's job.
+ */
 int connect_daemon(const struct home *home, struct client *ret, struct error *err);
 
 /* Returns 1 with a client of the login's server, or 0 if there is no login. */

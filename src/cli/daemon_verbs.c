@@ -36,8 +36,10 @@ void setting_flags_fill(void)
 static int serve(const struct home *home, const struct args *args, struct error *err)
 {
     if (home->is_run_by_init && !service_contains_us())
-        return fail_input(err, "systemd serves %s: use `systemctl start sandlot`, or another "
-                               "SANDLOT_HOME", home->state);
+        return fail_input(err,
+                          "systemd serves %s: use `systemctl start sandlot`, or another "
+                          "SANDLOT_HOME",
+                          home->state);
     service_notify_open();
     service_notify("STATUS=Starting; the first time, building the guest takes some minutes");
     struct settings settings;

@@ -128,11 +128,12 @@ static void print_settings_page(void)
     roff(".SH NAME\n", "sandlot.conf - the settings of Sandlot's daemon");
     roff(".SH SYNOPSIS\n", SERVICE_CONFIG);
     roff(".br\n", "$SANDLOT_HOME/sandlot.conf");
-    roff(".SH DESCRIPTION\n",
-         "Each line is KEY = VALUE, or a comment that begins with #. Only the host's service reads\n"
-         "the first file. The second wins over it, a variable such as SANDLOT_POOL_SIZE over both,\n"
-         "and a flag of `sandlot serve` over all. A change takes a restart of the daemon, which\n"
-         "leaves sandboxes running. Sizes and times need a unit, as in 64G and 10m.");
+    roff(
+        ".SH DESCRIPTION\n",
+        "Each line is KEY = VALUE, or a comment that begins with #. Only the host's service reads\n"
+        "the first file. The second wins over it, a variable such as SANDLOT_POOL_SIZE over both,\n"
+        "and a flag of `sandlot serve` over all. A change takes a restart of the daemon, which\n"
+        "leaves sandboxes running. Sizes and times need a unit, as in 64G and 10m.");
     puts(".SH SETTINGS");
     for (const struct flag *flag = setting_flags; flag->name; flag++) {
         roff(".TP\n.B ", PATH("%s = %s", flag->name, flag->value));
@@ -153,9 +154,9 @@ static void print_program_page(void)
         {0},
     };
     static const char *const variables[][2] = {
-        {"SANDLOT_HOME", "Holds sandboxes, tokens, the login and sandlot.conf "
-                         "($XDG_DATA_HOME/sandlot; for root, " SERVICE_HOME
-                         " where the service is set up)."},
+        {"SANDLOT_HOME",
+         "Holds sandboxes, tokens, the login and sandlot.conf "
+         "($XDG_DATA_HOME/sandlot; for root, " SERVICE_HOME " where the service is set up)."},
         {"SANDLOT_CACHE", "Holds what can be rebuilt ($XDG_CACHE_HOME/sandlot)."},
         {"NO_COLOR", "Turns colour off."},
         {0},

@@ -18,8 +18,8 @@
 #define JAIL_FDS_MAX 272
 
 /*
- * Asks a VMM or a disk server to flush and end. SIGTERM and SIGHUP are blocked in a jail: a host that
- * shuts down sends them to every process, and a keeper needs its children in order to save.
+ * Asks a VMM or a disk server to flush and end. SIGTERM and SIGHUP are blocked in a jail: a host
+ * that shuts down sends them to every process, and a keeper needs its children in order to save.
  */
 #define JAIL_QUIT_SIGNAL SIGINT
 
