@@ -1,26 +1,118 @@
+#include "api/fields.h"
 #include "api/handlers.h"
+#include "base/text.h"
+#include "core/approvals.h"
+#include "http/reply.h"
+
+#define DEFAULT_TIMEOUT_MS (INT64_C(10) * 60000)
+#define TIMEOUT_MAX_MS (INT64_C(24) * 3600000)
+#define REQUESTER_MAX 200
+/* How long a wait stays silent. A write is also how we learn that its caller has gone. */
+#define FILLER_MS 10000
+
+static int reply_with(struct call *call, json_t *approval)
+{
+    return approval ? call_reply(call, JSON("{so}", "approval", approval)) : -1;
+}
 
 int handle_approval_ask(struct call *call, struct error *err)
 {
-    return fail(err, 501, "unavailable", "not built yet");
+    struct approval_wish wish = {.requester = call->token.name, .timeout_ms = DEFAULT_TIMEOUT_MS};
+    const struct field fields[] = {
+        {"sandbox", FIELD_NAME, &wish.sandbox, 1, NAME_SIZE - 1},
+        {"command", FIELD_TEXT, &wish.process.command, 1, FIELD_STRING_MAX},
+        {"args", FIELD_ARGS, &wish.process.args, 0, 0},
+        {"cwd", FIELD_TEXT, &wish.process.cwd, 0, PATH_MAX - 1},
+        {"env", FIELD_ENV, &wish.process.env, 0, 0},
+        {"sudo", FIELD_BOOL, &wish.process.sudo, 0, 0},
+        {"stdin", FIELD_TEXT, &wish.input, 0, INT32_MAX},
+        {"requester", FIELD_TEXT, &wish.requester, 1, REQUESTER_MAX},
+        {"timeout", FIELD_INT, &wish.timeout_ms, 1000, TIMEOUT_MAX_MS},
+    };
+    if (FIELDS_DECODE(call->body, fields, err) < 0)
+        return -1;
+    if (!wish.sandbox || !wish.process.command)
+        return fail_input(err, "%s is required", wish.sandbox ? "command" : "sandbox");
+    return reply_with(call, approval_ask(call->core, &call->token, &call->project, &wish, err));
 }
 
 int handle_approval_list(struct call *call, struct error *err)
 {
-    return fail(err, 501, "unavailable", "not built yet");
+    return call_reply(call, JSON("{so}", "approvals", approvals_list(call->core, &call->token)));
+}
+
+static bool is_pending(const json_t *approval)
+{
+    return text_equal(json_text_at(approval, "status"), "pending");
+}
+
+/* JSON may begin with white space, so a long wait sends its headers and then some of that. */
+static void wait_aloud(struct call *call)
+{
+    struct http_conn *conn = call->conn;
+    auto_json *approval = NULL;
+    http_stream_begin(conn, "application/json");
+    do {
+        http_stream_add(conn, bytes_of_text(" "));
+        if (http_flush(conn, deadline_in(FILLER_MS)) < 0)
+            return;
+        json_decref(approval);
+        approval = approval_get(call->core, &call->token, call->params[0], deadline_in(FILLER_MS),
+                                &(struct error){0});
+    } while (is_pending(approval));
+    if (!approval) {
+        conn->keep_alive = false;
+        return;
+    }
+    auto_json *reply = JSON("{sO}", "approval", approval);
+    auto_buf text = {0};
+    json_append(reply, &text);
+    http_stream_add(conn, buf_bytes(&text));
+    http_stream_end(conn);
 }
 
 int handle_approval_get(struct call *call, struct error *err)
 {
-    return fail(err, 501, "unavailable", "not built yet");
+    bool wait = false;
+    if (call_query_flag(call, "wait", &wait, err) < 0)
+        return -1;
+    auto_json *approval = approval_get(call->core, &call->token, call->params[0],
+                                       wait ? deadline_in(FILLER_MS) : 0, err);
+    if (!wait || !is_pending(approval))
+        return reply_with(call, TAKE(approval));
+    wait_aloud(call);
+    return 0;
+}
+
+static int settle(struct call *call, enum approval_status status, const char *via,
+                  struct error *err)
+{
+    if (!via)
+        via = call->is_signed_in ? "dashboard" : "api";
+    return reply_with(call,
+                      approval_settle(call->core, &call->token, call->params[0], status, via, err));
 }
 
 int handle_approval_answer(struct call *call, struct error *err)
 {
-    return fail(err, 501, "unavailable", "not built yet");
+    bool approved = false;
+    const char *via = NULL;
+    const struct field fields[] = {
+        {"approved", FIELD_BOOL, &approved, 0, 0},
+        {"via", FIELD_TEXT, &via, 1, WORD_SIZE - 1},
+    };
+    if (FIELDS_DECODE(call->body, fields, err) < 0)
+        return -1;
+    if (!json_is_boolean(json_object_get(call->body, "approved")))
+        return fail_input(err, "approved is required");
+    if (via && (call->is_signed_in || !text_equal(via, APPROVAL_VIA_ELICITATION)))
+        return fail_input(err, "via can only be \"" APPROVAL_VIA_ELICITATION "\", from the asker");
+    return settle(call, approved ? APPROVAL_APPROVED : APPROVAL_DENIED, via, err);
 }
 
 int handle_approval_withdraw(struct call *call, struct error *err)
 {
-    return fail(err, 501, "unavailable", "not built yet");
+    if (fields_decode(call->body, NULL, 0, err) < 0)
+        return -1;
+    return settle(call, APPROVAL_WITHDRAWN, NULL, err);
 }
