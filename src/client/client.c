@@ -11,6 +11,7 @@
 /* Well below the time after which the server closes an idle connection. */
 #define REUSE_MS 5000
 #define RESPONSE_MAX (64 * MIB)
+#define WATCH_MS 100
 
 int client_open_local(const struct home *home, struct client *ret, struct error *err)
 {
@@ -114,9 +115,34 @@ int client_begin(struct client *client, const char *method, const char *path, st
     return 0;
 }
 
+typedef int read_step(struct http_conn *conn, int64_t deadline, struct error *err);
+
+/* A step that has missed its deadline loses nothing, and can be taken again. */
+static int read_watched(struct client *client, read_step *step, struct error *err)
+{
+    if (!client->watch)
+        return step(client->conn, NO_DEADLINE, err);
+    while (client->watch(client->watcher, err) == 0) {
+        int result = step(client->conn, deadline_in(WATCH_MS), err);
+        if (result >= 0 || err->status != 408)
+            return result;
+    }
+    return -1;
+}
+
+int client_read_more(struct client *client, struct error *err)
+{
+    return read_watched(client, http_read_more, err);
+}
+
+static int read_body(struct http_conn *conn, int64_t deadline, struct error *err)
+{
+    return http_read_body(conn, RESPONSE_MAX, deadline, err);
+}
+
 json_t *client_read_json(struct client *client, struct error *err)
 {
-    if (http_read_body(client->conn, RESPONSE_MAX, NO_DEADLINE, err) < 0)
+    if (read_watched(client, read_body, err) < 0)
         return NULL;
     json_t *value = json_parse_object(buf_bytes(&client->conn->body));
     if (!value)
@@ -130,8 +156,10 @@ int client_finish(struct client *client, struct error *err)
     struct http_conn *conn = client->conn;
     /* A refusal may come before all is sent, so the response is read whatever happens here. */
     http_flush(conn, NO_DEADLINE);
-    if (http_read_head(conn, NO_DEADLINE, err) < 0)
-        return fail_internal(err, "%s did not answer: %s", server_name(client), err->message);
+    if (read_watched(client, http_read_head, err) < 0)
+        return err->status == CLIENT_INTERRUPTED
+                   ? -1
+                   : fail_internal(err, "%s did not answer: %s", server_name(client), err->message);
     client->last_used = monotonic_ms();
     int status = conn->parser.status_code;
     if (status / 100 == 2)

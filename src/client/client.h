@@ -16,7 +16,13 @@ struct client {
     const char *project; /* NULL for the token's own */
     struct http_conn *conn;
     int64_t last_used;
+    /* If set, it is called often while a response is awaited, and ends the wait by failing. */
+    int (*watch)(void *watcher, struct error *err);
+    void *watcher;
 };
+
+/* The status that `watch` fails with. */
+#define CLIENT_INTERRUPTED 499
 
 /* Points the client at the home's daemon, with no token. Status 503 says that none is serving. */
 int client_open_local(const struct home *home, struct client *ret, struct error *err);
@@ -38,6 +44,9 @@ int client_begin(struct client *client, const char *method, const char *path, st
 
 /* Sends what is left of it and reads the head of a successful response. */
 int client_finish(struct client *client, struct error *err);
+
+/* As http_read_more, for the body of the response. */
+int client_read_more(struct client *client, struct error *err);
 
 /* Reads the body of the response. Returns NULL if it is not a JSON object. */
 json_t *client_read_json(struct client *client, struct error *err);

@@ -1,7 +1,6 @@
 #include "client/stream.h"
 
 #include "base/cbor.h"
-#include "base/clock.h"
 
 #define RECORD_MAX (32 * MIB)
 
@@ -38,7 +37,9 @@ int stream_next(struct stream_reader *reader, struct error *err)
     while (!take_record(reader, &conn->body)) {
         buf_consume(&conn->body, reader->taken);
         reader->taken = 0;
-        int more = conn->body.len > RECORD_MAX ? 0 : http_read_more(conn, NO_DEADLINE, err);
+        int more = conn->body.len > RECORD_MAX ? 0 : client_read_more(reader->client, err);
+        if (more < 0 && err->status == CLIENT_INTERRUPTED)
+            return -1;
         if (more < 0)
             return fail_internal(err, "lost the connection to the daemon");
         if (more == 0)
