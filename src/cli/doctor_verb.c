@@ -228,7 +228,11 @@ static void check_state(const struct host *host, json_t *checks)
     auto_client client = {0};
     struct error err;
     if (client_open_local(home, &client, &err) < 0 && err.status == 503) {
-        doctor_note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
+        if (home->is_run_by_init)
+            doctor_note(checks, "daemon", BROKEN, "the service is stopped, or still starting",
+                        "see `systemctl status sandlot`");
+        else
+            doctor_note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
         return;
     }
     auto_json *status = *client.url && client_read_token(&client, HOME_ADMIN_TOKEN(home), &err) == 0
@@ -240,7 +244,9 @@ static void check_state(const struct host *host, json_t *checks)
                          json_text_at(status, "engine")),
                     NULL);
     else
-        doctor_note(checks, "daemon", BROKEN, err.message, PATH("see %s", HOME_LOG(home)));
+        doctor_note(
+            checks, "daemon", BROKEN, err.message,
+            PATH("see %s", home->is_run_by_init ? "`journalctl -u sandlot`" : HOME_LOG(home)));
     if (status)
         doctor_check_sandboxes(&client, checks);
 }

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "config/keyfile.h"
+#include "config/service.h"
 
 #define AT(field) offsetof(struct settings, field), sizeof((struct settings *)0)->field
 #define TIB (1024 * GIB)
@@ -165,6 +166,14 @@ static int set_from_file(const char *key, const char *value, void *settings, str
     return settings_set(settings, key, value, err);
 }
 
+static int read_file(const char *path, struct settings *settings, struct error *err)
+{
+    auto_buf content = {0};
+    if (file_read(path, MIB, &content) < 0 && errno != ENOENT)
+        return fail_internal(err, "read %s: %m", path);
+    return keyfile_parse(path, buf_bytes(&content), set_from_file, settings, err);
+}
+
 static int set_from_environment(struct settings *settings, const char *key, struct error *err)
 {
     auto_buf name = {0};
@@ -184,11 +193,10 @@ int settings_load(const struct home *home, struct settings *ret, struct error *e
         if (settings_set(&settings, setting_table[i].key, setting_table[i].fallback, err) < 0)
             return -1;
 
-    const char *path = HOME_CONFIG(home);
-    auto_buf content = {0};
-    if (file_read(path, MIB, &content) < 0 && errno != ENOENT)
-        return fail_internal(err, "read %s: %m", path);
-    if (keyfile_parse(path, buf_bytes(&content), set_from_file, &settings, err) < 0)
+    if (home->is_run_by_init)
+        TEXT_COPY(settings.cgroup_parent, SERVICE_SANDBOXES_CGROUP);
+    if ((home->is_hosts && read_file(SERVICE_CONFIG, &settings, err) < 0) ||
+        read_file(HOME_CONFIG(home), &settings, err) < 0)
         return -1;
 
     for (size_t i = 0; i < setting_count; i++)

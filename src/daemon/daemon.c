@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "config/service.h"
 #include "core/isolation.h"
 #include "daemon/connections.h"
 #include "engine/container.h"
@@ -160,6 +161,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
         return -1;
     }
     log_start(&core.host, url);
+    service_notify(PATH("READY=1\nSTATUS=Listening on %s", url));
     if (*ready_fd >= 0)
         io_write_all(*ready_fd, bytes_of(&(struct error){0}, sizeof(struct error)), NO_DEADLINE);
     fd_drop(ready_fd);

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "jail/jail.h"
 
 #define QUOTED_MAX 400
 
@@ -47,7 +48,7 @@ static void *read_console(void *argument)
         keep(console, &chunk);
         /* Whichever writes the layers gets to flush them. */
         if (!console->guest_halted && (console->guest_halted = tells_of_halt(console)))
-            process_signal(fds[1].fd >= 0 ? fds[1].fd : console->vmm_pidfd, SIGTERM);
+            process_signal(fds[1].fd >= 0 ? fds[1].fd : console->vmm_pidfd, JAIL_QUIT_SIGNAL);
         if (fds[1].revents) {
             process_signal(console->vmm_pidfd, SIGKILL);
             fds[1].fd = -1;

@@ -230,7 +230,7 @@ void machine_stop(struct machine *machine, int64_t patience_ms)
         machine->spec.engine->steward->close(machine, true, &(struct error){0});
     if (writer != &machine->vmm && machine->vmm.pid > 0)
         kill(machine->vmm.pid, SIGKILL);
-    if (writer->pid > 0 && patience_ms > 0 && kill(writer->pid, SIGTERM) == 0)
+    if (writer->pid > 0 && patience_ms > 0 && kill(writer->pid, JAIL_QUIT_SIGNAL) == 0)
         io_wait(writer->pidfd, POLLIN, deadline_in(patience_ms));
     /* In this order, since a VMM cannot end while it waits for a disk server that hangs. */
     machine_reap(&machine->disk_server);
