@@ -28,9 +28,9 @@ json.dump(list({it["file"]: it for it in reversed(json.load(sys.stdin))}.values(
             2>&1 | sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
-# tsc ignores tsconfig.json when it is given files.
+# type_check FOLDER: tsc ignores tsconfig.json when it is given files.
 type_check() {
-    node_modules/.bin/tsc --project tsconfig.json
+    node_modules/.bin/tsc --project "$1/tsconfig.json"
 }
 
 # The tests are linted too, so their headers are needed.
@@ -44,11 +44,13 @@ check clang-format "$(sources '*.[ch]')" clang-format --dry-run -Werror
 check clang-tidy "$(sources '*.c')" tidy
 check layers "$(sources 'src/*.[ch]' 'guest/*.[ch]')" scripts/check-layers.sh
 check eslint "$(sources '*.js' '*.[cm]js')" node_modules/.bin/eslint --max-warnings 0
-check tsc "$(sources 'clients/*.js' 'clients/*.[cm]js')" type_check
+check tsc "$(sources 'clients/*.js' 'clients/*.[cm]js')" type_check .
+check 'tsc, dashboard' "$(sources 'dashboard/*.js')" type_check dashboard
 check 'ruff check' "$(sources '*.py')" build/venv/bin/ruff check --quiet
 check 'ruff format' "$(sources '*.py')" build/venv/bin/ruff format --quiet --check
 check mypy "$(sources 'clients/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
 check 'mypy, bench' "$(sources 'bench/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
+check 'mypy, src' "$(sources 'src/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
 check shellcheck "$(sources '*.sh' .ci/run)" shellcheck --external-sources
 
 ((${#failed[@]} == 0)) || die "these found problems: ${failed[*]}"

@@ -1,0 +1,145 @@
+// Drives the dashboard in headless Chromium, and fails a test in which a page misbehaves.
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, before } from 'node:test';
+import { describeHome, OWN, PATIENCE_MS, succeeded } from './harness.mjs';
+
+const { env } = process;
+const CHROMIUM = env.PATH.split(':')
+  .flatMap((folder) => ['chromium', 'chromium-browser'].map((name) => join(folder, name)))
+  .find(existsSync);
+// Ubuntu's is a snap, which does not start in the tests' namespaces.
+const WORKS = CHROMIUM && spawnSync(CHROMIUM, ['--version']).status === 0;
+
+/** A name of somebody else's, which the browser takes to be this machine. */
+export const REBOUND = 'rebound.test';
+
+const FLAGS = [
+  '--disable-gpu',
+  '--disable-quic',
+  '--no-first-run',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+  `--host-resolver-rules=MAP ${REBOUND} 127.0.0.1`,
+];
+
+export async function launchChromium() {
+  assert.ok(WORKS, 'there is no chromium on PATH that starts');
+  const { chromium } = await import('playwright-core');
+  return chromium.launch({ executablePath: CHROMIUM, args: FLAGS });
+}
+
+/** One profile of the browser, with one tab. */
+class Visitor {
+  constructor(home, page) {
+    Object.assign(this, { home, page, context: page.context(), faults: [] });
+    this.main = page.getByRole('main');
+    this.dialog = page.getByRole('dialog');
+    page.on('pageerror', (error) => this.faults.push(error.stack));
+    page.on('dialog', (dialog) => this.faults.push(dialog.message()) && dialog.dismiss());
+  }
+
+  async signIn(holder = this.home) {
+    await this.page.goto((await holder.call('POST', `${OWN}/dashboard/links`)).url);
+    await this.page.getByRole('navigation', { name: 'Sections' }).waitFor();
+  }
+
+  go(place) {
+    return this.page.goto(`${this.home.url}/dashboard#/${place}`);
+  }
+
+  /** Waits for something to be shown that holds `text`. */
+  sees(text, within = this.page) {
+    return within.getByText(text).filter({ visible: true }).first().waitFor();
+  }
+
+  row(text) {
+    return this.page.locator('[data-row]').filter({ hasText: text, visible: true });
+  }
+
+  press(name, within = this.main) {
+    return within.getByRole('button', { name, exact: true }).click();
+  }
+
+  /** Fills in the open dialog by its labels, and submits it. */
+  async submit(verb, fields = {}) {
+    for (const [label, value] of Object.entries(fields)) {
+      const control = this.dialog.getByLabel(label).first();
+      if (typeof value === 'boolean') await control.setChecked(value);
+      else if (await control.evaluate((it) => it.matches('select')))
+        await control.selectOption(value);
+      else await control.fill(value);
+    }
+    await this.press(verb, this.dialog);
+  }
+
+  /** The same, and waits for its success. */
+  async complete(verb, fields) {
+    const form = await this.dialog.elementHandle();
+    await this.submit(verb, fields);
+    const problem = await this.page.waitForFunction(
+      (it) => !it.open || it.querySelector('[role=alert]').textContent,
+      form,
+    );
+    assert.equal(await problem.jsonValue(), true);
+  }
+
+  async openShell(name) {
+    await this.go(`default/sandboxes/${name}/terminal`);
+    await this.press('Open a shell');
+    await this.untilScreen(/\$\s/);
+  }
+
+  async type(line) {
+    await this.page.keyboard.insertText(line);
+    await this.page.keyboard.press('Enter');
+  }
+
+  /** Returns the match. */
+  async untilScreen(pattern) {
+    const rows = this.page.locator('.xterm-rows > div').filter({ hasText: pattern });
+    return (await rows.last().textContent()).match(pattern);
+  }
+}
+
+/** A `describeHome` with a browser. `visit(t)` gives a profile that is not signed in. */
+export function describeDashboard(name, settings, define) {
+  const options = { skip: !WORKS && !env.CI && 'there is no chromium on PATH that starts' };
+  function defineAll(home) {
+    let browser;
+    before(async () => (browser = await launchChromium()));
+    after(() => browser?.close());
+
+    async function visit(t, wishes) {
+      const context = await browser.newContext({ locale: 'en-GB', ...wishes });
+      context.setDefaultTimeout(Number(env.SANDLOT_TEST_PATIENCE ?? PATIENCE_MS));
+      const visitor = new Visitor(home, await context.newPage());
+      await context.exposeFunction('noteViolation', (text) => visitor.faults.push(text));
+      await context.addInitScript(() =>
+        addEventListener('securitypolicyviolation', (event) =>
+          window.noteViolation(`${event.violatedDirective}: ${event.blockedURI} ${event.sample}`),
+        ),
+      );
+      t.after(async () => {
+        await context.close();
+        assert.deepEqual(visitor.faults, []);
+      });
+      return visitor;
+    }
+
+    /** A profile that is signed in with the token of `holder`. */
+    async function enter(t, holder = home, wishes = {}) {
+      const visitor = await visit(t, wishes);
+      await visitor.signIn(holder);
+      return visitor;
+    }
+    define(home, { visit, enter });
+  }
+  describeHome(name, settings, defineAll, options);
+}
+
+/** The link as a user gets it. */
+export const linkFromCli = async (home) => succeeded(await home.cli(['dashboard', '--no-open']));
