@@ -9,6 +9,7 @@ import { explain, notice } from './widgets.js';
 
 /** @param {string} title @param {Child} content */
 function open(title, content, classes = '') {
+  /** @type {HTMLDialogElement} */
   const dialog = h(
     'dialog',
     { class: classes, 'aria-label': title, onclose: () => dialog.remove() },

@@ -81,6 +81,7 @@ function uploadButton(view, folder, entries, reload) {
       submit: () => send(files),
     });
   }
+  /** @type {HTMLInputElement} */
   const picker = h('input', { type: 'file', multiple: true, hidden: true, onchange });
   return [picker, button('Upload', () => picker.click())];
 }

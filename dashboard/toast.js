@@ -26,6 +26,7 @@ export function toast(text) {
  */
 export function toastFailure(error) {
   if (error instanceof DOMException && error.name === 'AbortError') return;
+  /** @type {HTMLElement} */
   const dismiss = h('button', { class: 'quiet', onclick: () => node.remove() }, 'Dismiss');
   const node = h('div', { class: 'toast bad' }, explain(error), dismiss);
   add(node);
