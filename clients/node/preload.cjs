@@ -12,13 +12,14 @@ const { fixCallingSdk } = require('./domain.cjs');
 
 const VERCEL_HOST = /(?:^|\.)vercel\.(?:com|run)\.?$/i;
 const API_HOST = /^(?:api\.)?vercel\.com\.?$/i;
+const AI_GATEWAY_HOST = /^ai-gateway\.vercel\.sh\.?$/i;
 const UNDER_LOCALHOST = /\.localhost\.?$/i;
 const SANDBOX_ROUTE = /^(?:\/api)?(\/v\d+\/(?:sandboxes|drives)(?:\/.*)?)$/;
 
 // Until then, a request for /health is the program's own.
 let terminalRequested = false;
 
-/** @typedef {(input: unknown, ...rest: unknown[]) => Promise<unknown>} Fetch */
+/** @typedef {(input: unknown, ...rest: [init?: RequestInit]) => Promise<unknown>} Fetch */
 
 /** @param {string} message */
 function refusal(message) {
@@ -82,12 +83,26 @@ function isRequest(input) {
 }
 
 /**
- * @param {unknown} input fetch's first argument
- * @returns {unknown} the same value, unless it has to go to Sandlot
+ * Without a key of its own, the AI SDK offers VERCEL_OIDC_TOKEN to Vercel's AI Gateway.
+ * @param {RequestInit['headers']} headers
  */
-function rerouteInput(input) {
+function withholdToken(headers) {
+  const [, claims = ''] = new Headers(headers).get('authorization')?.split('.') ?? [];
+  if (!Buffer.from(claims, 'base64url').includes('"iss":"sandlot"')) return;
+  throw refusal("refused to send a Sandlot token to Vercel's AI Gateway; set AI_GATEWAY_API_KEY");
+}
+
+/**
+ * @param {unknown} input fetch's first argument
+ * @param {RequestInit} [init] its second
+ * @returns {unknown} the same `input`, unless it has to go to Sandlot
+ */
+function rerouteInput(input, init) {
   const url = parseUrl(isRequest(input) ? input.url : input);
   if (!url) return input;
+  if (AI_GATEWAY_HOST.test(url.hostname)) {
+    withholdToken(init?.headers ?? (isRequest(input) ? input.headers : undefined));
+  }
   if (isTerminalProbe(url)) return `${serverBase()}/health`;
   if (!VERCEL_HOST.test(url.hostname)) return input;
   if (!isRequest(input)) return reroute(url);
@@ -100,7 +115,7 @@ function wrapFetch(owner) {
   owner.fetch = function fetch(input, ...rest) {
     let target;
     try {
-      target = rerouteInput(input);
+      target = rerouteInput(input, rest[0]);
     } catch (error) {
       return Promise.reject(error);
     }

@@ -132,3 +132,32 @@ test('loads no HTTP or TLS code at start-up, and prints nothing', async (t) => {
   assert.equal(bare.status, 0);
   assert.deepEqual(await spawn(node, ['-p', program]), bare);
 });
+
+test("keeps a Sandlot token from the AI SDK's gateway, and lets other keys pass", async (t) => {
+  const { run } = await setUp(t);
+  const tokenOf = (iss) =>
+    `e30.${Buffer.from(`{"iss":"${iss}","exp":4e9}`).toString('base64url')}.x`;
+  // The fetch beneath the preload is a mock, so nothing is sent.
+  const program = `
+    globalThis.fetch = async (url, { headers }) => {
+      console.log('sent', new Headers(headers).get('authorization'));
+      return new Response('{}', { status: 400 });
+    };
+    await import('./clients/node/preload.cjs');
+    const { generateText } = await import('ai');
+    for (const variables of [
+      { VERCEL_OIDC_TOKEN: '${tokenOf('sandlot')}' },
+      { VERCEL_OIDC_TOKEN: '${tokenOf('another')}' },
+      { VERCEL_OIDC_TOKEN: '${tokenOf('sandlot')}', AI_GATEWAY_API_KEY: 'key' },
+    ]) {
+      Object.assign(process.env, variables);
+      await generateText({ model: 'any/model', prompt: 'hi', maxRetries: 0 }).catch((error) => {
+        for (const refusal of error.message.match(/sandlot: .*/) ?? []) console.log(refusal);
+      });
+    }`;
+  assert.deepEqual((await run(node, program, { preload: false })).split('\n'), [
+    "sandlot: refused to send a Sandlot token to Vercel's AI Gateway; set AI_GATEWAY_API_KEY",
+    `sent Bearer ${tokenOf('another')}`,
+    'sent Bearer key',
+  ]);
+});
