@@ -33,9 +33,12 @@ test('the Node package installs, with its import, its preload and its types', as
     // @ts-expect-error
     install();`;
   await writeFile(join(options.cwd, 'typed.mts'), typed);
-  const check = ['--strict', '--noEmit', '--module', 'node16', '--lib', 'es6,dom', 'typed.mts'];
-  const tsc = await spawn(join(ROOT, 'node_modules/.bin/tsc'), check, options);
-  assert.equal(tsc.status, 0, tsc.stdout);
+  // The second does not read `exports`.
+  for (const module of ['node16', 'commonjs']) {
+    const check = ['--strict', '--noEmit', '--module', module, '--lib', 'es6,dom', 'typed.mts'];
+    const tsc = await spawn(join(ROOT, 'node_modules/.bin/tsc'), check, options);
+    assert.equal(tsc.status, 0, tsc.stdout);
+  }
 });
 
 test('a bundled SDK 5 is refused until it is passed to install()', needs(NODE22), async (t) => {
