@@ -46,17 +46,17 @@ export function guarded(authorization, handler) {
 /**
  * Serves /project.git. Its main branch has three commits, in which the file `version` is 1, 2 and
  * 3. The second has the tag v2, and the branch `side` leaves from it with `version` at "side".
- * The handler has `commit(revision)`, which gives a hash.
+ * Every commit also has `files`. The handler has `commit(revision)`, which gives a hash.
  */
-export function gitServer(world) {
+export function gitServer(world, files = {}) {
   const root = fs.mkdtempSync(join(world.dir, 'git-'));
   const cwd = join(root, 'project.git');
   const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: '1' };
   const identity = ['-c', 'user.name=Stand-in', '-c', 'user.email=git@git.test'];
   const git = (words) => `${world.run(['git', ...identity, ...words.split(' ')], { cwd, env })}`;
   const commit = (version) => {
-    writeTree(world, { version: `${version}\n` }, cwd);
-    git('add version');
+    writeTree(world, { ...files, version: `${version}\n` }, cwd);
+    git('add .');
     git(`commit -m ${version}`);
   };
   fs.mkdirSync(cwd);
