@@ -163,11 +163,21 @@ static void confine_container(struct plan *plan)
     follow_parent(plan);
 }
 
+/* See JAIL_QUIT_SIGNAL. A container's agent is spared as the first of its namespace. */
+static void set_signal_mask(const struct plan *plan)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    if (!plan->spec->container) {
+        sigaddset(&blocked, SIGTERM);
+        sigaddset(&blocked, SIGHUP);
+    }
+    plan_check(plan, sigprocmask(SIG_SETMASK, &blocked, NULL), "set the signal mask");
+}
+
 static _Noreturn void become_prisoner(struct plan *plan)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    plan_check(plan, sigprocmask(SIG_SETMASK, &none, NULL), "unblock signals");
+    set_signal_mask(plan);
     plan_check(plan, setsid(), "leave the terminal");
     if (!plan->privileged)
         map_own_ids(plan);

@@ -5,13 +5,15 @@
 #include <sys/prctl.h>
 
 #include "base/file.h"
+#include "config/service.h"
 #include "keeper/disks.h"
 #include "keeper/listener.h"
 
 static int await_claim(struct keeper *keeper, struct frame_reader *link, struct error *err)
 {
     auto_json *start = link_receive(link, NO_DEADLINE, err);
-    if (!start || keeper_start(keeper, start, err) < 0 || link_send(link, json_object(), err) < 0)
+    if (!start || service_move_to_sandboxes(err) < 0 || keeper_start(keeper, start, err) < 0 ||
+        link_send(link, json_object(), err) < 0)
         return -1;
     auto_json *claim = link_receive(link, NO_DEADLINE, err);
     if (!claim || keeper_claim(keeper, claim, err) < 0)
@@ -33,10 +35,11 @@ int keeper_main(void)
     if (fchdir(KEEPER_FD_DIR) < 0 || (keeper.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return 2;
     prctl(PR_SET_NAME, "sandlot-keeper");
-    /* SIGTERM, as when the host shuts down, is read as a request to stop the session. */
+    /* A host that shuts down sends SIGTERM, which is read as a request to stop, and SIGHUP. */
     sigset_t blocked;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGHUP);
     sigaddset(&blocked, SIGPIPE);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
 
