@@ -137,7 +137,7 @@ function define(home) {
     });
 
     await t.test("it runs a sandbox in the host's home, with the settings in /etc", async () => {
-      await asRoot(`dpkg --install "$DEB"
+      await asRoot(`dpkg --no-triggers --install "$DEB"
         printf 'listen = 127.0.0.1:7300\\npool-size = 0\\nimage-wait = 10m\\n' >>/etc/sandlot/sandlot.conf
         sandlot create --name work --timeout 1h
         sandlot exec work -- sh -c 'echo kept >note; echo running >/dev/shm/mark'`);
@@ -159,17 +159,17 @@ function define(home) {
     });
 
     await t.test('an upgrade leaves the sandbox running', async () => {
-      await asRoot('dpkg --install "$DEB"');
+      await asRoot('dpkg --no-triggers --install "$DEB"');
       assert.equal(await asRoot('sandlot exec work -- cat /dev/shm/mark'), 'running');
     });
 
     await t.test('a removal stops and saves it, and a purge keeps it', async () => {
-      await asRoot('dpkg --remove sandlot');
+      await asRoot('dpkg --no-triggers --remove sandlot');
       assert.equal(await asRoot('find /var/lib/sandlot -type s'), '');
       await asRoot('cp /etc/sandlot/sandlot.conf /var/lib/sandlot');
-      assert.match(await asRoot('dpkg --purge sandlot'), /\/var\/lib\/sandlot is kept/);
+      assert.match(await asRoot('dpkg --no-triggers --purge sandlot'), /\/var\/lib\/sandlot is kept/);
       assert.equal(await asRoot('find /etc -name "sandlot*"'), '');
-      await asRoot('dpkg --install "$DEB"');
+      await asRoot('dpkg --no-triggers --install "$DEB"');
       assert.equal(await asRoot('sandlot exec work -- sh -c "cat note; ls /dev/shm"'), 'kept');
     });
   });

@@ -8,7 +8,7 @@ import { after, before, describe, it } from 'node:test';
 import { childrenOf, isAlive, launch, succeeded, until } from '../e2e/host.mjs';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const INSTALL = `dpkg --force-confold -i '${ROOT}'/build/sandlot_*.deb`;
+const INSTALL = `dpkg --no-triggers --force-confold --install '${ROOT}'/build/sandlot_*.deb`;
 const SANDBOXES_CGROUP = '/system.slice/sandlot-sandboxes.service';
 const AS_USER = 'setpriv --reuid=4242 --regid=4242 --clear-groups env HOME=/var/tmp/user';
 // It saves a file only if its stop is orderly, and takes its time over that.
@@ -160,13 +160,13 @@ describe('the package, on systemd', () => {
 
   it('stops and saves them when it is removed, and keeps them when it is purged', async () => {
     await startWorker();
-    await sh('dpkg --remove sandlot');
+    await sh('dpkg --no-triggers --remove sandlot');
     assert.deepEqual(await processes(), []);
     assert.equal(await show('ActiveState', 'sandlot-sandboxes'), 'inactive');
     // There is no network to fill the cache again from.
     await sh(`cp /etc/sandlot/sandlot.conf /var/lib/sandlot
       mkdir /run/cache; mount --bind /var/cache/sandlot /run/cache; umount /var/cache/sandlot`);
-    assert.match(await sh('dpkg --purge sandlot'), /\/var\/lib\/sandlot is kept/);
+    assert.match(await sh('dpkg --no-triggers --purge sandlot'), /\/var\/lib\/sandlot is kept/);
     await sh(`mkdir /var/cache/sandlot; mount --bind /run/cache /var/cache/sandlot; ${INSTALL}`);
     await assertSaved(2);
   });
