@@ -9,6 +9,7 @@
 #include "core/audit.h"
 #include "core/firewall_sync.h"
 #include "http/reply.h"
+#include "metrics/counters.h"
 
 #define RETRY_AFTER_S 5
 
@@ -31,6 +32,9 @@ void call_reply_error(const struct call *call, const struct error *err, json_t *
     json_t *error = JSON("{ss ss}", "code", err->code, "message", err->message);
     if (details)
         json_object_update_new(error, details);
+    count_denial(err);
+    /* Some requests are refused before they reach the router. */
+    http_name_request(call->conn);
     auto_buf extra = {0};
     if (err->status == 429)
         buf_printf(&extra, "Retry-After: %" PRId64 "\r\n",
@@ -73,6 +77,30 @@ int call_query_int(const struct call *call, const char *name, int64_t min, int64
         return fail_input(err, "%s must be an integer from %" PRId64 " to %" PRId64, name, min,
                           max);
     return 0;
+}
+
+bool call_names_project(const struct call *call)
+{
+    return call_query(call, "project") || call_query(call, "projectId");
+}
+
+bool call_covers(const struct call *call, const struct project *project)
+{
+    return !call_names_project(call) || text_equal(project->id, call->project.id);
+}
+
+json_t *call_covered_ids(const struct call *call, struct error *err)
+{
+    auto_rows projects = {0};
+    if (access_list_projects(call->core, &call->token, &projects, err) < 0)
+        return NULL;
+    json_t *ids = json_object();
+    for (size_t i = 0; i < projects.count; i++) {
+        const struct project *project = db_rows_at(&projects, i);
+        if (call_covers(call, project))
+            json_object_set_new(ids, project->id, json_true());
+    }
+    return ids;
 }
 
 int call_require_write(const struct call *call, struct error *err)

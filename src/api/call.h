@@ -38,6 +38,12 @@ int call_query_flag(const struct call *call, const char *name, bool *ret, struct
 int call_query_int(const struct call *call, const char *name, int64_t min, int64_t max,
                    int64_t *ret, struct error *err);
 
+/* A report covers the project that the call names, or else all that its token reaches. */
+bool call_names_project(const struct call *call);
+bool call_covers(const struct call *call, const struct project *project);
+/* Returns an object whose keys are the ids of those projects, or NULL. */
+json_t *call_covered_ids(const struct call *call, struct error *err);
+
 int call_require_write(const struct call *call, struct error *err);
 
 /* Logs what is about to be done. Takes `details`, which may be NULL. */

@@ -1,5 +1,7 @@
 #include "api/router.h"
 
+#include <netdb.h>
+
 #include "api/browser.h"
 #include "api/routes.h"
 #include "base/encoding.h"
@@ -10,10 +12,12 @@
 #include "core/sessions.h"
 #include "core/sign_ins.h"
 #include "http/reply.h"
+#include "metrics/counters.h"
 
 #define BODY_MAX (4 * MIB)
 #define BODY_MS 30000
 #define DEPTH_MAX 32
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 
 static int authenticate(struct call *call, struct error *err)
 {
@@ -149,6 +153,12 @@ static int find_snapshot(struct call *call, struct error *err)
 
 static int check_rights(struct call *call, const struct route *route, struct error *err)
 {
+    if (token_is_for_metrics(&call->token) && route->need != NEEDS_METRICS)
+        return fail(err, 403, "forbidden", "this token is only for /metrics");
+    if (route->need == NEEDS_METRICS)
+        return token_is_for_metrics(&call->token) || token_is_admin(&call->token)
+                   ? read_json_body(call, err)
+                   : fail(err, 403, "forbidden", "this needs a metrics or admin token");
     if (route->need == NEEDS_ADMIN && !token_is_admin(&call->token))
         return fail(err, 403, "forbidden", "this needs an admin token");
     if ((route->need == NEEDS_WRITE && call_require_write(call, err) < 0) ||
@@ -189,10 +199,11 @@ static void discard_body(struct http_conn *conn)
         buf_clear(&conn->body);
 }
 
-static int dispatch(struct call *call, char *target, struct error *err)
+static int dispatch(struct call *call, char *target, const struct route **ret_route,
+                    struct error *err)
 {
     struct error no_route;
-    const struct route *route =
+    const struct route *route = *ret_route =
         route_find(call->conn->parser.method, strsep(&target, "?"), call->params, &no_route);
     bool is_open = route && route->need == NEEDS_NOTHING;
     if (!is_open && authenticate(call, err) < 0)
@@ -211,16 +222,79 @@ static int dispatch(struct call *call, char *target, struct error *err)
     return -1;
 }
 
+/* Only names fill the wildcards, since a caller may put a token where its id belongs. */
+static void put_path(json_t *fields, const struct call *call, const struct route *route)
+{
+    auto_buf path = {0};
+    const char *const *param = call->params;
+    for (const char *c = route->pattern; *c; c++) {
+        const char *name = *c == '*' ? *param++ : NULL;
+        if (name && strlen(name) < NAME_SIZE && !name[strspn(name, NAME_CHARACTERS)])
+            buf_add_text(&path, name);
+        else
+            buf_add(&path, c, 1);
+    }
+    json_put_text(fields, "path", path.data);
+}
+
+static void put_peer(json_t *fields, int fd)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t len = sizeof address;
+    char host[NI_MAXHOST];
+    if (getpeername(fd, (struct sockaddr *)&address, &len) == 0 && address.ss_family != AF_UNIX &&
+        getnameinfo((struct sockaddr *)&address, len, host, sizeof host, NULL, 0, NI_NUMERICHOST) ==
+            0)
+        json_put_text(fields, "peer", host);
+}
+
+/* Never the query or a header, which can hold a ticket or a token. */
+static void log_request_line(const struct call *call, const struct route *route, int status,
+                             const struct error *failure, int64_t elapsed_ns)
+{
+    json_t *fields = JSON("{ss}", "method", llhttp_method_name(call->conn->parser.method));
+    if (route)
+        put_path(fields, call, route);
+    json_put_int(fields, "status", status);
+    if (failure)
+        json_put_text(fields, "code", failure->code);
+    json_put_int(fields, "durationUs", elapsed_ns / 1000);
+    if (*call->token.id)
+        json_put_text(fields, "tokenId", call->token.id);
+    if (*call->project.id)
+        json_put_text(fields, "project", call->project.name);
+    put_peer(fields, call->conn->fd);
+    log_event("request", fields);
+}
+
+/* `route` is NULL if there is no such route, and `failure` if the handler has answered. */
+static void record(const struct call *call, const struct route *route, const struct error *failure,
+                   int64_t elapsed_ns)
+{
+    /* Only a WebSocket is answered without http/reply.h. */
+    int status = call->conn->status ? call->conn->status : 101;
+    count_request(route ? llhttp_method_name(route->method) : "other",
+                  route ? route->pattern : "other", status, (double)elapsed_ns / 1e9);
+    const char *logged = call->core->host.settings.log_requests;
+    if (text_equal(logged, "all") || (status >= 400 && text_equal(logged, "failed")))
+        log_request_line(call, route, status, failure, elapsed_ns);
+}
+
 void router_serve(struct core *core, struct http_conn *conn)
 {
+    int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    log_set_request(http_name_request(conn));
     struct call call = {.core = core, .conn = conn, .query = json_object()};
     auto_free char *target = must(strdup(buf_text(&conn->target)));
+    const struct route *route;
     struct error err;
-    if (dispatch(&call, target, &err) < 0) {
-        if (err.status == 500)
-            log_line("%s", err.message);
+    bool failed = dispatch(&call, target, &route, &err) < 0;
+    if (failed && err.status == 500)
+        log_line("%s", err.message);
+    if (failed)
         call_reply_error(&call, &err, NULL);
-    }
+    record(&call, route, failed ? &err : NULL, clock_ns(CLOCK_MONOTONIC) - began_ns);
+    log_set_request(NULL);
     json_decref(call.query);
     json_decref(call.body);
     project_free(&call.project);

@@ -7,6 +7,7 @@ enum route_need {
     NEEDS_READ,
     NEEDS_WRITE,
     NEEDS_ADMIN,
+    NEEDS_METRICS, /* or an admin's; a metrics token may call no other route */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the table reads. */

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/access.h"
 #include "core/audit.h"
+#include "core/disk_level.h"
 #include "core/isolation.h"
 #include "core/pool.h"
 #include "core/usage.h"
@@ -29,22 +30,15 @@ int handle_status(struct call *call, struct error *err)
     json_put_int(pool, "wanted", report.wanted);
     json_put_int(pool, "hits", report.hits);
     json_put_int(pool, "misses", report.misses);
-    return call_reply(call,
-                      JSON("{ss ss ss so so ss sb}", "version", SANDLOT_VERSION, "isolation",
-                           isolation_name(isolation), "engine", engine ? engine->name : "undecided",
-                           "pool", pool, "token", shape_token(&call->token, call->project.name),
-                           "project", call->project.name, "network", call->core->host.networked));
-}
-
-static bool names_project(const struct call *call)
-{
-    return call_query(call, "project") || call_query(call, "projectId");
-}
-
-/* A report covers the project that the call names, or else all that its token reaches. */
-static bool covers(const struct call *call, const struct project *project)
-{
-    return !names_project(call) || text_equal(project->id, call->project.id);
+    struct disk_level level = disk_level_read(&call->core->host);
+    json_t *disk = JSON("{sI sI sI sb}", "freeBytes", (json_int_t)level.free, "totalBytes",
+                        (json_int_t)level.total, "reserveBytes", (json_int_t)level.reserve, "low",
+                        level.is_low);
+    return call_reply(
+        call, JSON("{ss ss ss so so ss sb so}", "version", SANDLOT_VERSION, "isolation",
+                   isolation_name(isolation), "engine", engine ? engine->name : "undecided", "pool",
+                   pool, "token", shape_token(&call->token, call->project.name), "project",
+                   call->project.name, "network", call->core->host.networked, "disk", disk));
 }
 
 int handle_usage(struct call *call, struct error *err)
@@ -53,10 +47,12 @@ int handle_usage(struct call *call, struct error *err)
     struct usage_query query = {
         .until = INT64_MAX,
         .by_sandbox = by && text_equal(by, "sandbox"),
+        .by_day = by && text_equal(by, "day"),
         .by_tag = by ? text_after(by, "tag:") : NULL,
     };
-    if (by && !query.by_sandbox && !(query.by_tag && *query.by_tag) && !text_equal(by, "project"))
-        return fail_input(err, "by must be project, sandbox or tag:KEY");
+    if (by && !query.by_sandbox && !query.by_day && !(query.by_tag && *query.by_tag) &&
+        !text_equal(by, "project"))
+        return fail_input(err, "by must be project, sandbox, day or tag:KEY");
     auto_rows projects = {0};
     if (call_query_int(call, "since", 0, INT64_MAX, &query.since, err) < 0 ||
         call_query_int(call, "until", 0, INT64_MAX, &query.until, err) < 0 ||
@@ -65,7 +61,7 @@ int handle_usage(struct call *call, struct error *err)
     auto_json *totals = json_array();
     for (size_t i = 0; i < projects.count; i++) {
         const struct project *project = db_rows_at(&projects, i);
-        if (covers(call, project) && usage_sum(call->core, project, &query, totals, err) < 0)
+        if (call_covers(call, project) && usage_sum(call->core, project, &query, totals, err) < 0)
             return -1;
     }
     return call_reply(call, JSON("{sO}", "usage", totals));
@@ -75,20 +71,15 @@ int handle_audit(struct call *call, struct error *err)
 {
     struct audit_query query = {0};
     int64_t limit = AUDIT_LIMIT_DEFAULT;
-    auto_rows projects = {0};
     if (call_query_int(call, "since", 0, INT64_MAX, &query.since, err) < 0 ||
         call_query_int(call, "cursor", 0, INT64_C(1) << 40, &query.offset, err) < 0 ||
-        call_query_int(call, "limit", 1, LIST_LIMIT_MAX, &limit, err) < 0 ||
-        access_list_projects(call->core, &call->token, &projects, err) < 0)
+        call_query_int(call, "limit", 1, LIST_LIMIT_MAX, &limit, err) < 0)
         return -1;
-    auto_json *ids = json_object();
-    for (size_t i = 0; i < projects.count; i++) {
-        const struct project *project = db_rows_at(&projects, i);
-        if (covers(call, project))
-            json_object_set_new(ids, project->id, json_true());
-    }
+    auto_json *ids = call_covered_ids(call, err);
+    if (!ids)
+        return -1;
     /* An admin also sees what belongs to no project, or to a deleted one. */
-    query.project_ids = token_is_admin(&call->token) && !names_project(call) ? NULL : ids;
+    query.project_ids = token_is_admin(&call->token) && !call_names_project(call) ? NULL : ids;
     query.limit = (size_t)limit;
     auto_json *events = json_array();
     if (audit_read(call->core, &query, events, err) < 0)

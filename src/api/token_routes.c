@@ -51,11 +51,15 @@ int handle_token_create(struct call *call, struct error *err)
     if (FIELDS_DECODE(call->body, fields, err) < 0)
         return -1;
     bool is_admin = text_equal(wish.kind, "admin");
-    if (!is_admin && !text_equal(wish.kind, "write") && !text_equal(wish.kind, "read"))
-        return fail_input(err, "kind must be write, read or admin");
+    bool is_metrics = text_equal(wish.kind, "metrics");
+    if (!is_admin && !is_metrics && !text_equal(wish.kind, "write") &&
+        !text_equal(wish.kind, "read"))
+        return fail_input(err, "kind must be write, read, admin or metrics");
+    if (is_metrics && (wish.project || wish.team))
+        return fail_input(err, "a metrics token is for the whole server");
     if (is_admin + !!wish.project + !!wish.team > 1)
         return fail_input(err, "a token is for one project, or one team, or is an admin's");
-    if (!is_admin && !wish.team && !wish.project)
+    if (!is_admin && !is_metrics && !wish.team && !wish.project)
         wish.project = call->project.id;
 
     struct token token;

@@ -93,6 +93,7 @@ static const struct flag new_token_flags[] = {
     {"team", 0, "TEAM", "reach all of this team's projects instead", "team"},
     {"read-only", 0, NULL, "let it change and start nothing", "kind", .none = "\"read\""},
     {"admin", 0, NULL, "let it do everything, in every project", "kind", .none = "\"admin\""},
+    {"metrics", 0, NULL, "let it read /metrics, and nothing else", "kind", .none = "\"metrics\""},
     {"expires", 0, "TIME", "after this long, such as 30d (never)", "expiresIn", VALUE_DURATION},
     {0},
 };
@@ -112,6 +113,8 @@ static int create_token(const struct home *home, const struct args *args, struct
 {
     if (args_value(args, "read-only") && args_value(args, "admin"))
         return fail_usage(err, "--read-only and --admin exclude each other");
+    if (args_value(args, "metrics") && (args_value(args, "read-only") || args_value(args, "admin")))
+        return fail_usage(err, "--metrics excludes --read-only and --admin");
     /* Elsewhere it is harmless, but here it would seem to limit the token. */
     if (args_value(args, "scope"))
         return fail_usage(err, "a token is limited by --project or --team, not --scope");

@@ -8,6 +8,7 @@
 #include "cli/doctor.h"
 #include "cli/output.h"
 #include "cli/verbs.h"
+#include "core/disk_level.h"
 #include "core/isolation.h"
 #include "http/tcp.h"
 #include "image/assets.h"
@@ -214,31 +215,49 @@ static void check_proxy(const struct settings *settings, json_t *checks)
                 "check upstream-proxy; until it answers, only its exceptions can be reached");
 }
 
+/* A daemon's word comes first, since its settings may be flags or variables that we lack. */
+static void check_disk(const struct host *host, const json_t *reported, json_t *checks)
+{
+    struct disk_level disk = disk_level_read(host);
+    if (reported) {
+        disk.reserve = json_int_at(reported, "reserveBytes");
+        disk.is_low = json_bool_at(reported, "low");
+    }
+    const char *finding =
+        PATH("%s, with %.1f GB free", host->home.state, (double)disk.free / (double)GIB);
+    if (disk.free < disk.reserve)
+        doctor_note(checks, "home", BROKEN, finding,
+                    "free some disk, or lower disk-reserve; no sandbox starts below it");
+    else if (disk.is_low)
+        doctor_note(checks, "home", WEAK,
+                    PATH("%s, which is low; below %.1f GB no sandbox starts", finding,
+                         (double)disk.reserve / (double)GIB),
+                    "free some disk: `sandlot df` shows what takes it, and `sandlot gc` removes "
+                    "what nothing needs");
+    else
+        doctor_note(checks, "home", GOOD, finding, NULL);
+}
+
 static void check_state(const struct host *host, json_t *checks)
 {
     const struct home *home = &host->home;
-    struct disk_space disk = {0};
-    dir_space(home->state, &disk);
-    doctor_note(checks, "home", disk.available >= host->settings.disk_reserve ? GOOD : BROKEN,
-                PATH("%s, with %.1f GB free", home->state, (double)disk.available / (double)GIB),
-                "free some disk, or lower disk-reserve; no sandbox starts below it");
+    auto_client client = {0};
+    struct error err;
+    bool is_idle = client_open_local(home, &client, &err) < 0 && err.status == 503;
+    auto_json *status =
+        !is_idle && *client.url && client_read_token(&client, HOME_ADMIN_TOKEN(home), &err) == 0
+            ? client_call(&client, "GET", "/sandlot/v1/status", NULL, &err)
+            : NULL;
+    check_disk(host, json_object_get(status, "disk"), checks);
     doctor_note(checks, "cache", asset_kernel_is_cached(home) ? GOOD : WEAK, home->cache,
                 "it is empty: `sandlot prepare` fills it, as the first sandbox would");
 
-    auto_client client = {0};
-    struct error err;
-    if (client_open_local(home, &client, &err) < 0 && err.status == 503) {
-        if (home->is_run_by_init)
-            doctor_note(checks, "daemon", BROKEN, "the service is stopped, or still starting",
-                        "see `systemctl status sandlot`");
-        else
-            doctor_note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
-        return;
-    }
-    auto_json *status = *client.url && client_read_token(&client, HOME_ADMIN_TOKEN(home), &err) == 0
-                            ? client_call(&client, "GET", "/sandlot/v1/status", NULL, &err)
-                            : NULL;
-    if (status)
+    if (is_idle && home->is_run_by_init)
+        doctor_note(checks, "daemon", BROKEN, "the service is stopped, or still starting",
+                    "see `systemctl status sandlot`");
+    else if (is_idle)
+        doctor_note(checks, "daemon", GOOD, "not running; one starts when it is needed", NULL);
+    else if (status)
         doctor_note(checks, "daemon", GOOD,
                     PATH("version %s at %s, on %s", json_text_at(status, "version"), client.url,
                          json_text_at(status, "engine")),

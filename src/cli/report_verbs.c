@@ -15,22 +15,24 @@ static const struct flag since_flags[] = {
 
 static const struct flag usage_flags[] = {
     {"until", 0, "WHEN", "up to then", "until", VALUE_TIME},
-    {"by", 0, "GROUP", "project, sandbox or tag:KEY (project)", "by"},
+    {"by", 0, "GROUP", "project, sandbox, day or tag:KEY (project)", "by"},
     {0},
 };
 
 static int show_usage(const struct home *home, const struct args *args, struct error *err)
 {
     const char *by = args_value(args, "by");
+    bool by_day = by && text_equal(by, "day");
+    const char *group = by_day ? "DAY (UTC)" : by && text_after(by, "tag:") ? "TAG" : "SANDBOX";
     const struct column columns[] = {
         {"PROJECT", "project"},
-        {by && text_after(by, "tag:") ? "TAG" : "SANDBOX", "group", CELL_TEXT, true},
+        {group, "group", CELL_TEXT, true},
         {"CREATED", "creations", CELL_NUMBER},
         {"SESSIONS", "sessions", CELL_NUMBER},
         {"RAN FOR", "durationMs", CELL_DURATION},
         {"ACTIVE CPU", "activeCpuDurationMs", CELL_DURATION},
         {"GB-HOURS", "memoryMbMs", CELL_GB_HOURS},
-        {"STORED", "storedBytes", CELL_BYTES},
+        {"STORED", by_day ? "" : "storedBytes", CELL_BYTES, by_day},
         {"INGRESS", "ingressBytes", CELL_BYTES},
         {"EGRESS", "egressBytes", CELL_BYTES},
         {0},
@@ -51,7 +53,7 @@ static int show_usage(const struct home *home, const struct args *args, struct e
 
 const struct verb verb_usage = {
     .name = "usage",
-    .summary = "Sum up CPU, memory, time, storage and traffic by project, sandbox or tag",
+    .summary = "Sum up CPU, memory, time, storage and traffic by project, sandbox, day or tag",
     .details = "It covers every project that the token reaches, unless --project names one.\n",
     .flags = {since_flags, usage_flags, json_flags},
     .run = show_usage,

@@ -5,6 +5,7 @@
 
 #define PUBLIC_REGISTRY "docker.io"
 
+#define SETTING_WORD_SIZE 16
 #define SETTING_TEXT_SIZE 512
 #define SETTING_LIST_SIZE 8192
 
@@ -35,6 +36,8 @@ struct settings {
     char ports_tls_cert[PATH_MAX];
     char ports_tls_key[PATH_MAX];
     char ports_url_scheme[SETTING_TEXT_SIZE];
+    char log_format[SETTING_WORD_SIZE];
+    char log_requests[SETTING_WORD_SIZE];
     int64_t ports_url_port;
     int64_t pool_size;
     int64_t pool_idle_ms;
@@ -42,6 +45,7 @@ struct settings {
     int64_t memory_limit;
     int64_t disk_size;
     int64_t disk_reserve;
+    int64_t disk_warning;
     int64_t drive_size;
     int64_t drive_size_limit;
     int64_t image_size_limit;

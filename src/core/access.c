@@ -38,6 +38,11 @@ bool token_is_admin(const struct token *token)
     return text_equal(token->kind, "admin");
 }
 
+bool token_is_for_metrics(const struct token *token)
+{
+    return text_equal(token->kind, "metrics");
+}
+
 bool token_may_write(const struct token *token)
 {
     return token_is_admin(token) || text_equal(token->kind, "write");
@@ -125,15 +130,17 @@ static int find_home_project(struct db *db, const struct token_wish *wish, struc
 static int issue(struct db *db, const struct token_wish *wish, const char *file, struct token *ret,
                  struct buf *secret, struct error *err)
 {
-    auto_project project = {0};
-    if (find_home_project(db, wish, &project, err) < 0)
-        return -1;
     *ret = (struct token){.created_at = epoch_ms()};
+    TEXT_COPY(ret->kind, wish->kind);
+    /* A metrics token names no project, so a release that does not know its kind gives it none. */
+    auto_project project = {0};
+    if (!token_is_for_metrics(ret) && find_home_project(db, wish, &project, err) < 0)
+        return -1;
     ret->expires_at = wish->lifetime_ms ? ret->created_at + wish->lifetime_ms : 0;
     id_generate("tok_", ret->id);
     TEXT_COPY(ret->name, wish->name ? wish->name : "");
-    TEXT_COPY(ret->kind, wish->kind);
-    TEXT_COPY(ret->scope, token_is_admin(ret) ? "server" : wish->team ? "team" : "project");
+    bool is_for_server = token_is_admin(ret) || token_is_for_metrics(ret);
+    TEXT_COPY(ret->scope, is_for_server ? "server" : wish->team ? "team" : "project");
     TEXT_COPY(ret->team_id, project.team_id);
     TEXT_COPY(ret->project_id, project.id);
     TEXT_COPY(ret->file, file);

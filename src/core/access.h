@@ -16,6 +16,8 @@ int access_check(struct core *core, const char *secret, struct token *ret, struc
 int access_recheck(struct core *core, const char *token_id, struct token *ret, struct error *err);
 
 bool token_is_admin(const struct token *token);
+/* Such a token reaches no project. */
+bool token_is_for_metrics(const struct token *token);
 bool token_may_write(const struct token *token);
 bool token_reaches(const struct token *token, const struct project *project);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/io.h"
+#include "base/log.h"
 
 #define SCAN_MAX (16 * MIB)
 
@@ -13,6 +14,8 @@ int audit_append(const struct core *core, const struct token *token, const struc
     auto_json *line =
         JSON("{sI ss ss ss ss}", "time", (json_int_t)epoch_ms(), "token", token->name, "tokenId",
              token->id, "project", project->name, "projectId", project->id);
+    if (log_request())
+        json_put_text(line, "requestId", log_request());
     json_object_update_new(line, event);
     auto_buf text = {0};
     json_append(line, &text);

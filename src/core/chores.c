@@ -1,6 +1,7 @@
 #include "core/chores.h"
 
 #include "base/log.h"
+#include "core/disk_level.h"
 #include "core/images.h"
 #include "core/quotas.h"
 #include "core/retention.h"
@@ -19,6 +20,7 @@ static void *do_chores(void *core)
         retention_remove_logs,
         retention_forget_snapshots,
         images_chore,
+        disk_level_chore,
     };
     bool failing[ARRAY_LEN(chores)] = {0};
     for (;; sleep_ms(PERIOD_MS)) {

@@ -15,7 +15,9 @@
 #include "core/recovery.h"
 #include "core/secrets.h"
 #include "core/sessions.h"
+#include "core/stats.h"
 #include "core/uplink.h"
+#include "metrics/counters.h"
 
 /* A new store names no file, so the sweeps would remove every disk in the home. */
 static int check_store_is_there(const struct home *home, const char *path, struct error *err)
@@ -56,8 +58,13 @@ int core_open(struct core *core, struct error *err)
 {
     pthread_mutex_init(&core->lock, NULL);
     pthread_cond_init(&core->changed, NULL);
-    jobs_open(core);
+    core->opened_at = epoch_ms();
     struct host *host = &core->host;
+    if (text_equal(host->settings.log_format, "json"))
+        log_use_json();
+    counters_open();
+    stats_open(core);
+    jobs_open(core);
     if (proxy_parse(host->settings.upstream_proxy, host->settings.upstream_proxy_exceptions,
                     &core->proxy, err) < 0 ||
         !(core->uplink = uplink_load(core, err)) || image_rules_load(core, err) < 0)
@@ -76,6 +83,9 @@ int core_open(struct core *core, struct error *err)
         cgroup_remove(&host->cgroup);
         return -1;
     }
+    /* The adopted sessions are counted from this first reading on. */
+    struct stats_list adopted = stats_read(core, NULL);
+    stats_list_free(&adopted);
     return 0;
 }
 

@@ -16,6 +16,7 @@ struct port_urls {
 
 struct core {
     struct host host;
+    int64_t opened_at;
 
     /* How the daemon is reached. */
     char url[sizeof((struct daemon_address *)0)->url];
@@ -29,6 +30,7 @@ struct core {
     struct image_rules *image_rules;
     struct jobs *jobs;
     struct pool *pool;
+    struct stats *stats;
     struct proxy proxy;
     json_t *uplink;                  /* see core/uplink.h; never changes */
     _Atomic int64_t network_changes; /* counts those of secrets and private networks */

@@ -128,11 +128,13 @@ int sandbox_fork(struct core *core, const struct project *project, const char *s
 {
     if (live && (wish->image || wish->runtime))
         return fail_input(err, "a live fork has its source's image, and cannot name another");
+    struct sandbox_wish timed = *wish;
+    timed.began_ns = clock_ns(CLOCK_MONOTONIC);
     for (int tries = 1;; tries++) {
         auto_view source = {0};
         if (read_source(core, project->id, source_name, &source, err) < 0)
             return -1;
-        if (fork_once(core, project, &source, *wish, live, ret, err) == 0)
+        if (fork_once(core, project, &source, timed, live, ret, err) == 0)
             return 0;
         if ((err->status != 410 && err->status != 422) || tries == TRIES_MAX)
             return -1;

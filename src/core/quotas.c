@@ -110,7 +110,7 @@ int quota_check_storage(struct core *core, const struct project *project, struct
 static void stop_if_growing(struct core *core, const struct session *session)
 {
     struct error ignored;
-    if (usage_top_layer_bytes(core, session) > SESSION_ALLOWANCE &&
+    if (usage_top_layer_bytes(core, session->id) > SESSION_ALLOWANCE &&
         usage_top_layer_is_busy(core, session))
         json_decref(keeper_call(
             core, session->id,

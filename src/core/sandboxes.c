@@ -134,8 +134,8 @@ int sandboxes_remove_incomplete(struct core *core, struct error *err)
     return 0;
 }
 
-static int start_new(struct core *core, const struct project *project, struct sandbox_view *view,
-                     struct error *err)
+static int start_new(struct core *core, const struct project *project, struct start_cause cause,
+                     struct sandbox_view *view, struct error *err)
 {
     const char *name = view->sandbox.name;
     HOLD_NAME(core, project->id, name);
@@ -144,7 +144,7 @@ static int start_new(struct core *core, const struct project *project, struct sa
         return fail_input(err, "a sandbox named \"%s\" already exists", name);
     if (err->status != 404)
         return -1;
-    return session_start(core, project, &view->sandbox, true, &view->session, err);
+    return session_start(core, project, &view->sandbox, cause, &view->session, err);
 }
 
 static int fetch_source(struct core *core, const struct sandbox_view *view, const json_t *source,
@@ -162,6 +162,9 @@ static int fetch_source(struct core *core, const struct sandbox_view *view, cons
 int sandbox_create(struct core *core, const struct project *project,
                    const struct sandbox_wish *wish, struct sandbox_view *ret, struct error *err)
 {
+    struct start_cause cause = {START_FORK, wish->began_ns};
+    if (!wish->model)
+        cause = (struct start_cause){START_CREATE, clock_ns(CLOCK_MONOTONIC)};
     auto_image_use image = {0};
     if (wish_build(core, project, wish, &ret->sandbox, &image, err) < 0 ||
         quota_check_storage(core, project, err) < 0)
@@ -169,7 +172,7 @@ int sandbox_create(struct core *core, const struct project *project,
     /* Its name is free during the fetch, so that a delete or a new policy need not wait. */
     HOLD_NAME(core, SOURCE_SCOPE, ret->sandbox.id);
     ret->is_fresh = !wish->source;
-    if (start_new(core, project, ret, err) < 0)
+    if (start_new(core, project, cause, ret, err) < 0)
         return -1;
     if (!wish->source || fetch_source(core, ret, wish->source, err) == 0)
         return 0;
@@ -200,7 +203,8 @@ static int resume_if_complete(struct core *core, const struct project *project, 
         return fail(err, 410, "snapshot_not_found",
                     "\"%s\" has stopped, and has no snapshot to resume from", name);
     ret->resumed = ret->is_fresh = true;
-    return session_start(core, project, &ret->sandbox, false, &ret->session, err);
+    struct start_cause cause = {START_RESUME, clock_ns(CLOCK_MONOTONIC)};
+    return session_start(core, project, &ret->sandbox, cause, &ret->session, err);
 }
 
 int sandbox_resume(struct core *core, const struct project *project, const char *name,

@@ -12,6 +12,7 @@
 #include "core/projects.h"
 #include "core/sessions.h"
 #include "core/settle.h"
+#include "core/stats.h"
 #include "core/tags.h"
 #include "engine/container.h"
 
@@ -20,9 +21,12 @@
 
 struct start {
     struct core *core;
+    const struct project *project;
     struct sandbox *sandbox;
+    struct start_cause cause;
     bool is_new;
     enum isolation isolation;
+    bool is_from_pool;
     struct origin origin;
     struct mount_plan *mounts;
     json_t *network;         /* what the keeper is told of it */
@@ -92,6 +96,7 @@ static int64_t acquire_machine(struct start *start, struct keeper_handle *ret, s
     bool resumes = *sandbox->snapshot_id;
     if (pool_take(core, &shape, resumes ? POOL_BARE : POOL_BLANK, ret)) {
         int64_t started_at = claim(start, ret, resumes ? workspace : NULL, err);
+        start->is_from_pool = started_at >= 0;
         if (started_at >= 0 || is_refusal(err))
             return started_at;
         log_line("a machine from the pool failed: %s", err->message);
@@ -170,6 +175,19 @@ static int store_start(struct start *start, const struct session *session, struc
     return db_commit(db, err);
 }
 
+static void report_start(const struct start *start, const struct session *session)
+{
+    int64_t elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start->cause.began_ns;
+    const char *isolation = isolation_name(start->isolation), *project = start->project->name;
+    count_start(start->cause.path, isolation, start->is_from_pool, (double)elapsed_ns / 1e9);
+    stats_begin(start->core, session, project, false);
+    log_event("session started",
+              JSON("{ss ss ss ss ss ss sI}", "sandbox", session->sandbox_name, "session",
+                   session->id, "project", project, "path", start_path_name(start->cause.path),
+                   "isolation", isolation, "pool", start->is_from_pool ? "hit" : "miss",
+                   "durationMs", (json_int_t)(elapsed_ns / 1000000)));
+}
+
 static int start_admitted(struct start *start, struct session *session, struct error *err)
 {
     struct core *core = start->core;
@@ -191,6 +209,7 @@ static int start_admitted(struct start *start, struct session *session, struct e
         keeper_discard(core, &keeper);
         return -1;
     }
+    report_start(start, session);
     session_watch(core, &keeper, grant_for(sandbox));
     return 0;
 }
@@ -209,10 +228,15 @@ static int check_container(const struct start *start, struct error *err)
 }
 
 int session_start(struct core *core, const struct project *project, struct sandbox *sandbox,
-                  bool is_new, struct session *ret, struct error *err)
+                  struct start_cause cause, struct session *ret, struct error *err)
 {
     CLEANUP(start_free)
-    struct start start = {core, sandbox, is_new, isolation_for(&core->host, project)};
+    struct start start = {core,
+                          project,
+                          sandbox,
+                          cause,
+                          cause.path != START_RESUME,
+                          isolation_for(&core->host, project)};
     TEXT_COPY(sandbox->isolation, isolation_name(start.isolation));
     if (origin_open(core, sandbox, &start.origin, err) < 0 ||
         (start.isolation == ISOLATION_CONTAINER && check_container(&start, err) < 0))
@@ -223,6 +247,8 @@ int session_start(struct core *core, const struct project *project, struct sandb
     session_free(ret);
     int result = start_admitted(&start, ret, err);
     admission_started(core);
+    if (result < 0 && err->status >= 500)
+        count_start_failure(cause.path, sandbox->isolation);
     if (result < 0) {
         HOLD(&core->lock);
         admission_release(core, grant);

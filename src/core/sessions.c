@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "core/live.h"
 #include "core/settle.h"
+#include "core/stats.h"
 
 /* Longer than a keeper takes to give up on its guest. */
 #define STOP_MS 120000
@@ -18,6 +19,7 @@ struct live_session {
     struct core *core;
     struct keeper_handle keeper;
     struct grant grant;
+    char *stopped_by; /* the id of the first request that asked, or NULL */
 };
 
 static void *watch(void *argument)
@@ -25,6 +27,9 @@ static void *watch(void *argument)
     struct live_session *live = argument;
     struct core *core = live->core;
     keeper_await_end(core, &live->keeper, NO_DEADLINE);
+    pthread_mutex_lock(&core->lock);
+    log_set_request(live->stopped_by);
+    pthread_mutex_unlock(&core->lock);
     struct error err;
     for (bool first = true; settle_session(core, live->keeper.id, &err) < 0; first = false) {
         if (first)
@@ -40,6 +45,8 @@ static void *watch(void *argument)
     *link = live->next;
     admission_release(core, live->grant);
     keeper_handle_close(&live->keeper);
+    log_set_request(NULL);
+    free(live->stopped_by);
     free(live);
     pthread_cond_broadcast(&core->changed);
     return NULL;
@@ -62,8 +69,10 @@ void session_watch(struct core *core, struct keeper_handle *keeper, struct grant
 int session_adopt(struct core *core, const struct session *session, struct error *err)
 {
     auto_sandbox sandbox = {0};
+    auto_project project = {0};
     auto_db db = store_read(core->store);
-    if (db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err) < 0)
+    if (db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err) < 0 ||
+        db_get_by_key(db, &project_table, session->project_id, &project, err) < 0)
         return -1;
     db_release(&db);
 
@@ -84,6 +93,7 @@ int session_adopt(struct core *core, const struct session *session, struct error
             return 0;
     }
     admission_adopt(core, grant_for(&sandbox));
+    stats_begin(core, session, project.name, true);
     session_watch(core, &keeper, grant_for(&sandbox));
     return 0;
 }
@@ -150,8 +160,18 @@ static bool ask_to_stop(struct core *core, const char *id, enum stop_kind kind)
     return reply || err.status == 410;
 }
 
+/* Another thread logs the session's end, and is to name this request. */
+static void note_stopper(struct core *core, const char *id)
+{
+    HOLD(&core->lock);
+    struct live_session *live = find_live(core, id);
+    if (live && !live->stopped_by && log_request())
+        live->stopped_by = must(strdup(log_request()));
+}
+
 int session_stop(struct core *core, const char *id, enum stop_kind kind, struct error *err)
 {
+    note_stopper(core, id);
     return await_settled(core, id, ask_to_stop(core, id, kind) ? STOP_MS : 0, err);
 }
 

@@ -7,8 +7,10 @@
 #include "core/live.h"
 #include "core/mounts.h"
 #include "core/snapshots.h"
+#include "core/stats.h"
 #include "core/usage.h"
 #include "keeper/link.h"
+#include "metrics/counters.h"
 
 void sandbox_mirror_session(struct sandbox *sandbox, const struct session *session)
 {
@@ -103,6 +105,22 @@ static int store_snapshot(struct db *db, struct sandbox *sandbox, struct session
     return snapshot_record(db, sandbox, session, &order, &snapshot, freed, err);
 }
 
+static void report_end(struct core *core, const struct session *session)
+{
+    auto_project project = {0};
+    auto_db db = store_read(core->store);
+    db_get_by_key(db, &project_table, session->project_id, &project, &(struct error){0});
+    db_release(&db);
+    json_t *fields = JSON("{ss ss ss ss}", "sandbox", session->sandbox_name, "session", session->id,
+                          "project", project.name, "reason", session->stop_reason);
+    if (*session->fault)
+        json_put_text(fields, "detail", session->fault);
+    json_put_int(fields, "durationMs", MAX(0, session->stopped_at - session->started_at));
+    json_put_int(fields, "cpuMs", session->cpu_ms);
+    count_session_end(session->stop_reason);
+    log_event("session ended", fields);
+}
+
 enum {
     SETTLED,
     CHANGED_MEANWHILE
@@ -150,8 +168,7 @@ static int store_end(struct core *core, const char *id, const json_t *result, st
     else
         unlink(HOME_LAYER(&core->host.home, id));
     layers_discard(core, &freed);
-    if (*session.fault)
-        log_line("%s ended: %s", sandbox.name, session.fault);
+    report_end(core, &session);
     return SETTLED;
 }
 
@@ -166,6 +183,7 @@ int settle_session(struct core *core, const char *id, struct error *err)
     for (int outcome; (outcome = store_end(core, id, result, err)) != SETTLED;)
         if (outcome < 0)
             return -1;
+    stats_end(core, id, result);
     unlink(PATH("%s/" KEEPER_RESULT, dir));
     unlink(PATH("%s/" KEEPER_SOCKET, dir));
     admission_restore_ballast(core);

@@ -8,6 +8,8 @@
 #include "core/mounts.h"
 
 #define BUSY_SECONDS 3
+#define DAY_MS 86400000
+#define DATE_SIZE sizeof "2026-01-31"
 
 static int64_t duration_of(const struct session *session)
 {
@@ -53,23 +55,23 @@ int usage_list_running(struct db *db, const char *project_id, struct db_rows *in
                    DB_ARGS(DB_TEXT(project_id)), into, err);
 }
 
-static struct stat top_layer_status(const struct core *core, const struct session *session)
+static struct stat top_layer_status(const struct core *core, const char *session_id)
 {
     struct stat status = {0};
-    stat(HOME_LAYER(&core->host.home, session->id), &status);
+    stat(HOME_LAYER(&core->host.home, session_id), &status);
     return status;
 }
 
-int64_t usage_top_layer_bytes(const struct core *core, const struct session *session)
+int64_t usage_top_layer_bytes(const struct core *core, const char *session_id)
 {
-    return top_layer_status(core, session).st_blocks * 512 +
-           mounts_measure(core, session->id).bytes;
+    return top_layer_status(core, session_id).st_blocks * 512 +
+           mounts_measure(core, session_id).bytes;
 }
 
 bool usage_top_layer_is_busy(const struct core *core, const struct session *session)
 {
     int64_t drives_written_at = mounts_measure(core, session->id).last_ms / 1000;
-    return time(NULL) - MAX(top_layer_status(core, session).st_mtime, drives_written_at) <=
+    return time(NULL) - MAX(top_layer_status(core, session->id).st_mtime, drives_written_at) <=
            BUSY_SECONDS;
 }
 
@@ -85,7 +87,7 @@ int64_t usage_measure_running(const struct core *core, struct session *session)
 {
     auto_json *status = keeper_status(core, session->id, deadline_in(KEEPER_REPLY_MS));
     usage_take_counters(session, status);
-    return session->output_bytes + usage_top_layer_bytes(core, session);
+    return session->output_bytes + usage_top_layer_bytes(core, session->id);
 }
 
 static void add_to(json_t *total, const char *key, int64_t amount)
@@ -93,11 +95,20 @@ static void add_to(json_t *total, const char *key, int64_t amount)
     json_put_int(total, key, json_int_at(total, key) + amount);
 }
 
+static const char *date_of(int64_t time, char out[DATE_SIZE])
+{
+    struct tm parts = {0};
+    gmtime_r(&(time_t){time / 1000}, &parts);
+    return strftime(out, DATE_SIZE, "%F", &parts) > 0 ? out : "";
+}
+
 static void add(json_t *groups, const struct usage_query *query, const struct usage *usage,
                 int64_t stored_bytes)
 {
     auto_json *tags = query->by_tag ? json_parse_object(bytes_of_text(usage->tags)) : NULL;
+    char date[DATE_SIZE];
     const char *group = query->by_sandbox ? usage->sandbox_name
+                        : query->by_day   ? date_of(usage->started_at, date)
                         : query->by_tag   ? json_text_at(tags, query->by_tag)
                                           : "";
     if (!json_object_get(groups, group))
@@ -118,17 +129,18 @@ static int add_ledger(struct db *db, const char *project_id, const struct usage_
                       json_t *groups, struct error *err)
 {
     struct db_table sums = usage_table;
-    sums.name = "(SELECT '' AS session_id, '' AS project_id, 0 AS started_at, tags,"
+    sums.name = "(SELECT '' AS session_id, '' AS project_id, tags,"
+                " CASE WHEN $5 > 0 THEN started_at - started_at % $5 ELSE 0 END AS started_at,"
                 " CASE WHEN $4 = 1 THEN sandbox_name ELSE '' END AS sandbox_name,"
                 " SUM(creations) AS creations, SUM(sessions) AS sessions, SUM(cpu_ms) AS cpu_ms,"
                 " SUM(duration_ms) AS duration_ms, SUM(memory_mb_ms) AS memory_mb_ms,"
                 " SUM(ingress_bytes) AS ingress_bytes, SUM(egress_bytes) AS egress_bytes FROM usage"
                 " WHERE project_id = $1 AND started_at >= $2 AND started_at < $3"
-                " GROUP BY 4, 5) sums";
+                " GROUP BY 3, 4, 5) sums";
     auto_rows rows = {0};
     if (db_list(db, &sums, "",
                 DB_ARGS(DB_TEXT(project_id), DB_INT(query->since), DB_INT(query->until),
-                        DB_INT(query->by_sandbox)),
+                        DB_INT(query->by_sandbox), DB_INT(query->by_day ? DAY_MS : 0)),
                 &rows, err) < 0)
         return -1;
     for (size_t i = 0; i < rows.count; i++)
@@ -206,18 +218,30 @@ static int add_running(struct core *core, struct session *session, const struct 
         return found;
     struct usage usage = usage_of(&sandbox, session);
     if (session->started_at < query->since || session->started_at >= query->until) {
+        if (query->by_day)
+            return 0;
         usage = (struct usage){.tags = sandbox.tags};
         TEXT_COPY(usage.sandbox_name, sandbox.name);
     }
-    add(groups, query, &usage, stored_bytes);
+    add(groups, query, &usage, query->by_day ? 0 : stored_bytes);
     return 0;
+}
+
+/* Among the days from `first` on. A running session may have begun before the ledger's last. */
+static void insert_by_date(json_t *days, size_t first, json_t *day)
+{
+    size_t at = json_array_size(days);
+    while (at > first && strcmp(json_text_at(json_array_get(days, at - 1), "group"),
+                                json_text_at(day, "group")) > 0)
+        at--;
+    json_array_insert(days, at, day);
 }
 
 int usage_sum(struct core *core, const struct project *project, const struct usage_query *query,
               json_t *into, struct error *err)
 {
     auto_json *groups = json_object();
-    if (!query->by_sandbox && !query->by_tag)
+    if (!query->by_sandbox && !query->by_day && !query->by_tag)
         add(groups, query, &(struct usage){0}, 0);
 
     /* One transaction, so that a session which ends meanwhile is counted once. */
@@ -225,7 +249,7 @@ int usage_sum(struct core *core, const struct project *project, const struct usa
     auto_db db = store_read(core->store);
     if (db_run(db, "BEGIN", DB_NO_ARGS, err) < 0 ||
         add_ledger(db, project->id, query, groups, err) < 0 ||
-        add_storage(db, project->id, query, groups, err) < 0 ||
+        (!query->by_day && add_storage(db, project->id, query, groups, err) < 0) ||
         usage_list_running(db, project->id, &running, err) < 0)
         return -1;
     db_release(&db);
@@ -233,11 +257,15 @@ int usage_sum(struct core *core, const struct project *project, const struct usa
         if (add_running(core, db_rows_at(&running, i), query, groups, err) < 0)
             return -1;
 
+    size_t first = json_array_size(into);
     const char *group;
     json_t *total;
     json_object_foreach (groups, group, total) {
         json_put_text(total, "project", project->name);
-        json_array_append(into, total);
+        if (query->by_day)
+            insert_by_date(into, first, total);
+        else
+            json_array_append(into, total);
     }
     return 0;
 }

@@ -12,6 +12,7 @@ int usage_record(struct db *db, const struct sandbox *sandbox, const struct sess
 struct usage_query {
     int64_t since, until;
     bool by_sandbox;
+    bool by_day; /* in UTC, oldest first; what is stored belongs to no day, and is left out */
     const char *by_tag; /* a key, or NULL */
 };
 
@@ -28,6 +29,6 @@ int usage_list_running(struct db *db, const char *project_id, struct db_rows *in
 void usage_take_counters(struct session *session, const json_t *report);
 /* Fills in what its keeper has counted so far, and returns the bytes that it stores. */
 int64_t usage_measure_running(const struct core *core, struct session *session);
-int64_t usage_top_layer_bytes(const struct core *core, const struct session *session);
+int64_t usage_top_layer_bytes(const struct core *core, const char *session_id);
 /* Whether it was written in the last few seconds. */
 bool usage_top_layer_is_busy(const struct core *core, const struct session *session);

@@ -14,6 +14,7 @@ struct sandbox_wish {
     const char *image, *runtime;
     const char *snapshot_id;     /* to start from, or in an update to roll back to */
     const struct sandbox *model; /* a fork's source, which gives its defaults */
+    int64_t began_ns;            /* when work on a fork began, on the monotonic clock */
     int64_t vcpus;
     int64_t timeout_ms;
     int64_t lead_time_ms;

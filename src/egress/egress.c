@@ -295,3 +295,14 @@ const struct meter *egress_meter(const struct egress *egress)
     static const struct meter none;
     return egress ? egress->meter : &none;
 }
+
+json_t *egress_verdicts(const struct egress *egress)
+{
+    json_t *counts = json_object();
+    if (egress) {
+        json_put_int(counts, "allowed", egress->journal.verdicts[VERDICT_ALLOWED]);
+        json_put_int(counts, "denied", egress->journal.verdicts[VERDICT_DENIED]);
+        json_put_int(counts, "failed", egress->journal.verdicts[VERDICT_FAILED]);
+    }
+    return counts;
+}

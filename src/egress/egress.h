@@ -36,3 +36,5 @@ int egress_configure(struct egress *egress, const json_t *network, struct error 
 /* These take NULL too. */
 void egress_stop(struct egress *egress);
 const struct meter *egress_meter(const struct egress *egress);
+/* {allowed, denied, failed}: how many of each have been logged. */
+json_t *egress_verdicts(const struct egress *egress);

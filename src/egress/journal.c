@@ -98,6 +98,7 @@ void journal_add(struct journal *journal, struct event *event)
 {
     auto_buf line = {0};
     add_line(&line, describe(event, ++journal->last_number));
+    journal->verdicts[event->verdict % VERDICTS]++;
     if (event->need != NEEDS_NO_RULE)
         journal_note(journal, event);
     write_log(journal, &line);

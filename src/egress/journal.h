@@ -11,6 +11,7 @@ struct journal {
     size_t log_len; /* 0 while no file is open */
     int64_t last_number;
     json_t *used;
+    _Atomic int64_t verdicts[VERDICTS]; /* how many of each; any thread may read them */
 };
 
 /* Any bytes will do as an event. One that cannot be written, as to a full disk, is lost. */

@@ -286,3 +286,14 @@ int64_t machine_cpu_ms(const struct machine *machine)
         machine->container ? cgroup_cpu_ms(&machine->vmm.cgroup) : cpu_ms(&machine->vmm);
     return guest + cpu_ms(&machine->disk_server);
 }
+
+/* A VMM may have no cgroup. Its guest's pages become its own when they are first written. */
+int64_t machine_memory_bytes(const struct machine *machine)
+{
+    if (machine->container)
+        return cgroup_written_bytes(&machine->vmm.cgroup);
+    int64_t kib = 0;
+    if (machine->vmm.pid > 0)
+        file_read_number(PATH("/proc/%d/status", machine->vmm.pid), "RssAnon:", &kib);
+    return kib * KIB;
+}

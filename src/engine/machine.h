@@ -96,5 +96,8 @@ bool machine_was_ended_by_guest(const struct machine *machine);
 
 int64_t machine_cpu_ms(const struct machine *machine);
 
+/* What it has written of the host's memory, or 0. That leaves out what it shares with others. */
+int64_t machine_memory_bytes(const struct machine *machine);
+
 /* Kills what is left of a container. Returns false while one of them has processes. */
 bool machine_remove_cgroups(const struct cgroup *parent, const char *name);

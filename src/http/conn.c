@@ -166,6 +166,8 @@ int http_read_head(struct http_conn *conn, int64_t deadline, struct error *err)
     buf_free(&conn->body);
     conn->fields = (struct field_collector){.into = &conn->headers};
     conn->continued = conn->head_done = conn->message_done = conn->keep_alive = false;
+    *conn->request_id = '\0';
+    conn->status = 0;
 
     ssize_t len;
     for (size_t checked = 0; (len = measure_head(&conn->input, &checked, err)) == 0;)

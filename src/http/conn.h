@@ -9,6 +9,7 @@
 #include "http/collector.h"
 
 #define HTTP_HEAD_MAX (32 * KIB)
+#define HTTP_REQUEST_ID_SIZE 129
 
 struct http_conn {
     int fd;
@@ -25,6 +26,8 @@ struct http_conn {
     bool head_done, message_done, continued;
     bool keep_alive;
     bool chunked_output;
+    char request_id[HTTP_REQUEST_ID_SIZE]; /* see http_name_request */
+    int status;                            /* of our response, or 0 before its head */
 };
 
 /* Takes the non-blocking socket. */

@@ -3,10 +3,13 @@
 #include <strings.h>
 #include <sys/socket.h>
 
+#include "base/crypto.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "http/tls.h"
 
 #define LINGER_MS 2000
+#define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:=+/"
 
 static const char *phrase_of(int status)
 {
@@ -44,6 +47,23 @@ static bool speaks_1_1(const struct http_conn *conn)
     return conn->parser.http_major == 1 && conn->parser.http_minor >= 1;
 }
 
+const char *http_name_request(struct http_conn *conn)
+{
+    if (*conn->request_id)
+        return conn->request_id;
+    const char *given = conn->head_done ? http_header(conn, "x-request-id") : NULL;
+    if (!given || !*given || given[strspn(given, ID_CHARACTERS)] ||
+        !TEXT_COPY(conn->request_id, given))
+        id_generate("req_", conn->request_id);
+    return conn->request_id;
+}
+
+void http_add_request_id(struct http_conn *conn)
+{
+    if (*conn->request_id)
+        buf_printf(&conn->output, "X-Request-Id: %s\r\n", conn->request_id);
+}
+
 static void add_head(struct http_conn *conn, int status, const char *type)
 {
     /* What is left of an unread request would be taken for the next one. */
@@ -52,6 +72,8 @@ static void add_head(struct http_conn *conn, int status, const char *type)
                "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
                "X-Content-Type-Options: nosniff\r\n%s",
                status, phrase_of(status), type, conn->keep_alive ? "" : "Connection: close\r\n");
+    http_add_request_id(conn);
+    conn->status = status;
 }
 
 void http_reply(struct http_conn *conn, int status, const char *type, const char *extra,

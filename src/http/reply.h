@@ -3,6 +3,15 @@
 
 #include "http/conn.h"
 
+/*
+ * Gives the request an id, unless it has one, which its response then carries as X-Request-Id. The
+ * client's own is kept if it is safe to log.
+ */
+const char *http_name_request(struct http_conn *conn);
+
+/* For one who writes a response's head by hand: adds that header, if there is an id. */
+void http_add_request_id(struct http_conn *conn);
+
 /* `extra` is whole header lines, or "". */
 void http_reply(struct http_conn *conn, int status, const char *type, const char *extra,
                 struct bytes body);

@@ -240,12 +240,21 @@ bool cgroup_remove(const struct cgroup *cgroup)
     return removed;
 }
 
-int64_t cgroup_anonymous_bytes(const struct cgroup *cgroup)
+static int64_t memory_stat(const struct cgroup *cgroup, const char *v2_key, const char *v1_key)
 {
     const char *dir = cgroup->dirs[CGROUP_MEMORY];
     int64_t bytes = 0;
     if (*dir)
-        file_read_number(PATH("%s/memory.stat", dir), cgroup->unified ? "anon " : "total_rss ",
-                         &bytes);
+        file_read_number(PATH("%s/memory.stat", dir), cgroup->unified ? v2_key : v1_key, &bytes);
     return bytes;
+}
+
+int64_t cgroup_anonymous_bytes(const struct cgroup *cgroup)
+{
+    return memory_stat(cgroup, "anon ", "total_rss ");
+}
+
+int64_t cgroup_written_bytes(const struct cgroup *cgroup)
+{
+    return cgroup_anonymous_bytes(cgroup) + memory_stat(cgroup, "shmem ", "total_shmem ");
 }

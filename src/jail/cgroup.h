@@ -57,3 +57,6 @@ bool cgroup_remove(const struct cgroup *cgroup);
 
 /* Memory in use that the kernel cannot reclaim, or 0 if that is not known. */
 int64_t cgroup_anonymous_bytes(const struct cgroup *cgroup);
+
+/* The same, with shared memory and the files on a tmpfs. */
+int64_t cgroup_written_bytes(const struct cgroup *cgroup);

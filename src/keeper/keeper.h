@@ -13,6 +13,7 @@
 #include "egress/egress.h"
 #include "engine/machine.h"
 #include "keeper/link.h"
+#include "keeper/samples.h"
 #include "wire/agent.h"
 
 /* The layer that the session writes in a slot. */
@@ -53,6 +54,8 @@ struct keeper {
     int64_t stop_deadline;
     bool discard;
     struct error fault; /* why the session ended badly, if it did */
+
+    struct samples samples;
 };
 
 /* start.c: each takes a request from the daemon. */

@@ -91,15 +91,32 @@ static int operation_stop(struct keeper *keeper, struct frame_reader *link, cons
     return link_send(link, json_object(), err);
 }
 
-static void put_usage(const struct keeper *keeper, json_t *into)
+/* All but the memory, which costs more to measure. */
+static struct sample read_counters(const struct keeper *keeper)
 {
     const struct meter *meter = egress_meter(keeper->egress);
-    json_put_int(into, "cpuMs", machine_cpu_ms(keeper->machine) - keeper->cpu_ms_at_claim);
+    return (struct sample){
+        .time = epoch_ms(),
+        .cpu_ms = machine_cpu_ms(keeper->machine) - keeper->cpu_ms_at_claim,
+        .ingress_bytes = MIN(MAX(meter->ingress, 0), METERED_MAX) + keeper->port_ingress,
+        .egress_bytes = MIN(MAX(meter->egress, 0), METERED_MAX) + keeper->port_egress,
+    };
+}
+
+static struct sample take_sample(const struct keeper *keeper)
+{
+    struct sample sample = read_counters(keeper);
+    sample.memory_bytes = machine_memory_bytes(keeper->machine);
+    return sample;
+}
+
+static void put_usage(const struct keeper *keeper, bool in_full, json_t *into)
+{
+    struct sample sample = in_full ? take_sample(keeper) : read_counters(keeper);
+    sample_put(into, &sample);
     json_put_int(into, "outputBytes", keeper->output_kept);
-    json_put_int(into, "ingressBytes",
-                 MIN(MAX(meter->ingress, 0), METERED_MAX) + keeper->port_ingress);
-    json_put_int(into, "egressBytes",
-                 MIN(MAX(meter->egress, 0), METERED_MAX) + keeper->port_egress);
+    if (in_full)
+        json_object_set_new(into, "verdicts", egress_verdicts(keeper->egress));
 }
 
 static int operation_status(struct keeper *keeper, struct frame_reader *link, const json_t *request,
@@ -109,7 +126,10 @@ static int operation_status(struct keeper *keeper, struct frame_reader *link, co
     if (keeper_check_running(keeper, err) < 0)
         return -1;
     json_t *status = json_object();
-    put_usage(keeper, status);
+    put_usage(keeper, json_bool_at(request, "sample"), status);
+    if (json_object_get(request, "since"))
+        json_object_set_new(status, "samples",
+                            samples_after(&keeper->samples, json_int_at(request, "since")));
     return link_send(link, status, err);
 }
 
@@ -248,6 +268,7 @@ static enum outcome run_session(struct keeper *keeper)
     auto_fd termination = watch_termination();
 
     int64_t next_tick = deadline_in(TICK_MS);
+    int64_t ticks = 0;
     enum outcome outcome = GOES_ON;
 
     HOLD(&keeper->lock);
@@ -275,6 +296,8 @@ static enum outcome run_session(struct keeper *keeper)
         if (monotonic_ms() >= next_tick) {
             next_tick = deadline_in(TICK_MS);
             guard_disk_reserve(keeper, &written);
+            if (ticks++ % (SAMPLE_PERIOD_MS / TICK_MS) == 0)
+                samples_add(&keeper->samples, take_sample(keeper));
         }
         if (outcome == GOES_ON)
             outcome = check_limits(keeper);
@@ -316,7 +339,7 @@ void keeper_supervise(struct keeper *keeper)
     json_put_int(result, "requestedStopAt", keeper->stop_requested_at);
 
     json_put_int(result, "stoppedAt", epoch_ms());
-    put_usage(keeper, result);
+    put_usage(keeper, true, result);
     result_write(result);
     machine_remove_cgroups(&machine->spec.parent_cgroup, machine->name);
 }

@@ -64,9 +64,11 @@ describeHome('the audit log', {}, (home) => {
     const events = (await read(client, {})).events.slice(-expected.length);
     const times = events.map(({ time }) => time);
     assert.deepEqual(times, times.toSorted());
+    assert.equal(new Set(events.map(({ requestId }) => requestId)).size, events.length);
+    const stamp = (i) => ({ time: times[i], requestId: events[i].requestId });
     assert.deepEqual(
       events,
-      expected.map(([action, details], i) => ({ time: times[i], action, ...who, ...details })),
+      expected.map(([action, details], i) => ({ ...stamp(i), action, ...who, ...details })),
     );
   });
 
