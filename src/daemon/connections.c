@@ -7,7 +7,6 @@
 #include "api/router.h"
 #include "http/reply.h"
 #include "http/tcp.h"
-#include "http/tls.h"
 #include "ingress/ingress.h"
 
 #define CALLERS_MAX 2048
@@ -119,8 +118,8 @@ static void *serve_connection(void *argument)
 {
     struct connection *connection = argument;
     struct http_conn *conn = connection->conn;
-    SSL_CTX *tls = connection->listener.tls;
-    if (!tls || (conn->tls = tls_accept(tls, conn->fd, deadline_in(HEAD_MS))))
+    struct certificate *tls = connection->listener.tls;
+    if (!tls || (conn->tls = certificate_accept(tls, conn->fd, deadline_in(HEAD_MS))))
         serve_requests(connection);
     connection_free(connection);
     return NULL;

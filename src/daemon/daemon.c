@@ -90,16 +90,29 @@ static void catch_crashes(void)
                   &(struct sigaction){.sa_handler = log_crash, .sa_flags = SA_RESETHAND}, NULL);
 }
 
+/* On a terminal, SIGHUP says that it has closed. nohup says not to mind that. */
+static bool minds_terminal(void)
+{
+    struct sigaction inherited;
+    auto_fd terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return terminal >= 0 && sigaction(SIGHUP, NULL, &inherited) == 0 &&
+           inherited.sa_handler != SIG_IGN;
+}
+
 /* Returns the signal that ended it. */
-static int accept_until_signal(struct core *core, const struct listeners *listeners)
+static int accept_until_signal(struct core *core, const struct listeners *listeners,
+                               bool ends_on_hangup)
 {
     struct pollfd fds[1 + LISTENERS_MAX] = {{signal_pipe[0], POLLIN, 0}};
     for (size_t i = 0; i < listeners->count; i++)
         fds[1 + i] = (struct pollfd){listeners->all[i].fd, POLLIN, 0};
     for (int signal;;) {
         poll(fds, 1 + listeners->count, -1);
-        if (fds[0].revents && read(signal_pipe[0], &signal, sizeof signal) > 0)
-            return signal;
+        if (fds[0].revents && read(signal_pipe[0], &signal, sizeof signal) > 0) {
+            if (signal != SIGHUP || ends_on_hangup)
+                return signal;
+            certificates_reload();
+        }
         for (size_t i = 0; i < listeners->count; i++)
             if (fds[1 + i].revents)
                 connection_accept(core, &listeners->all[i]);
@@ -140,6 +153,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
     core.host.home = *home;
     core.host.settings = *settings;
     core.port_unpublished = ingress_unpublish;
+    bool ends_on_hangup = *ready_fd < 0 && minds_terminal();
     umask(077);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
@@ -155,7 +169,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
     const char *url = core.url;
     tell_of_emulation_once(&core.host);
     if (chdir("/") < 0 || catch_signals(err) < 0 ||
-        (*ready_fd >= 0 && leave_terminal(home, err) < 0) ||
+        (*ready_fd >= 0 && leave_terminal(home, err) < 0) || certificates_watch(err) < 0 ||
         home_announce_url(lock, url, err) < 0) {
         core_close(&core, false);
         return -1;
@@ -166,7 +180,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
         io_write_all(*ready_fd, bytes_of(&(struct error){0}, sizeof(struct error)), NO_DEADLINE);
     fd_drop(ready_fd);
 
-    int signal = accept_until_signal(&core, &listeners);
+    int signal = accept_until_signal(&core, &listeners, ends_on_hangup);
     home_announce_url(lock, "", err);
     listeners_close(&listeners);
     core_close(&core, signal == DAEMON_SHUTDOWN_SIGNAL);

@@ -5,7 +5,10 @@
 
 #include "config/settings.h"
 
-/* Stops every sandbox before exiting. SIGTERM and SIGINT leave them to the next daemon. */
+/*
+ * Stops every sandbox before exiting. SIGTERM and SIGINT leave them to the next daemon, and so does
+ * SIGHUP on a terminal. Elsewhere SIGHUP reloads the certificates.
+ */
 #define DAEMON_SHUTDOWN_SIGNAL SIGUSR1
 
 /*

@@ -1,14 +1,12 @@
 #include "daemon/listeners.h"
 
 #include <fcntl.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 
 #include "base/io.h"
 #include "base/text.h"
 #include "http/request.h"
 #include "http/tcp.h"
-#include "http/tls.h"
 #include "ingress/ingress.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7263"
@@ -67,14 +65,11 @@ static int set_url(struct core *core, bool secure, const char *bound, struct err
 
 /* `prefix` is that of the two settings. Leaves `ret` alone if neither is set. */
 static int load_certificate(const char *prefix, const char *certificate, const char *key,
-                            SSL_CTX **ret, struct error *err)
+                            struct certificate **ret, struct error *err)
 {
     if (!*certificate != !*key)
         return fail_input(err, "%stls-cert and %stls-key must be set together", prefix, prefix);
-    if (!*certificate || (*ret = tls_server_context(certificate, key, err)))
-        return 0;
-    struct error cause = *err;
-    return fail_input(err, "%s%.700s", prefix, cause.message);
+    return !*certificate || (*ret = certificate_open(prefix, certificate, key, err)) ? 0 : -1;
 }
 
 static int add(struct listeners *listeners, struct listener listener)
@@ -84,18 +79,9 @@ static int add(struct listeners *listeners, struct listener listener)
     return listener.fd < 0 ? -1 : 0;
 }
 
-/* For a listener that has a certificate for the API, and another for the ports. */
-static struct certificate_choice {
-    const struct core *core;
-    SSL_CTX *for_ports;
-} choice;
-
-static int choose_certificate(SSL *tls, int *alert, void *argument)
+static bool is_for_ports(const void *core, const char *name)
 {
-    const char *name = SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name);
-    if (name && ingress_owns_host(choice.core, name))
-        SSL_set_SSL_CTX(tls, choice.for_ports);
-    return SSL_TLSEXT_ERR_OK;
+    return ingress_owns_host(core, name);
 }
 
 /* Makes the last listener the ports' one. `bound` is the API's address, and becomes theirs. */
@@ -103,7 +89,7 @@ static int open_for_ports(const struct core *core, struct listeners *listeners,
                           char bound[TCP_ADDRESS_SIZE], struct error *err)
 {
     const struct settings *settings = &core->host.settings;
-    SSL_CTX *tls = NULL, *api_tls = listeners->all[0].tls;
+    struct certificate *tls = NULL, *api_tls = listeners->all[0].tls;
     if (load_certificate("ports-", settings->ports_tls_cert, settings->ports_tls_key, &tls, err) <
         0)
         return -1;
@@ -116,8 +102,7 @@ static int open_for_ports(const struct core *core, struct listeners *listeners,
     } else if (tls && !api_tls) {
         return fail_input(err, "ports-tls-cert needs ports-listen, or tls-cert for the API");
     } else if (tls) {
-        choice = (struct certificate_choice){core, tls};
-        SSL_CTX_set_tlsext_servername_callback(api_tls, choose_certificate);
+        certificate_add_choice(api_tls, (struct certificate_choice){tls, is_for_ports, core});
     }
     return 0;
 }

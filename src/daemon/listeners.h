@@ -1,13 +1,12 @@
 /* Where the API and published ports answer: TCP addresses, with or without TLS, and a socket. */
 #pragma once
 
-#include <openssl/types.h>
-
 #include "core/core.h"
+#include "daemon/certificates.h"
 
 struct listener {
     int fd;
-    SSL_CTX *tls; /* NULL for plain HTTP; connections may use it until the process ends */
+    struct certificate *tls; /* NULL for plain HTTP */
     bool serves_api, serves_ports;
 };
 

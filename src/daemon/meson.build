@@ -1,1 +1,1 @@
-library_sources += files('connections.c', 'daemon.c', 'listeners.c')
+library_sources += files('certificates.c', 'connections.c', 'daemon.c', 'listeners.c')

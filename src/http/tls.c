@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/io.h"
 
-static void context_drop(SSL_CTX **context)
+void tls_context_drop(SSL_CTX **context)
 {
     SSL_CTX_free(*context);
 }
@@ -33,7 +33,7 @@ static const char *last_reason(void)
 
 SSL_CTX *tls_server_context(const char *certificate, const char *key, struct error *err)
 {
-    CLEANUP(context_drop) SSL_CTX *context = context_new(TLS_server_method());
+    auto_tls_context context = context_new(TLS_server_method());
     /* An encrypted key fails, and does not prompt. */
     SSL_CTX_set_default_passwd_cb_userdata(context, "");
     if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
@@ -94,7 +94,7 @@ static int load_trust(SSL_CTX *context, const char *path, struct error *err)
 SSL *tls_connect(int fd, const char *host, struct tls_trust trust, int64_t deadline,
                  struct error *err)
 {
-    CLEANUP(context_drop) SSL_CTX *context = context_new(TLS_client_method());
+    auto_tls_context context = context_new(TLS_client_method());
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     if (!*trust.only)
         SSL_CTX_set_default_verify_paths(context);

@@ -9,6 +9,9 @@
 /* PEM files. The certificate's file may hold its chain. */
 SSL_CTX *tls_server_context(const char *certificate, const char *key, struct error *err);
 
+void tls_context_drop(SSL_CTX **context);
+#define auto_tls_context CLEANUP(tls_context_drop) SSL_CTX *
+
 SSL *tls_accept(SSL_CTX *context, int fd, int64_t deadline);
 
 /* The file with the CAs that this host trusts, or NULL. */
