@@ -1,6 +1,12 @@
+#include "api/download.h"
 #include "api/handlers.h"
+#include "backup/backup.h"
 
 int handle_backup(struct call *call, struct error *err)
 {
-    return fail(err, 501, "unavailable", "not built yet");
+    struct download download = {call->conn};
+    if (call_audit(call, "storage.backup", NULL, err) < 0)
+        return -1;
+    int result = backup_write(call->core, download_send, &download, err);
+    return download_end(&download, "a backup", result, err);
 }

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "backup/moment.h"
+#include "backup/staging.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -144,6 +146,18 @@ static void log_start(const struct host *host, const char *url)
         log_line("not running as root, so the VMMs share this user's id");
 }
 
+/* Of a backup or a restore that was cut off. */
+static int clear_leftovers(const struct home *home, struct error *err)
+{
+    moments_sweep(home);
+    bool had_settings = file_exists(HOME_CONFIG(home));
+    int restored = staging_recover(home, err);
+    if (restored > 0 && !had_settings && file_exists(HOME_CONFIG(home)))
+        return fail_internal(err, "a restore that was cut off is now complete, and has brought "
+                                  "settings; start the daemon again");
+    return MIN(restored, 0);
+}
+
 /* Closes `*ready_fd`, unless that is -1, once the API answers. */
 static int serve(const struct home *home, const struct settings *settings, int *ready_fd,
                  struct error *err)
@@ -164,7 +178,8 @@ static int serve(const struct home *home, const struct settings *settings, int *
 
     int lock = home_lock_daemon(home, err);
     CLEANUP(listeners_close) struct listeners listeners = LISTENERS_INIT;
-    if (lock < 0 || listeners_open(&core, &listeners, err) < 0 || core_open(&core, err) < 0)
+    if (lock < 0 || clear_leftovers(home, err) < 0 || listeners_open(&core, &listeners, err) < 0 ||
+        core_open(&core, err) < 0)
         return -1;
     const char *url = core.url;
     tell_of_emulation_once(&core.host);

@@ -1,1 +1,1 @@
-library_sources += files('db.c', 'migrations.c', 'page.c', 'rows.c')
+library_sources += files('copy.c', 'db.c', 'migrations.c', 'page.c', 'rows.c')

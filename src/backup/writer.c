@@ -1,0 +1,162 @@
+#include "backup/writer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <zstd.h>
+
+#include "base/text.h"
+#include "wire/tar.h"
+
+/* Most of a backup is disks, and the daemon's CPU time is the sandboxes'. */
+#define LEVEL 1
+#define TAR_EXTENSION ((enum tar_type)'x')
+
+struct writer {
+    archive_sink *sink;
+    void *context;
+    ZSTD_CCtx *packer;
+    struct hash hash;
+    int64_t last_size; /* of the last member, whose padding is still owed */
+    uint8_t packed[256 * KIB];
+};
+
+static int pack(struct writer *writer, struct bytes data, ZSTD_EndDirective mode, struct error *err)
+{
+    ZSTD_inBuffer input = {data.at, data.len, 0};
+    size_t left;
+    do {
+        ZSTD_outBuffer output = {writer->packed, sizeof writer->packed, 0};
+        left = ZSTD_compressStream2(writer->packer, &output, &input, mode);
+        if (ZSTD_isError(left))
+            return fail_internal(err, "compress: %s", ZSTD_getErrorName(left));
+        if (output.pos > 0 &&
+            writer->sink(writer->context, bytes_of(writer->packed, output.pos), err) < 0)
+            return -1;
+    } while (input.pos < input.size || (mode == ZSTD_e_end && left > 0));
+    return 0;
+}
+
+int writer_put(struct writer *writer, struct bytes data, struct error *err)
+{
+    hash_add(&writer->hash, data);
+    return pack(writer, data, ZSTD_e_continue, err);
+}
+
+static int begin(struct writer *writer, enum tar_type type, const char *name, int64_t size,
+                 int64_t mtime, struct error *err)
+{
+    struct tar_entry entry = {
+        .type = type, .mode = type == TAR_DIRECTORY ? 0700 : 0600, .size = size, .mtime = mtime};
+    TEXT_COPY(entry.name, name);
+    auto_buf head = {0};
+    tar_add_padding(&head, writer->last_size);
+    tar_add_header(&head, &entry);
+    writer->last_size = size;
+    return writer_put(writer, buf_bytes(&head), err);
+}
+
+static int add_json(struct writer *writer, const char *name, const json_t *value, struct error *err)
+{
+    auto_buf text = {0};
+    json_append(value, &text);
+    buf_add_text(&text, "\n");
+    if (begin(writer, TAR_FILE, name, (int64_t)text.len, time(NULL), err) < 0)
+        return -1;
+    return writer_put(writer, buf_bytes(&text), err);
+}
+
+struct writer *writer_new(archive_sink *sink, void *context, const json_t *manifest,
+                          struct error *err)
+{
+    auto_writer writer = NEW(struct writer);
+    writer->sink = sink;
+    writer->context = context;
+    writer->hash = hash_begin();
+    writer->packer = must(ZSTD_createCCtx());
+    ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_compressionLevel, LEVEL);
+    ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_checksumFlag, 1);
+    return add_json(writer, MEMBER_MANIFEST, manifest, err) < 0 ? NULL : TAKE(writer);
+}
+
+void writer_free(struct writer **pointer)
+{
+    auto_free struct writer *writer = TAKE(*pointer);
+    if (!writer)
+        return;
+    hash_free(&writer->hash);
+    ZSTD_freeCCtx(writer->packer);
+}
+
+int writer_add_folder(struct writer *writer, const char *path, struct error *err)
+{
+    return begin(writer, TAR_DIRECTORY, PATH(MEMBER_HOME "%s", path), 0, time(NULL), err);
+}
+
+/* A record begins with its own length, which has two digits for all of ours. */
+static void add_record(struct buf *records, const char *record)
+{
+    buf_printf(records, "%zu %s\n", strlen(record) + strlen("00 \n"), record);
+}
+
+static void add_map(const struct file_shape *shape, struct buf *map)
+{
+    /* To tar, a file ends with its last extent. */
+    bool ends_in_hole = shape->count == 0 || shape->extents[shape->count - 1].end < shape->size;
+    buf_printf(map, "%zu\n", shape->count + ends_in_hole);
+    for (const struct extent *it = shape->extents; it < shape->extents + shape->count; it++)
+        buf_printf(map, "%" PRId64 "\n%" PRId64 "\n", it->start, it->end - it->start);
+    if (ends_in_hole)
+        buf_printf(map, "%" PRId64 "\n0\n", shape->size);
+    tar_add_padding(map, (int64_t)map->len);
+}
+
+/* In GNU's format 1.0, where the map of extents is the start of the member's content. */
+static int begin_sparse(struct writer *writer, const char *name, const struct file_shape *shape,
+                        int64_t data_bytes, struct error *err)
+{
+    auto_buf map = {0};
+    auto_buf records = {0};
+    add_map(shape, &map);
+    int64_t size = (int64_t)map.len + data_bytes;
+    add_record(&records, "GNU.sparse.major=1");
+    add_record(&records, "GNU.sparse.minor=0");
+    add_record(&records, PATH("GNU.sparse.name=%s", name));
+    add_record(&records, PATH("GNU.sparse.realsize=%" PRId64, shape->size));
+    /* A member has one extension, so a size that its header cannot hold must be in this one. */
+    bool is_large = size >= 8 * GIB;
+    if (is_large)
+        add_record(&records, PATH("size=%" PRId64, size));
+
+    /* A tar that knows no holes must not leave the packed form under the file's own name. */
+    const char *packed_name = PATH("GNUSparseFile.0/%s", name);
+    if (begin(writer, TAR_EXTENSION, packed_name, (int64_t)records.len, shape->mtime, err) < 0 ||
+        writer_put(writer, buf_bytes(&records), err) < 0 ||
+        begin(writer, TAR_FILE, packed_name, is_large ? 0 : size, shape->mtime, err) < 0)
+        return -1;
+    writer->last_size = size;
+    return writer_put(writer, buf_bytes(&map), err);
+}
+
+int writer_begin_file(struct writer *writer, const char *path, const struct file_shape *shape,
+                      struct error *err)
+{
+    const char *name = PATH(MEMBER_HOME "%s", path);
+    int64_t data_bytes = 0;
+    for (size_t i = 0; i < shape->count; i++)
+        data_bytes += shape->extents[i].end - shape->extents[i].start;
+    if (data_bytes < shape->size)
+        return begin_sparse(writer, name, shape, data_bytes, err);
+    return begin(writer, TAR_FILE, name, shape->size, shape->mtime, err);
+}
+
+int writer_finish(struct writer *writer, const json_t *report, struct error *err)
+{
+    if (add_json(writer, MEMBER_REPORT, report, err) < 0 ||
+        begin(writer, TAR_FILE, MEMBER_CHECKSUM, sizeof(struct digest), time(NULL), err) < 0)
+        return -1;
+    auto_buf end = {0};
+    buf_printf(&end, "%s\n", hash_end(&writer->hash).hex);
+    tar_add_padding(&end, writer->last_size);
+    tar_add_end(&end);
+    return pack(writer, buf_bytes(&end), ZSTD_e_end, err);
+}
