@@ -8,6 +8,7 @@
 #include "base/encoding.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "http/reply.h"
 
 #define KEY_BYTES 16
 #define REASON_MAX 123
@@ -130,7 +131,9 @@ struct websocket *websocket_accept(struct http_conn *conn, struct error *err)
     buf_add_text(&conn->output, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n"
                                 "Connection: Upgrade\r\nSec-WebSocket-Accept: ");
     add_acceptance(key, &conn->output);
-    buf_add_text(&conn->output, "\r\n\r\n");
+    buf_add_text(&conn->output, "\r\n");
+    http_add_request_id(conn);
+    buf_add_text(&conn->output, "\r\n");
     struct websocket *socket = websocket_new(conn, true);
     socket->broken = http_flush(conn, deadline_in(10000)) < 0;
     return socket;
