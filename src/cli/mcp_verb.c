@@ -1,4 +1,5 @@
 /* Turns flags into what an MCP server's tools may do, and finds every mistake before it serves. */
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/connection.h"
 #include "cli/sandbox_flags.h"
@@ -137,6 +138,9 @@ static int serve_mcp(const struct home *home, const struct args *args, struct er
     client_close(&grant.server);
     grant.home = *home;
     grant.start_daemon = *grant.server.socket_dir ? connect_daemon : NULL;
+    if (isatty(STDIN_FILENO))
+        log_line(
+            "this is for an agent to start, and speaks MCP on stdin and stdout; Ctrl-D ends it");
     return mcp_serve(&grant, err);
 }
 

@@ -127,6 +127,8 @@ static int read_watched(struct client *client, read_step *step, struct error *er
         if (result >= 0 || err->status != 408)
             return result;
     }
+    /* The response is still owed, and the next request would take it for its own. */
+    client->conn->keep_alive = false;
     return -1;
 }
 

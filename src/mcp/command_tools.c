@@ -101,7 +101,9 @@ static json_t *find_shell(struct tool_call *call, const char *sandbox, const jso
         return known;
     struct client_request request = {"POST", VIEW_SESSION_PATH(view, "/fs/read"),
                                      JSON("{ss}", "path", BASH), "*/*"};
+    call_begin_wait(call, "Looking for a shell", NO_DEADLINE);
     bool has_bash = client_send(&call->client, request, err) == 0;
+    call_end_wait(call);
     client_close(&call->client);
     if (!has_bash && err->status != 404)
         return NULL;
@@ -294,9 +296,9 @@ const struct mcp_tool tool_run_command = {
     "run_command",
     "Run a command",
     "Runs a shell command in a sandbox, with bash if it has one, and returns the exit code and "
-    "output. Each call is a new shell without a terminal: files last, but cd and exported variables "
-    "do not. Long output is cut in the middle, and read_output has the rest. For a server or a long "
-    "job set background, then use read_output and kill_command.",
+    "output. Each call is a new shell without a terminal: files last, but cd and exported "
+    "variables do not. Long output is cut in the middle, and read_output has the rest. For a "
+    "server or a long job set background, then use read_output and kill_command.",
     (const struct member[]){
         SANDBOX_ARGUMENT,
         {"command", MEMBER_TEXT, REQUIRED, "A command line, or a whole script.", .max = SCRIPT_MAX},
@@ -371,8 +373,8 @@ static json_t *read_output(struct tool_call *call, struct error *err)
 const struct mcp_tool tool_read_output = {
     "read_output",
     "Read a command's output",
-    "Returns a command's status and one page of its stdout or stderr: to see what run_command cut, "
-    "or to follow a background command. Go on from nextOffset to get only what is new.",
+    "Returns a command's status and one page of its stdout or stderr: to see what run_command "
+    "cut, or to follow a background command. Go on from nextOffset to get only what is new.",
     (const struct member[]){
         COMMAND_ARGUMENT,
         {"stream", MEMBER_CHOICE, OPTIONAL, "The default is stdout.", .choices = streams},

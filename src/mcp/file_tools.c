@@ -194,8 +194,8 @@ static json_t *write_file(struct tool_call *call, struct error *err)
 const struct mcp_tool tool_write_file = {
     "write_file",
     "Write a file",
-    "Creates a file in a sandbox, with any folders above it, or replaces one whole. It acts as the "
-    "sandbox's default user.",
+    "Creates a file in a sandbox, with any folders above it, or replaces one whole. It acts as "
+    "the sandbox's default user.",
     (const struct member[]){
         SANDBOX_ARGUMENT,
         PATH_ARGUMENT(REQUIRED),

@@ -112,9 +112,9 @@ static json_t *create_sandbox(struct tool_call *call, struct error *err)
 const struct mcp_tool tool_create_sandbox = {
     "create_sandbox",
     "Create a sandbox",
-    "Starts a new sandbox, an isolated Linux machine, and returns its name. Its files last from one "
-    "call to the next, so use one sandbox for a whole task. The user has fixed its image, size and "
-    "network access.",
+    "Starts a new sandbox, an isolated Linux machine, and returns its name. Its files last from "
+    "one call to the next, so use one sandbox for a whole task. The user has fixed its image, "
+    "size and network access.",
     (const struct member[]){
         LABEL_ARGUMENT,
         {"snapshotId", MEMBER_TEXT, OPTIONAL,
@@ -161,9 +161,9 @@ static json_t *fork_sandbox(struct tool_call *call, struct error *err)
 const struct mcp_tool tool_fork_sandbox = {
     "fork_sandbox",
     "Fork a sandbox",
-    "Starts a new sandbox with a copy of another's files as they are now, and leaves that one as it "
-    "is. It takes about as long as a create, at any size. Use it to try several things from one "
-    "starting point. Processes, published ports and mounted drives are not copied.",
+    "Starts a new sandbox with a copy of another's files as they are now, and leaves that one as "
+    "it is. It takes about as long as a create, at any size. Use it to try several things from "
+    "one starting point. Processes, published ports and mounted drives are not copied.",
     (const struct member[]){SANDBOX_ARGUMENT, LABEL_ARGUMENT, {0}},
     sandbox_results,
     fork_sandbox,
@@ -194,8 +194,8 @@ static const struct member snapshot_results[] = {
 const struct mcp_tool tool_list_sandboxes = {
     "list_sandboxes",
     "List sandboxes",
-    "Lists the sandboxes and snapshots that you can use: those that you made, and any sandbox that "
-    "the user handed over.",
+    "Lists the sandboxes and snapshots that you can use: those that you made, and any sandbox "
+    "that the user handed over.",
     (const struct member[]){{0}},
     (const struct member[]){
         {"sandboxes", MEMBER_LIST, REQUIRED, .members = sandbox_results},
@@ -271,7 +271,8 @@ static json_t *delete_snapshot(struct tool_call *call, struct error *err)
 const struct mcp_tool tool_delete_snapshot = {
     "delete_snapshot",
     "Delete a snapshot",
-    "Deletes a snapshot of a sandbox that you made. Sandboxes that started from it are not affected.",
+    "Deletes a snapshot of a sandbox that you made. Sandboxes that started from it are not "
+    "affected.",
     (const struct member[]){{"snapshotId", MEMBER_TEXT, REQUIRED, .max = WORD_MAX}, {0}},
     snapshot_results,
     delete_snapshot,
@@ -305,8 +306,8 @@ const struct mcp_tool tool_publish_port = {
     "publish_port",
     "Publish a port",
     "Gives an HTTP server in a sandbox a URL that the user can open. Start the server with "
-    "run_command and background; it may listen on localhost. Whoever has the URL can use the server. "
-    "The URL does not work from inside a sandbox.",
+    "run_command and background; it may listen on localhost. Whoever has the URL can use the "
+    "server. The URL does not work from inside a sandbox.",
     (const struct member[]){
         SANDBOX_ARGUMENT,
         {"port", MEMBER_INT, REQUIRED, "The port that the server listens on.", 1, UINT16_MAX},
@@ -340,8 +341,8 @@ static json_t *stop_sandbox(struct tool_call *call, struct error *err)
 const struct mcp_tool tool_stop_sandbox = {
     "stop_sandbox",
     "Stop a sandbox",
-    "Ends all of a sandbox's processes and frees its memory. Its files are kept, and the next call "
-    "that needs it resumes it.",
+    "Ends all of a sandbox's processes and frees its memory. Its files are kept, and the next "
+    "call that needs it resumes it.",
     (const struct member[]){SANDBOX_ARGUMENT, {0}},
     sandbox_results,
     stop_sandbox,
@@ -366,8 +367,8 @@ static json_t *delete_sandbox(struct tool_call *call, struct error *err)
 const struct mcp_tool tool_delete_sandbox = {
     "delete_sandbox",
     "Delete a sandbox",
-    "Deletes a sandbox that you made, with its files, snapshots and output, for good. Its forks are "
-    "not affected. This makes room for another sandbox.",
+    "Deletes a sandbox that you made, with its files, snapshots and output, for good. Its forks "
+    "are not affected. This makes room for another sandbox.",
     (const struct member[]){SANDBOX_ARGUMENT, {0}},
     (const struct member[]){
         {"sandbox", MEMBER_TEXT, REQUIRED}, {"status", MEMBER_TEXT, REQUIRED}, {0}},

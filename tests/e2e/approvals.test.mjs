@@ -18,9 +18,11 @@ describeHome('approvals', {}, (home) => {
     person = home.as(signedIn.secret);
   });
   const question = { sandbox: 'work', command: 'true' };
-  const ask = async (wish) => (await home.call('POST', APPROVALS, { ...question, ...wish })).approval;
+  const ask = async (wish) =>
+    (await home.call('POST', APPROVALS, { ...question, ...wish })).approval;
   const answer = (who, { id }, body) => who.api('POST', `${APPROVALS}/${id}/answer`, body);
-  const settled = async ({ id }) => (await home.call('GET', `${APPROVALS}/${id}?wait=true`)).approval;
+  const settled = async ({ id }) =>
+    (await home.call('GET', `${APPROVALS}/${id}?wait=true`)).approval;
   const pending = async (who = home) => (await who.call('GET', APPROVALS)).approvals;
   const untilAsked = () => until('a question is pending', async () => (await pending())[0]);
   const logPath = () => join(home.state, 'audit.log');

@@ -1,8 +1,10 @@
 // What the MCP server's flags fix, what its tools cannot reach, and what it leaves when it ends.
 import assert from 'node:assert/strict';
 import { before, it } from 'node:test';
-import { OWN, SANDBOXES, SNAPSHOTS, assertRefused, succeeded, until } from './harness.mjs';
+import { DRIVES, OWN, SANDBOXES, SNAPSHOTS, assertRefused, succeeded, until } from './harness.mjs';
+import { ociArchive } from './images.mjs';
 import { startAgent, startRaw } from './mcp-client.mjs';
+import { SAMPLE } from './sample-image.mjs';
 import { urlsOf } from './visitor.mjs';
 import { startOrigin } from './world/origins.mjs';
 import { describeWorld } from './world/world.mjs';
@@ -197,10 +199,30 @@ describeWorld('the limits of an MCP server', {}, (world, home) => {
       assert.ok(!agent.tools.some((tool) => tool.name === name));
       await assert.rejects(agent.attempt(name, { sandbox }), { code: -32602 });
     }
-    await agent.refused('run_command', { sandbox, command: 'id', sudo: true }, /no argument "sudo"/);
+    const asRoot = { sandbox, command: 'id', sudo: true };
+    await agent.refused('run_command', asRoot, /no argument "sudo"/);
     assert.equal(await mine.sh('sudo id -u'), '0');
-    const { exitCode, stdout } = await agent.run(sandbox, 'echo $A; sudo id -u', { env: { A: 'a' } });
+    const env = { A: 'a' };
+    const { exitCode, stdout } = await agent.run(sandbox, 'echo $A; sudo id -u', { env });
     assert.deepEqual([exitCode, stdout], [1, 'a\n']);
+  });
+
+  it("uses the flags' image, even one without bash or setpriv", async (t) => {
+    const input = ociArchive({ any: SAMPLE });
+    succeeded(await home.cli(['image', 'import', '-', 'sample'], { input }));
+    const agent = await start(t, ['--image', 'sample']);
+    const sandbox = await agent.create();
+    assert.equal(await agent.sh(sandbox, 'echo $0 $PWD'), '/bin/sh /srv/app');
+    const strict = await start(t, ['--sandbox', sandbox, '--no-sudo']);
+    await strict.refused('run_command', { sandbox, command: 'true' }, /needs an image with/);
+  });
+
+  it("mounts the flags' drive, and does not name its writer", async (t) => {
+    await home.api('POST', `${DRIVES}/shared`, {});
+    const flags = ['--mount', 'shared:/data'];
+    const [first, second] = [await start(t, flags), await start(t, flags)];
+    await first.sh(await first.create(), 'mountpoint /data');
+    await second.refused('create_sandbox', {}, /^another sandbox is writing to a drive/);
   });
 
   it('says when a sandbox ran into its timeout, and then resumes it', async (t) => {

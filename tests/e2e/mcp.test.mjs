@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { before, it } from 'node:test';
-import { MIB, describeHome, readFields, succeeded, until } from './harness.mjs';
+import { MIB, SNAPSHOTS, describeHome, readFields, succeeded, until } from './harness.mjs';
 import { startAgent, startRaw } from './mcp-client.mjs';
 import { visit } from './visitor.mjs';
 
@@ -129,8 +129,7 @@ describeHome('the MCP server', {}, (home) => {
     await call('write_file', { path: 'long', content: whole });
     const { commandId, stdout, stderr, leftOut } = await run('cat long; head -c 16384 long >&2');
     assert.ok(whole.startsWith(stderr.slice(0, -1)));
-    const notice =
-      /\n\[\.\.\. (\d+) of 70003 bytes .* commandId (\w+), stream stdout and offset (\d+) \.\.\.\]\n/;
+    const notice = /\n\[\D+(\d+) of 70003 .* commandId (\w+), stream stdout and offset (\d+).*\]\n/;
     const [head, bytes, id, offset, tail] = stdout.split(notice);
     assert.deepEqual(leftOut, [{ stream: 'stdout', offset: +offset, bytes: +bytes }]);
     assert.equal(id, commandId);
@@ -153,7 +152,8 @@ describeHome('the MCP server', {}, (home) => {
     const earlier = peak();
     const { commandId, stdout } = await run(`head -c ${48 * MIB} /dev/zero; echo end`);
     assert.ok(stdout.endsWith('\0end\n'));
-    assert.equal((await agent.call('read_output', { commandId, offset: 48 * MIB })).output, 'end\n');
+    const last = await agent.call('read_output', { commandId, offset: 48 * MIB });
+    assert.equal(last.output, 'end\n');
     assert.ok(peak() - earlier < 12 * MIB, `it grew by ${peak() - earlier} bytes`);
   });
 
@@ -242,7 +242,8 @@ describeHome('the MCP server', {}, (home) => {
     assert.deepEqual([glimpse.encoding, glimpse.more], ['base64', true]);
     const args = { path: 'noise', offset: glimpse.nextOffset, limit: 100_000, encoding: 'base64' };
     const pages = [glimpse, await call('read_file', args)];
-    assert.deepEqual(Buffer.concat(pages.map(({ content }) => Buffer.from(content, 'base64'))), noise);
+    const decoded = pages.map(({ content }) => Buffer.from(content, 'base64'));
+    assert.deepEqual(Buffer.concat(decoded), noise);
 
     const picture = Buffer.concat([Buffer.from('89504e470d0a1a0a', 'hex'), noise]);
     await write('plot', picture);
@@ -306,6 +307,7 @@ describeHome('the MCP server', {}, (home) => {
   it('deletes its sandboxes and their snapshots when its client leaves', async () => {
     assert.equal(await agent.close(), '');
     assert.deepEqual(await home.names(), []);
-    assert.deepEqual((await home.json('snapshots', 'ls')).length, 0);
+    const { snapshots } = await home.call('GET', SNAPSHOTS);
+    assert.deepEqual(new Set(snapshots.map(({ status }) => status)), new Set(['deleted']));
   });
 });
