@@ -16,7 +16,7 @@
 #define FILTERED_MARK(dir) PATH("%s/filtered", dir)
 
 const char emulation_notice[] =
-    "there is no usable KVM, so microVMs are emulated: CPU-bound work runs 15 to 20 times slower, "
+    "there is no usable KVM, so microVMs are emulated: CPU-bound work runs 15 to 25 times slower, "
     "and the jail around QEMU is the boundary; as root, `isolation = container` gives native "
     "speed, at the price of sharing the host's kernel with the sandboxes";
 
