@@ -39,6 +39,8 @@ scripts/install-node-modules.sh
 # For the compile commands and generated headers.
 scripts/build.sh
 scripts/install-python-tools.sh lint
+# For the types of the Python SDK.
+scripts/install-python-tools.sh test
 
 check clang-format "$(sources '*.[ch]')" clang-format --dry-run -Werror
 check clang-tidy "$(sources '*.c')" tidy
@@ -46,11 +48,14 @@ check layers "$(sources 'src/*.[ch]' 'guest/*.[ch]')" scripts/check-layers.sh
 check eslint "$(sources '*.js' '*.[cm]js')" node_modules/.bin/eslint --max-warnings 0
 check tsc "$(sources 'clients/*.js' 'clients/*.[cm]js')" type_check .
 check 'tsc, dashboard' "$(sources 'dashboard/*.js')" type_check dashboard
+check 'tsc, examples' "$(sources 'examples/*.mjs')" type_check examples
 check 'ruff check' "$(sources '*.py')" build/venv/bin/ruff check --quiet
 check 'ruff format' "$(sources '*.py')" build/venv/bin/ruff format --quiet --check
 check mypy "$(sources 'clients/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
 check 'mypy, bench' "$(sources 'bench/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
 check 'mypy, src' "$(sources 'src/*.py')" build/venv/bin/mypy --strict --cache-dir build/mypy-cache
+check 'mypy, examples' "$(sources 'examples/*.py')" build/venv/bin/mypy --strict \
+    --cache-dir build/mypy-cache --python-executable build/test-venv/bin/python
 check shellcheck "$(sources '*.sh' .ci/run)" shellcheck --external-sources
 
 ((${#failed[@]} == 0)) || die "these found problems: ${failed[*]}"
