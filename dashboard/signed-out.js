@@ -16,7 +16,7 @@ export const signedOut = (reason) =>
     reason && notice('warn', reason),
     h('p', {}, 'To sign in to Sandlot, run this in a terminal, and open the link that it prints.'),
     snippet('sandlot dashboard'),
-    h('p', { class: 'muted' }, 'A link works once, and lets this browser do what your token can.'),
+    h('p', { class: 'muted' }, 'The link works once, and acts as your token.'),
   );
 
 /** @param {unknown} error */

@@ -3,6 +3,7 @@ import { OWN, sessionPath } from './api.js';
 import { Chart, roundTop } from './chart.js';
 import { action } from './controls.js';
 import { h, patch } from './dom.js';
+import { ending } from './ending.js';
 import { MIB, MINUTE, bytes, clock, duration, number, shortId, shortImage } from './format.js';
 import { describeIsolation } from './isolation.js';
 import { describePolicy } from './policy.js';
@@ -122,7 +123,7 @@ function activity({ sandbox, session }) {
     ['Started', when(session.startedAt)],
     ['Stops', runs && when(sandbox.expiresAt ?? session.startedAt + session.timeout)],
     ['Stopped', session.stoppedAt && when(session.stoppedAt)],
-    ['Because', session.stoppedAt && untrusted(session.stopDetail ?? session.stopReason ?? '')],
+    ['Why', session.stoppedAt && ending(session)],
     ['Ran for', duration(session.duration ?? Math.max(0, Date.now() - session.startedAt))],
     ['CPU time', session.activeCpuDurationMs && duration(session.activeCpuDurationMs)],
     ['Traffic', traffic && `${bytes(traffic.ingress)} in, ${bytes(traffic.egress)} out`],

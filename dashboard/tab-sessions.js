@@ -1,28 +1,13 @@
 // Each time that a sandbox has run.
 import { SANDBOXES } from './api.js';
 import { h } from './dom.js';
+import { ending } from './ending.js';
 import { bytes, dateTime, duration, shortId } from './format.js';
 import { isolationBadge } from './isolation.js';
 import { CursorPager } from './pager.js';
 import { live } from './poll.js';
 import { sandboxHref } from './route.js';
-import { untrusted } from './untrusted.js';
 import { mono, muted, statusDot, table } from './widgets.js';
-
-/** @type {Record<string, string>} */
-const ENDINGS = {
-  requested: 'On request',
-  snapshot: 'For a snapshot',
-  timeout: 'At its timeout',
-  exited: 'By itself',
-  error: 'By an error',
-};
-
-/** @param {Session} session */
-const ending = ({ stopReason = '', stopDetail }) => [
-  ENDINGS[stopReason] ?? stopReason,
-  stopDetail && muted(': ', untrusted(stopDetail)),
-];
 
 /** @param {Session} session */
 const traffic = ({ networkTransfer: it }) => it && `${bytes(it.ingress)} / ${bytes(it.egress)}`;

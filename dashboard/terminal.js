@@ -51,11 +51,11 @@ function pacedWriter(xterm, signal) {
  * @param {import('./xterm.js').Xterm} xterm @param {HTMLElement} holder
  */
 function fit(xterm, holder) {
-  const screen = holder.querySelector('.xterm-screen')?.getBoundingClientRect();
-  if (!screen?.width || !screen.height || !holder.clientWidth) return false;
+  const row = holder.querySelector('.xterm-rows > div')?.getBoundingClientRect();
+  if (!row?.width || !row.height) return false;
   const scrollBar = 16;
-  const cols = Math.floor(((holder.clientWidth - scrollBar) * xterm.cols) / screen.width);
-  const rows = Math.floor((holder.clientHeight * xterm.rows) / screen.height);
+  const cols = Math.floor(((holder.clientWidth - scrollBar) * xterm.cols) / row.width);
+  const rows = Math.floor(holder.clientHeight / row.height);
   if (cols < 2 || rows < 2 || (cols === xterm.cols && rows === xterm.rows)) return false;
   xterm.resize(cols, rows);
   return true;

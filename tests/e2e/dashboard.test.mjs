@@ -127,7 +127,11 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
     await user.openShell('work');
     await user.type('kept=é$((6*7)); echo first $(stty size).');
     const [, rows, columns] = await user.untilScreen(/first\s(\d+)\s(\d+)\./);
-    assert.equal(await user.page.locator('.xterm-rows > div').count(), Number(rows));
+    const lines = user.page.locator('.xterm-rows > div');
+    assert.equal(await lines.count(), Number(rows));
+    const room = await user.page.locator('.screen').evaluate((it) => it.clientWidth);
+    const spare = room - (await lines.first().evaluate((it) => it.offsetWidth));
+    assert.ok(spare >= 0 && spare < 40, `${spare} px are unused`);
 
     await user.page.setViewportSize({ width: 1000, height: 900 });
     await user.type(`while [ "$(stty size)" = '${rows} ${columns}' ]; do sleep 0.1; done`);
