@@ -9,7 +9,7 @@ import { DRIVES, OWN, SANDBOXES, until } from './harness.mjs';
 const MARKUP = '<img src=x class=planted onerror=alert(1)>';
 const PAGE = `<!doctype html>${MARKUP}<script>alert(2)</script>`;
 
-describeDashboard("the dashboard's guards", {}, (home, { enter }) => {
+describeDashboard("the dashboard's guards", {}, (home, { resume }) => {
   let box;
   before(async () => {
     box = await home.create({ name: 'work', ports: [3000], tags: { [MARKUP]: 'a\u202eb' } });
@@ -22,7 +22,7 @@ describeDashboard("the dashboard's guards", {}, (home, { enter }) => {
   }
 
   it('refuses markup, inline scripts and styles, and other hosts', async (t) => {
-    const user = await enter(t);
+    const user = await resume(t);
     await user.openShell('work');
     const outcomes = await user.page.evaluate(
       async (elsewhere) => {
@@ -38,13 +38,14 @@ describeDashboard("the dashboard's guards", {}, (home, { enter }) => {
       `${home.url.replace('127.0.0.1', 'localhost')}/health`,
     );
     assert.deepEqual(outcomes, ['block', 'rejected', 'rejected', 'rejected']);
+    await user.page.evaluate(() => document.body.removeAttribute('style'));
     // This is also how every other test would learn of a violation.
     await until('all are reported', () => user.faults.length === 4);
     user.faults.length = 0;
   });
 
   it('shows tags, commands, output and log entries as text', async (t) => {
-    const user = await enter(t);
+    const user = await resume(t);
     await assertOnlyText(user, `${MARKUP}:a‹U+202E›b`);
 
     await box.run(['printf', `${MARKUP}\u202e\\033]0;title\\007\\033[31mred\\033[0m\\b\\n`]);
@@ -62,15 +63,14 @@ for label in sys.argv[1:]:
     link.sendto(b'\\0\\1\\1\\0\\0\\1' + bytes(6) + name + b'\\0\\1\\0\\1', (resolver, 53))
     link.recv(512)`;
     await box.run(['python3', '-c', lookUp, MARKUP, '*']);
-    const { entries } = await home.call('GET', `${OWN}/sandboxes/work/network-log`);
-    assert.equal(entries.length, 2);
     await user.go('default/sandboxes/work/network');
-    for (const { name } of entries) await assertOnlyText(user, name);
+    // The gateway logs no such name at all.
+    await assertOnlyText(user, 'not a valid host name', user.row('dns').nth(1));
     assert.equal(await user.main.getByRole('button', { name: 'Allow' }).count(), 0);
   });
 
   it('shows names and content of files as text, and only ever downloads them', async (t) => {
-    const user = await enter(t);
+    const user = await resume(t);
     await home.call('POST', `${box.path}/snapshot`, { live: true });
     const env = { MARKUP, PAGE };
     await box.sh(`echo "$PAGE" >"$MARKUP.html"; touch 'a\u202eb' $'\\xff'; ln -s "$MARKUP" l`, {
@@ -93,7 +93,7 @@ for label in sys.argv[1:]:
   });
 
   it("gives a terminal's titles and links no effect", async (t) => {
-    const user = await enter(t);
+    const user = await resume(t);
     await user.openShell('work');
     const title = await user.page.title();
     const link = `\\033]8;;${home.url}/health\\007click-%s\\033]8;;\\007`;
@@ -111,9 +111,11 @@ for label in sys.argv[1:]:
   });
 
   /** From a page at `url`, in the browser that is signed in. It is even told the secret. */
-  async function assertPowerless(user, url) {
+  async function assertPowerless(t, url) {
+    const user = await resume(t);
     const secret = await user.page.evaluate(() => localStorage.getItem('sandlot.signIn'));
     const page = await user.context.newPage();
+    t.after(() => page.close());
     await page.goto(url);
     const targets = [`${home.url}${DRIVES}/planted`, `${DRIVES}/planted`];
     const kept = await page.evaluate(
@@ -151,26 +153,26 @@ for label in sys.argv[1:]:
     assert.equal(await opened.evaluate(() => window.opener), null);
     const { events } = await home.call('GET', `${OWN}/audit?limit=1000`);
     assert.deepEqual(events, earlier);
+    await opened.close();
     return page;
   }
 
   it('is of no use to a page on a published port', async (t) => {
-    const user = await enter(t);
     const server = await box.start(['python3', '-um', 'http.server', '3000']);
     await server.untilSaid(/Serving/);
-    await assertPowerless(user, (await home.call('GET', `${SANDBOXES}/work`)).routes[0].url);
+    await assertPowerless(t, (await home.call('GET', `${SANDBOXES}/work`)).routes[0].url);
   });
 
   it('is of no use to a page on another port of its host', async (t) => {
     const server = createServer((_, response) => response.end('<!doctype html><body>'));
     await once(server.listen(0, '127.0.0.1'), 'listening');
     t.after(() => server.close().closeAllConnections());
-    await assertPowerless(await enter(t), `http://127.0.0.1:${server.address().port}`);
+    await assertPowerless(t, `http://127.0.0.1:${server.address().port}`);
   });
 
   it('is of no use under a host name that was pointed at the daemon', async (t) => {
     const origin = home.url.replace('127.0.0.1', REBOUND);
-    const page = await assertPowerless(await enter(t), `${origin}/health`);
+    const page = await assertPowerless(t, `${origin}/health`);
     const code = (await home.call('POST', `${OWN}/dashboard/links`)).url.split('#code=')[1];
     const status = await page.evaluate(
       async ([path, code]) =>

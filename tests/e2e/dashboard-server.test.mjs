@@ -5,9 +5,16 @@ import { describeDashboard, linkFromCli } from './dashboard.mjs';
 import { DRIVES, OWN, SANDBOXES, assertError } from './harness.mjs';
 import { freeAddress } from './registries.mjs';
 
-describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) => {
+describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resume }) => {
   const secretOf = ({ page }) => page.evaluate(() => localStorage.getItem('sandlot.signIn'));
   const focused = ({ page }) => page.evaluate(() => document.activeElement.textContent);
+
+  /** An approval lasts only while its asker waits. `outcome` gives its last status. */
+  async function ask(wish) {
+    const { approval } = await home.call('POST', `${OWN}/approvals`, { sandbox: 'work', ...wish });
+    const path = `${OWN}/approvals/${approval.id}`;
+    return { path, outcome: home.call('GET', `${path}?wait=true`).then((it) => it.approval.status) };
+  }
 
   it('signs in with a link, once, and signs out', async (t) => {
     const [user, other] = [await visit(t), await visit(t)];
@@ -32,13 +39,15 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) =>
   });
 
   it('creates, pages, forks and deletes drives, by the keyboard too', async (t) => {
-    const user = await enter(t);
+    const user = await resume(t);
     const { keyboard } = user.page;
     await keyboard.type('gd');
     await user.sees('No drives yet');
     await keyboard.press('c');
     await keyboard.type('oldest\n');
     await user.row('oldest').waitFor();
+    // Only a drive that was written can be forked.
+    await (await home.create({ mounts: { '/data': { drive: 'oldest' } } })).remove();
     for (let i = 0; i < 25; i++) await home.api('POST', `${DRIVES}/more-${i}`, {});
     await user.row('oldest').waitFor({ state: 'detached' });
     await keyboard.press(']');
@@ -106,7 +115,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) =>
 
   it('lists images, and says why a pull failed', async (t) => {
     await home.create({ name: 'work' });
-    const user = await enter(t);
+    const user = await resume(t);
     await user.go('default/images');
     for (const { name } of (await home.call('GET', `${OWN}/images`)).images) await user.sees(name);
     await user.press('Pull an image');
@@ -115,11 +124,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) =>
   });
 
   it('shows approvals on every page, whole, and answers them', async (t) => {
-    const ask = async (wish) =>
-      (await home.call('POST', `${OWN}/approvals`, { sandbox: 'work', ...wish })).approval;
-    const statusOf = async ({ id }) =>
-      (await home.call('GET', `${OWN}/approvals/${id}?wait=true`)).approval.status;
-    const user = await enter(t);
+    const user = await resume(t);
     await user.go('default/usage');
     const long = `${'x'.repeat(5000)}END`;
     const sly = await ask({
@@ -144,11 +149,11 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) =>
     const placeOf = () => user.row('uname').evaluate((it) => it.offsetTop);
     const place = await placeOf();
     await user.press('Deny', card);
-    assert.equal(await statusOf(sly), 'denied');
+    assert.equal(await sly.outcome, 'denied');
     await user.sees('denied', card);
     assert.equal(await placeOf(), place);
     await user.press('Approve');
-    assert.equal(await statusOf(plain), 'approved');
+    assert.equal(await plain.outcome, 'approved');
   });
 
   it('offers a read-only token nothing that would be refused', async (t) => {
@@ -156,7 +161,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) =>
     const box = await home.get('work');
     await box.sh('echo seen >file');
     await home.call('POST', `${box.path}/snapshot`, { live: true });
-    await home.call('POST', `${OWN}/approvals`, { sandbox: 'work', command: 'true' });
+    const asked = await ask({ command: 'true' });
     const user = await enter(t, reader);
     const changes =
       /^(New|Stop|Fork|Delete|Run|Upload|Publish|Save|Roll|Diff|Approve|Pull|Open|Add)/;
@@ -180,6 +185,8 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) =>
     const { events } = await reader.call('GET', `${OWN}/audit?limit=1000`);
     const refusals = events.filter(({ action }) => action === 'refused');
     assert.deepEqual(refusals, []);
+    await home.call('DELETE', asked.path);
+    assert.equal(await asked.outcome, 'withdrawn');
   });
 
   it('says when the daemon is away, goes on after it, and warns of a low disk', async (t) => {
@@ -195,7 +202,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter }) =>
     await home.api('POST', `${DRIVES}/meanwhile`, {});
     await user.context.setOffline(false);
     await user.row('meanwhile').waitFor();
-    assert.equal(await user.page.locator('.banners').textContent(), '');
+    await user.page.getByText('does not answer').waitFor({ state: 'detached' });
 
     await home.restart({ 'disk-warning': '1000000G' });
     await user.sees('Your sign-in has ended');

@@ -12,6 +12,8 @@ const CHROMIUM = env.PATH.split(':')
   .find(existsSync);
 // Ubuntu's is a snap, which does not start in the tests' namespaces.
 const WORKS = CHROMIUM && spawnSync(CHROMIUM, ['--version']).status === 0;
+const NO_CHROMIUM = 'there is no chromium on PATH that starts';
+const PATIENCE = Number(env.SANDLOT_TEST_PATIENCE ?? PATIENCE_MS);
 
 /** A name of somebody else's, which the browser takes to be this machine. */
 export const REBOUND = 'rebound.test';
@@ -26,8 +28,8 @@ const FLAGS = [
   `--host-resolver-rules=MAP ${REBOUND} 127.0.0.1`,
 ];
 
-export async function launchChromium() {
-  assert.ok(WORKS, 'there is no chromium on PATH that starts');
+async function launchChromium() {
+  assert.ok(WORKS, NO_CHROMIUM);
   const { chromium } = await import('playwright-core');
   return chromium.launch({ executablePath: CHROMIUM, args: FLAGS });
 }
@@ -47,8 +49,13 @@ class Visitor {
     await this.page.getByRole('navigation', { name: 'Sections' }).waitFor();
   }
 
+  /** Returns once the page has begun to show the place. */
   go(place) {
-    return this.page.goto(`${this.home.url}/dashboard#/${place}`);
+    return this.page.evaluate(async (hash) => {
+      if (location.hash === hash) return;
+      location.hash = hash;
+      await new Promise((resolve) => addEventListener('hashchange', resolve, { once: true }));
+    }, `#/${place}`);
   }
 
   /** Waits for something to be shown that holds `text`. */
@@ -93,8 +100,13 @@ class Visitor {
     await this.untilScreen(/\$\s/);
   }
 
+  /** Pastes a line into the terminal, which is quicker than a round trip for each key. */
   async type(line) {
-    await this.page.keyboard.insertText(line);
+    await this.page.evaluate((text) => {
+      const clipboardData = new DataTransfer();
+      clipboardData.setData('text/plain', text);
+      document.activeElement.dispatchEvent(new ClipboardEvent('paste', { clipboardData }));
+    }, line);
     await this.page.keyboard.press('Enter');
   }
 
@@ -105,38 +117,52 @@ class Visitor {
   }
 }
 
-/** A `describeHome` with a browser. `visit(t)` gives a profile that is not signed in. */
+async function openProfile(browser, home, wishes) {
+  const context = await browser.newContext({ locale: 'en-GB', ...wishes });
+  context.setDefaultTimeout(PATIENCE);
+  const visitor = new Visitor(home, await context.newPage());
+  await context.exposeFunction('noteViolation', (text) => visitor.faults.push(text));
+  await context.addInitScript(() =>
+    addEventListener('securitypolicyviolation', (event) =>
+      window.noteViolation(`${event.violatedDirective}: ${event.blockedURI} ${event.sample}`),
+    ),
+  );
+  return visitor;
+}
+
+/** A `describeHome` with a browser. Its tests also get these ways to a `Visitor`. */
 export function describeDashboard(name, settings, define) {
-  const options = { skip: !WORKS && !env.CI && 'there is no chromium on PATH that starts' };
+  const options = { skip: !WORKS && !env.CI && NO_CHROMIUM };
   function defineAll(home) {
-    let browser;
+    let browser, shared;
     before(async () => (browser = await launchChromium()));
     after(() => browser?.close());
 
+    /** A new profile, which is not signed in. */
     async function visit(t, wishes) {
-      const context = await browser.newContext({ locale: 'en-GB', ...wishes });
-      context.setDefaultTimeout(Number(env.SANDLOT_TEST_PATIENCE ?? PATIENCE_MS));
-      const visitor = new Visitor(home, await context.newPage());
-      await context.exposeFunction('noteViolation', (text) => visitor.faults.push(text));
-      await context.addInitScript(() =>
-        addEventListener('securitypolicyviolation', (event) =>
-          window.noteViolation(`${event.violatedDirective}: ${event.blockedURI} ${event.sample}`),
-        ),
-      );
+      const visitor = await openProfile(browser, home, wishes);
       t.after(async () => {
-        await context.close();
+        await visitor.context.close();
         assert.deepEqual(visitor.faults, []);
       });
       return visitor;
     }
 
-    /** A profile that is signed in with the token of `holder`. */
-    async function enter(t, holder = home, wishes = {}) {
+    /** A new profile, signed in with the token of `holder`. */
+    async function enter(t, holder, wishes) {
       const visitor = await visit(t, wishes);
       await visitor.signIn(holder);
       return visitor;
     }
-    define(home, { visit, enter });
+
+    /** The one profile that tests share, at the list of sandboxes. */
+    async function resume(t) {
+      if (!shared) await (shared = await openProfile(browser, home)).signIn();
+      await shared.go('default/sandboxes');
+      t.after(() => assert.deepEqual(shared.faults.splice(0), []));
+      return shared;
+    }
+    define(home, { visit, enter, resume });
   }
   describeHome(name, settings, defineAll, options);
 }

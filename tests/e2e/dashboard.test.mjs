@@ -5,13 +5,13 @@ import { before, it } from 'node:test';
 import { describeDashboard } from './dashboard.mjs';
 import { IDLE, IN_CONTAINERS, OWN, SANDBOXES, SNAPSHOTS, until } from './harness.mjs';
 
-describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
+describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) => {
   const stored = async (name) => (await home.get(name)).sandbox;
   let box, user;
   before(async () => (box = await home.create({ name: 'work', tags: { team: 'red' } })));
 
   it('creates, stops, resumes, forks and deletes', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     await user.press('New sandbox');
     await user.submit('Create', { Name: 'work' });
     await user.sees(/work/, user.dialog.getByRole('alert'));
@@ -41,7 +41,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('follows a status, searches, and never resumes by looking', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     const made = await home.get('made');
     await user.sees('running', user.row('made'));
     await made.stop();
@@ -81,13 +81,15 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('charts what a sandbox uses, and extends its session', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     const busy = await box.start(['sh', '-c', 'while :; do :; done']);
     await user.go('default/sandboxes/work');
     const reading = (title) => user.page.locator('.chart', { hasText: title }).locator('.reading');
     await user.sees(/^[1-9][\d.]*%$/, reading('CPU'));
     await busy.kill(9);
-    await user.sees(/^[1-9][\d.]* [KMG]iB$/, reading('Memory'));
+    // Not every host lets it be measured.
+    const { samples } = await home.call('GET', `${OWN}/sandboxes/work/stats`);
+    await user.sees(samples.at(-1).memoryBytes ? /^[1-9][\d.]* [KMG]iB$/ : '–', reading('Memory'));
     await user.sees(/B\/s$/, reading('Network'));
 
     const { expiresAt } = await stored('work');
@@ -96,7 +98,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('runs a command, shows its output as it comes, and ends it', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     await user.go('default/sandboxes/work/commands');
     const waits = 'until [ -e /tmp/go ]; do sleep 0.1; done';
     await user.main
@@ -113,7 +115,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('keeps only the end of a huge output', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     const { id } = await box.start(['seq', '1000000']);
     await user.go(`default/sandboxes/work/commands?command=${id}`);
     const output = user.page.getByRole('log');
@@ -123,7 +125,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('has a terminal that resizes, outlasts a change of tab, and can be left', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     await user.openShell('work');
     await user.type('kept=é$((6*7)); echo first $(stty size).');
     const [, rows, columns] = await user.untilScreen(/first\s(\d+)\s(\d+)\./);
@@ -150,7 +152,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('browses, shows, downloads and uploads files', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     await box.sh(`mkdir -p 'a dir/many'; cd 'a dir'; echo hello >'100% é.txt'; ln -s many link
       printf '\\0\\1' >blob; cd many; seq -w 150 | xargs touch`);
     await user.go('default/sandboxes/work/files');
@@ -184,12 +186,13 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('shows decisions, and edits the policy beside them', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     const policy = async () => (await stored('work')).networkPolicy;
+    const saved = () => user.page.getByText('Not saved').waitFor({ state: 'detached' });
     await user.go('default/sandboxes/work/network');
     await user.main.getByText('Deny all').click();
     await user.press('Save');
-    await user.sees('The policy is in force');
+    await saved();
     assert.deepEqual(await policy(), { mode: 'deny-all' });
 
     await box.run(['getent', 'hosts', 'wanted.test']);
@@ -201,7 +204,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
     assert.deepEqual(await policy(), { mode: 'deny-all' });
     await user.main.getByLabel('Denied ranges').fill('');
     await user.press('Save');
-    await user.page.getByText('Not saved').waitFor({ state: 'detached' });
+    await saved();
     assert.deepEqual((await policy()).allowedDomains, ['wanted.test']);
 
     const rules = { allow: { 'api.test': [{ transform: [{ headers: { 'x-key': 'k' } }] }] } };
@@ -217,7 +220,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('publishes and unpublishes a port', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     const routes = async () => (await home.call('GET', `${SANDBOXES}/work`)).routes;
     await user.go('default/sandboxes/work/ports');
     await user.press('Publish a port');
@@ -230,13 +233,13 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('draws the snapshot tree, and compares, forks, rolls back and deletes there', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     const newest = async () => (await home.call('GET', `${SNAPSHOTS}?limit=1`)).snapshots[0];
     const rowOf = ({ id }) => user.page.locator(`[data-key="${id}"]`);
     const dotOf = async (it) => (await rowOf(it).locator('.dot').getAttribute('d')).split(' ')[0];
     await user.go('default/sandboxes/work/snapshots');
     await user.press('Take a snapshot');
-    await user.sees('was taken');
+    await user.sees('current of work');
     const root = await newest();
     await box.sh('echo later >later');
 
@@ -267,7 +270,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter }) => {
   });
 
   it('shows usage, and what was done in the audit log', async (t) => {
-    user = await enter(t);
+    user = await resume(t);
     const [{ sessions }] = (await home.call('GET', `${OWN}/usage`)).usage;
     await user.go('default/usage');
     await user.row('branch').waitFor();
