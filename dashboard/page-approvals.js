@@ -59,7 +59,11 @@ function card(approval, buttons) {
         isOdd && badge('Has hidden or non-ASCII characters', 'warn'),
         muted(size),
       ),
-      h('div', { class: 'row' }, status === 'pending' ? buttons : badge(status, TONES[status])),
+      h(
+        'div',
+        { class: 'row answer' },
+        status === 'pending' ? buttons : badge(status, TONES[status]),
+      ),
     ),
   );
 }

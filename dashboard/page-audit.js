@@ -15,34 +15,42 @@ const PERIODS = [
   [7 * DAY, 'Last 7 days'],
   [90 * DAY, 'Last 90 days'],
 ];
-// These have a column, or say nothing to a reader.
-const NO_DETAILS = new Set(
-  'time action token tokenId project projectId sandbox session command args commandId'.split(' '),
-);
+const IN_COLUMNS = ['time', 'action', 'token', 'via', 'project', 'sandbox', 'command', 'args'];
+// These can be searched for, and show under the pointer.
+const IDS = ['requestId', 'tokenId', 'projectId', 'session', 'commandId', 'approvalId'];
+
+/** @param {AuditEvent} event @param {(key: string) => boolean} wants */
+const pairs = (event, wants) =>
+  Object.entries(event)
+    .filter(([key, value]) => wants(key) && value !== false && `${value}`)
+    .map(([key, value]) => `${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`);
+
+/** @param {AuditEvent} event */
+const commandOf = ({ command, args }) => (command ? commandLine(command, args) : '');
 
 /** @param {AuditEvent} event */
 function details(event) {
-  const pairs = Object.entries(event)
-    .filter(([key, value]) => !NO_DETAILS.has(key) && `${value}` && (value || key !== 'sudo'))
-    .map(([key, value]) => `${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`);
-  return [event.command && commandLine(event.command, event.args), ...pairs]
-    .filter(Boolean)
-    .join('  ');
+  const rest = pairs(event, (key) => !IN_COLUMNS.includes(key) && !IDS.includes(key));
+  return h(
+    'div',
+    { title: pairs(event, (key) => IDS.includes(key)).join('\n') },
+    mono(untrusted(commandOf(event), 10_000)),
+    h('small', {}, mono(untrusted(rest.join('  '), 10_000))),
+  );
 }
 
 /** @param {AuditEvent} event */
-const searchText = (event) =>
-  [event.action, event.token, event.project, event.sandbox, details(event)].join(' ').toLowerCase();
+const searchText = (event) => [commandOf(event), ...Object.values(event)].join(' ').toLowerCase();
 
 /** @param {boolean} withProject @returns {import('./widgets.js').Column<AuditEvent>[]} */
 const columns = (withProject) => [
   ['Time', ({ time }) => muted(dateTime(time))],
   ['Action', ({ action }) => badge(action, action === 'refused' ? 'bad' : '')],
-  ['Token', ({ token, tokenId }) => h('span', { title: tokenId }, token || tokenId)],
+  ['Token', ({ token, tokenId, via }) => [token || tokenId, via && h('small', {}, `via ${via}`)]],
   withProject ?
     ['Where', ({ project, sandbox }) => [project, sandbox].filter(Boolean).join(' / ')]
   : ['Sandbox', ({ sandbox }) => sandbox],
-  ['Details', (event) => mono(untrusted(details(event), 10_000)), 'wide roomy'],
+  ['Details', details, 'wide roomy'],
 ];
 
 /** @param {View} view @returns {Page} */

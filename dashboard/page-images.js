@@ -64,7 +64,7 @@ const columns = (view) => [
       h('span', { class: 'name' }, untrusted(name)),
       shared && [' ', badge('shared', '', 'All projects have it')],
     ],
-    'wide',
+    'wide roomy',
   ],
   ['Id', ({ id }) => muted(mono(id.slice(0, 12))), 'minor'],
   ['Size', ({ sizeBytes }) => bytes(sizeBytes), 'number minor'],

@@ -14,7 +14,8 @@ const PERIODS = [7, 30, 90].map((days) => [days, `Last ${days} days`]);
 const TIME_UNITS = [SECOND, MINUTE, HOUR];
 
 /** @param {number} value */
-const gibHours = (value) => `${value.toLocaleString('en', { maximumSignificantDigits: 3 })} GiB·h`;
+const gibHours = (value) =>
+  `${value.toLocaleString('en', { maximumFractionDigits: value < 100 ? 2 : 0 })} GiB·h`;
 
 /**
  * @type {{title: string, of: (row: Usage) => number, format: (value: number) => string, units: number[]}[]}
@@ -31,7 +32,7 @@ const MEASURES = [
     title: 'Memory × time',
     of: (row) => row.memoryMbMs / 1024 / HOUR,
     format: gibHours,
-    units: [0.01],
+    units: [0.1],
   },
   {
     title: 'Traffic',

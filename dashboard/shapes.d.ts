@@ -186,6 +186,7 @@ interface AuditEvent {
   token: string;
   tokenId: string;
   project: string;
+  via?: string;
   sandbox?: string;
   command?: string;
   args?: string[];

@@ -33,8 +33,8 @@ function picture({ snapshot, lane, hasChild, parentLane, passing }, laneCount, i
   return svg(
     'svg',
     { width, viewBox: `0 0 ${width} 100`, preserveAspectRatio: 'none', 'aria-hidden': 'true' },
-    passing.map((index) => stroke(index, `M${x(index)} 0V100`)),
-    hasChild && stroke(lane, `M${x(lane)} 0V${MIDDLE}`),
+    passing.map((index) => stroke(index, `M${x(index)} -1V101`)),
+    hasChild && stroke(lane, `M${x(lane)} -1V${MIDDLE}`),
     parentLane !== undefined &&
       stroke(lane, `M${x(lane)} ${MIDDLE}C${x(lane)} 85 ${x(parentLane)} 70 ${x(parentLane)} 100`),
     isCurrent && stroke(lane, dot, 'halo'),

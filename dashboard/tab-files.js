@@ -49,7 +49,11 @@ function columns(view, folder) {
   }
   return [
     ['Name', label, 'wide'],
-    ['Size', ({ type, size }) => muted(type === 'file' ? bytes(size) : type !== 'directory' && type), 'number'],
+    [
+      'Size',
+      ({ type, size }) => muted(type === 'file' ? bytes(size) : type !== 'directory' && type),
+      'number',
+    ],
     ['Mode', ({ mode }) => muted(mono(mode)), 'minor'],
     ['Owner', ({ uid, gid }) => muted(`${uid}:${gid}`), 'minor'],
     ['Modified', ({ modifiedAt }) => muted(when(modifiedAt)), 'minor'],

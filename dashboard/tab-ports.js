@@ -51,7 +51,7 @@ export function portsTab(view) {
   /** @type {import('./widgets.js').Column<SandboxReply['routes'][0]>[]} */
   const columns = [
     ['Port', ({ port }) => mono(port)],
-    ['URL', ({ url }) => visit(url), 'wide'],
+    ['URL', ({ url }) => visit(url), 'wide roomy'],
     [
       '',
       ({ url, port }) => [

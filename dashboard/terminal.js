@@ -10,7 +10,7 @@ const SLICE = 2 ** 15;
 const MESSAGE_MAX = 2 ** 16;
 
 const THEME = {
-  background: '#161513',
+  background: '#0f0e0d',
   foreground: '#e9e5dc',
   cursor: '#e3a23b',
   selection: 'rgba(255, 255, 255, 0.25)',

@@ -40,8 +40,11 @@ export const untrusted = (text, limit = 1000) =>
  * As a shell would need it, so that the end of each word is plain.
  * @param {string} word
  */
-export const quote = (word) =>
-  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+export function quote(word) {
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+  if (word.includes("'") && !/["$`\\!]/.test(word)) return `"${word}"`;
+  return `'${word.replaceAll("'", `'\\''`)}'`;
+}
 
 /** @param {string} command @param {string[]} args */
 export const commandLine = (command, args = []) => [command, ...args].map(quote).join(' ');

@@ -13,7 +13,10 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
   async function ask(wish) {
     const { approval } = await home.call('POST', `${OWN}/approvals`, { sandbox: 'work', ...wish });
     const path = `${OWN}/approvals/${approval.id}`;
-    return { path, outcome: home.call('GET', `${path}?wait=true`).then((it) => it.approval.status) };
+    return {
+      path,
+      outcome: home.call('GET', `${path}?wait=true`).then((it) => it.approval.status),
+    };
   }
 
   it('signs in with a link, once, and signs out', async (t) => {
@@ -129,7 +132,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
     const long = `${'x'.repeat(5000)}END`;
     const sly = await ask({
       command: 'sh',
-      args: ['-c', "ls\u202e 'a b'\nrm\u200b", long],
+      args: ['-c', "ls\u202e 'a b'\nrm $x\u200b", "it's", long],
       env: { PATH: '/tmp\u00a0' },
       stdin: '<b>input</b>',
       sudo: true,
@@ -142,7 +145,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
     const card = user.row('END');
     await user.sees('Runs as root', card);
     assert.deepEqual(await card.locator('pre').allTextContents(), [
-      `sh -c 'ls‹U+202E› '\\''a b'\\''↵\nrm‹U+200B›' ${long}`,
+      `sh -c 'ls‹U+202E› '\\''a b'\\''↵\nrm $x‹U+200B›' "it's" ${long}`,
       "PATH='/tmp‹U+00A0›'",
       '<b>input</b>',
     ]);
