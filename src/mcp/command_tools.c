@@ -17,6 +17,8 @@
 #define TIMEOUT_MAX_S 86400
 #define WAIT_MAX_S 3600
 #define KILL_WAIT_MS 10000
+/* A session's deadline runs on another clock than ours. */
+#define CLOCK_SLACK_MS 1000
 #define BASH "/bin/bash"
 /* By whole paths, since the default user can write to the first folders of PATH. */
 #define SETPRIV "/usr/bin/setpriv"
@@ -243,7 +245,7 @@ static void explain_signal(json_t *result, const struct started *command, int64_
                             json_sprintf("It was killed at its timeout of %" PRId64 " s. Give it a "
                                          "longer timeoutSeconds, or run it in the background.",
                                          timeout_s));
-    else if (code > 128 && epoch_ms() >= command->session_stops)
+    else if (code > 128 && epoch_ms() >= command->session_stops - CLOCK_SLACK_MS)
         json_put_text(result, "note",
                       "The sandbox stopped at its time limit. The next call resumes it.");
 }

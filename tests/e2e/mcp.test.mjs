@@ -1,7 +1,7 @@
 // The MCP server's protocol and tools.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { before, it } from 'node:test';
+import { after, before, it } from 'node:test';
 import { MIB, SNAPSHOTS, describeHome, readFields, succeeded, until } from './harness.mjs';
 import { startAgent, startRaw } from './mcp-client.mjs';
 import { visit } from './visitor.mjs';
@@ -12,6 +12,7 @@ describeHome('the MCP server', {}, (home) => {
     agent = await startAgent(home);
     sandbox = await agent.create({ label: 'main' });
   });
+  after(() => agent?.client.close());
   const run = (...args) => agent.run(sandbox, ...args);
   const sh = (...args) => agent.sh(sandbox, ...args);
   const call = (name, args) => agent.call(name, { sandbox, ...args });
