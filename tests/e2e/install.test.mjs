@@ -69,6 +69,7 @@ function define(home) {
   before(() => sh(BUILD, { env: { ROOT, MAKEFLAGS: '', CI: '' }, timeout: 5 * PATIENCE_MS }));
 
   it('runs a sandbox from the prefix', async () => {
+    await home.shutdown();
     assert.equal(await sh('"a prefix/bin/sandlot" run -- echo hello'), 'hello');
     assert.equal(fs.readlinkSync(`/proc/${home.daemon()}/exe`), at('a prefix/bin/sandlot'));
   });
