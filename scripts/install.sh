@@ -60,7 +60,8 @@ service_uses_us() {
 }
 
 if [[ ${1:-} == --remove ]]; then
-    ! service_uses_us || die "the service runs; first: sandlot shutdown && systemctl disable sandlot"
+    ! service_uses_us ||
+        die "the service runs; first: sandlot shutdown && systemctl disable sandlot"
     each_file take
     for folder in "$root"/{libexec/sandlot,share/doc/sandlot/examples,share/doc/sandlot}; do
         [[ ! -d $folder ]] || rmdir --ignore-fail-on-non-empty -- "$folder"

@@ -43,8 +43,8 @@ stage_files() {
         gzip -9n >"$doc/changelog.gz"
 }
 
-# The packages that have a part in the program itself: the agent's C library, and what the build read
-# from /usr/share.
+# The packages that have a part in the program itself: the agent's C library, and what the build
+# read from /usr/share.
 embedded_packages() {
     { gcc -print-file-name=libc.a && ninja -C build -t deps | sed -En 's|^ +(/usr/share/)|\1|p'; } |
         sort -u | xargs -d '\n' realpath | xargs -d '\n' dpkg-query --search | cut -d : -f 1 |
@@ -79,7 +79,8 @@ write_control() {
     (cd "$stage" && find usr -type f | sort | xargs -d '\n' md5sum) >"$stage/DEBIAN/md5sums"
     local programs sources
     programs=$(program_dependencies)
-    sources=$(dpkg-query -Wf '${source:Package} (= ${source:Version})\n' "$@" | sort -u | paste -sd ,)
+    sources=$(dpkg-query -Wf '${source:Package} (= ${source:Version})\n' "$@" |
+        sort -u | paste -sd ,)
     (
         cd "$work"
         quietly dpkg-shlibdeps "$stage/usr/bin/sandlot"

@@ -76,8 +76,9 @@ function define(home) {
 
   it('tells an init when it is ready', async () => {
     await home.shutdown();
-    const heard = await home.launch(['python3', fixture('init.py'), at('a prefix/bin/sandlot')]).done;
-    assert.match(succeeded(heard), /^STATUS=Starting.*\nREADY=1\nSTATUS=Listening on http:.*\n401$/);
+    const init = home.launch(['python3', fixture('init.py'), at('a prefix/bin/sandlot')]);
+    const heard = succeeded(await init.done);
+    assert.match(heard, /^STATUS=Starting.*\nREADY=1\nSTATUS=Listening on http:.*\n401$/);
   });
 
   it('stages under DESTDIR, with units that name the prefix alone', () => {
@@ -115,8 +116,10 @@ function define(home) {
     for (const name of ['libseccomp2', 'libsqlite3-0', 'qemu-system-x86', 'mmdebstrap']) {
       assert.ok(depends.includes(name), `${name} is not in ${depends}`);
     }
-    assert.match(await sh('dpkg-deb --field sandlot.deb Built-Using'), /glibc \(= .*xterm.* \(= /);
-    assert.match(await sh('dpkg-deb --contents sandlot.deb'), /embedded\/.*xterm.*\.copyright/);
+    const sources = await sh('dpkg-deb --field sandlot.deb Built-Using');
+    const files = await sh('dpkg-deb --contents sandlot.deb');
+    assert.match(sources, /glibc \(= .*xterm.* \(= /);
+    assert.match(files, /embedded\/.*xterm.*\.copyright/);
   });
 
   it('installs, upgrades and goes as a package', { skip: NOT_DEBIAN || NOT_ROOT }, async (t) => {
@@ -139,7 +142,8 @@ function define(home) {
 
     await t.test("it runs a sandbox in the host's home, with the settings in /etc", async () => {
       await asRoot(`dpkg --no-triggers --install "$DEB"
-        printf 'listen = 127.0.0.1:7300\\npool-size = 0\\nimage-wait = 10m\\n' >>/etc/sandlot/sandlot.conf
+        printf 'listen = 127.0.0.1:7300\\npool-size = 0\\nimage-wait = 10m\\n' |
+          tee -a /etc/sandlot/sandlot.conf
         sandlot create --name work --timeout 1h
         sandlot exec work -- sh -c 'echo kept >note; echo running >/dev/shm/mark'`);
       const variables = JSON.parse(await asRoot('sandlot env --json'));
@@ -152,7 +156,8 @@ function define(home) {
       const own = at('.local/share/sandlot');
       const homeOf = async (variables) =>
         JSON.parse(await asRoot(`${variables} sandlot env --json`)).PYTHONPATH;
-      await asRoot(`SANDLOT_HOME=${own} sandlot login http://127.0.0.1:7300 </var/lib/sandlot/token`);
+      await asRoot(`SANDLOT_HOME=${own} sandlot login http://127.0.0.1:7300 \\
+        </var/lib/sandlot/token`);
       assert.equal(await homeOf(''), `${own}/clients/python`);
       assert.equal(await homeOf(`SANDLOT_HOME=${own}`), `${own}/clients/python`);
       await asRoot('sandlot logout');
@@ -168,7 +173,8 @@ function define(home) {
       await asRoot('dpkg --no-triggers --remove sandlot');
       assert.equal(await asRoot('find /var/lib/sandlot -type s'), '');
       await asRoot('cp /etc/sandlot/sandlot.conf /var/lib/sandlot');
-      assert.match(await asRoot('dpkg --no-triggers --purge sandlot'), /\/var\/lib\/sandlot is kept/);
+      const farewell = await asRoot('dpkg --no-triggers --purge sandlot');
+      assert.match(farewell, /\/var\/lib\/sandlot is kept/);
       assert.equal(await asRoot('find /etc -name "sandlot*"'), '');
       await asRoot('dpkg --no-triggers --install "$DEB"');
       assert.equal(await asRoot('sandlot exec work -- sh -c "cat note; ls /dev/shm"'), 'kept');

@@ -8,7 +8,9 @@ import { after, before, describe, it } from 'node:test';
 import { childrenOf, isAlive, launch, succeeded, until } from '../e2e/host.mjs';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const INSTALL = `dpkg --no-triggers --force-confold --install '${ROOT}'/build/sandlot_*.deb`;
+// With an empty database, since the host's takes long to read under emulation.
+const DPKG = 'dpkg --admindir=/var/tmp/dpkg --force-depends,confold';
+const INSTALL = `${DPKG} --install '${ROOT}'/build/sandlot_*.deb`;
 const SANDBOXES_CGROUP = '/system.slice/sandlot-sandboxes.service';
 const AS_USER = 'setpriv --reuid=4242 --regid=4242 --clear-groups env HOME=/var/tmp/user';
 // It saves a file only if its stop is orderly, and takes its time over that.
@@ -86,7 +88,8 @@ describe('the package, on systemd', () => {
   after(() => machine.child.kill('SIGKILL'));
 
   it("starts the service, which root's verbs wait for and use", async () => {
-    await sh('mkdir -p /etc/sandlot; printf "isolation = container\\npool-size = 1\\n" >/etc/sandlot/sandlot.conf');
+    await sh(`mkdir -p /etc/sandlot /var/tmp/dpkg
+      printf 'isolation = container\\npool-size = 1\\n' >/etc/sandlot/sandlot.conf`);
     await sh(INSTALL);
     assert.equal(await sh('sandlot run -- echo hello'), 'hello');
     assert.equal(await show('ActiveState'), 'active');
@@ -115,8 +118,10 @@ describe('the package, on systemd', () => {
   it('keeps its daemon over a reload', async () => {
     const daemon = await show('MainPID');
     await sh('systemctl reload sandlot');
-    await until('it logs', async () => /to reload/.test(await sh('journalctl -u sandlot')));
-    assert.equal(await show('MainPID'), daemon);
+    await until('it logs', async () => {
+      assert.equal(await show('MainPID'), daemon);
+      return /to reload/.test(await sh('journalctl -u sandlot'));
+    });
   });
 
   it('limits an adopted sandbox, and one that starts later', async () => {
@@ -160,13 +165,13 @@ describe('the package, on systemd', () => {
 
   it('stops and saves them when it is removed, and keeps them when it is purged', async () => {
     await startWorker();
-    await sh('dpkg --no-triggers --remove sandlot');
+    await sh(`${DPKG} --remove sandlot`);
     assert.deepEqual(await processes(), []);
     assert.equal(await show('ActiveState', 'sandlot-sandboxes'), 'inactive');
     // There is no network to fill the cache again from.
     await sh(`cp /etc/sandlot/sandlot.conf /var/lib/sandlot
       mkdir /run/cache; mount --bind /var/cache/sandlot /run/cache; umount /var/cache/sandlot`);
-    assert.match(await sh('dpkg --no-triggers --purge sandlot'), /\/var\/lib\/sandlot is kept/);
+    assert.match(await sh(`${DPKG} --purge sandlot`), /\/var\/lib\/sandlot is kept/);
     await sh(`mkdir /var/cache/sandlot; mount --bind /run/cache /var/cache/sandlot; ${INSTALL}`);
     await assertSaved(2);
   });
