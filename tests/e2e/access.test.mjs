@@ -21,7 +21,7 @@ const READS = needing('read').filter(({ path }) => !/approvals|dashboard/.test(p
 const namesOf = (list) => list.map(({ name }) => name);
 
 describeHome('on every route', {}, (home) => {
-  let scene, owner, neighbour, teammate, outsider, reader, untouched;
+  let scene, owner, neighbour, teammate, outsider, reader, scraper, untouched;
 
   async function survey() {
     const paths = [SANDBOXES, `${SANDBOXES}/sessions`, `${scene.box.path}/cmd`, `${OWN}/secrets`];
@@ -57,6 +57,7 @@ describeHome('on every route', {}, (home) => {
     teammate = await home.issue({ team: 'secret-team' });
     outsider = await home.issue({ team: 'default' });
     reader = await home.issue({ project: 'secret-project', kind: 'read' });
+    scraper = await home.issue({ kind: 'metrics' });
     const box = await owner.create({ name: 'secret-box', tags: { a: 'b' } });
     const command = await box.start(['cat'], { attachStdin: true });
     const { snapshot } = await owner.call('POST', `${box.path}/snapshot`, { live: true });
@@ -145,7 +146,6 @@ describeHome('on every route', {}, (home) => {
   });
 
   it('a metrics token can do nothing else', async () => {
-    const scraper = await home.issue({ kind: 'metrics' });
     accepted(await scraper.api('GET', '/metrics'));
     await assertAllRefuse(needing('read', 'write', 'admin'), scraper, 403, 'forbidden');
   });
