@@ -7,10 +7,11 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { it } from 'node:test';
+import WebSocket from 'ws';
 import { ISOLATION, OWN, SANDBOXES, describeHome, readReply } from './harness.mjs';
 import { accepted, assertError, launch, succeeded, until } from './harness.mjs';
 import { logOf, scrape } from './monitoring.mjs';
-import { connectTerminal, ticketFor } from './wire.mjs';
+import { ticketFor } from './wire.mjs';
 
 const MADE_UP = /^req_[0-9a-f]{32}$/;
 const HOLD_STORE = `import sqlite3, sys
@@ -28,7 +29,7 @@ describeHome('the log in JSON', { 'log-format': 'json', 'log-requests': 'all' },
   let box;
 
   it("gives every response an id, and keeps the caller's if it is well formed", async () => {
-    const ids = [await idOf('GET', SANDBOXES), await idOf('GET', '/healthz'), await idOf('PUT', '/')];
+    const ids = await Promise.all([SANDBOXES, '/healthz', '/'].map((path) => idOf('GET', path)));
     for (const bad of ['', 'two words', 'a"b', 'é', 'a'.repeat(129)]) {
       ids.push(await idOf('GET', SANDBOXES, undefined, named(bad)));
     }
@@ -46,7 +47,8 @@ describeHome('the log in JSON', { 'log-format': 'json', 'log-requests': 'all' },
   });
 
   it('ties a request to its session and its audit event', async () => {
-    accepted(await home.api('POST', '/v3/sandboxes', { name: 'box', timeout: 3.6e6 }, named('make')));
+    const config = { name: 'box', timeout: 3.6e6 };
+    accepted(await home.api('POST', '/v3/sandboxes', config, named('make')));
     box = await home.get('box');
     const { token } = await home.call('GET', `${OWN}/status`);
     const [{ time, durationMs, ...started }, { durationUs, ...request }] = linesOf('make');
@@ -84,10 +86,12 @@ describeHome('the log in JSON', { 'log-format': 'json', 'log-requests': 'all' },
 
   it('logs a terminal and a refusal, but no ticket or token', async () => {
     const ticket = await ticketFor(box);
-    const { socket } = await connectTerminal(ticket);
+    const socket = new WebSocket(`${ticket.url}?token=${ticket.token}`);
+    const [[{ headers }]] = await Promise.all([once(socket, 'upgrade'), once(socket, 'open')]);
     socket.close();
     await once(socket, 'close');
     const upgrade = await until('it is logged', () => lines().find(({ status }) => status === 101));
+    assert.equal(upgrade.requestId, headers['x-request-id']);
     assert.equal(upgrade.path, `${OWN}/terminals/${box.session.id}`);
 
     await home.admin.api('DELETE', `${OWN}/tokens/${home.token}`, undefined, named('mistake'));

@@ -6,11 +6,14 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { before, it } from 'node:test';
 import { ISOLATION, MIB, OWN, SANDBOXES, describeHome, fixture } from './harness.mjs';
-import { accepted, assertError, assertRefused, succeeded, until } from './harness.mjs';
+import { assertError, assertRefused, succeeded, until } from './harness.mjs';
 import { assertNoCounterFell, changeStore, scrape } from './monitoring.mjs';
 import { OPERATIONS, callOperation } from './operations.mjs';
+import { urlsOf, visit } from './visitor.mjs';
 
 const SPIN = ['sh', '-c', 'while :; do :; done'];
+const SERVE = `require('http').createServer((_, response) => response.end(Buffer.alloc(${MIB})))
+  .listen(3000, () => console.log('listening'))`;
 const LEAVES_SCREEN = '\x1b[?7h\x1b[?25h\x1b[?1049l';
 
 describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) => {
@@ -31,14 +34,19 @@ describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) 
 
   const statsOf = (box, query = '') =>
     box.home.call('GET', `${OWN}/sandboxes/${box.name}/stats${query}`);
-  const sampleOf = (box) => until('it answers', async () => (await statsOf(box)).samples.at(-1));
+  const samplesOf = (box) =>
+    until('its keeper answers', async () => {
+      const { samples } = await statsOf(box);
+      return samples.length > 0 && samples;
+    });
+  const sampleOf = async (box) => (await samplesOf(box)).at(-1);
 
   before(async () => {
     const made = await home.cli(['token', 'create', '--metrics', '--name', 'prometheus']);
     prometheus = home.as(succeeded(made));
     other = await home.addProject('other', { maxSandboxes: 1 });
     await home.untilPoolIsFull();
-    busy = await home.create({ name: 'busy', networkPolicy: { mode: 'deny-all' } });
+    busy = await home.create({ name: 'busy', ports: [3000], networkPolicy: { mode: 'deny-all' } });
     idle = await other.create({ name: 'idle', resources: { vcpus: 1 } });
   });
 
@@ -138,6 +146,20 @@ describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) 
     for (const [name] of manual.matchAll(/sandlot_\w+/g)) assert.ok(names.has(name), name);
   });
 
+  it('counts traffic in each direction', async () => {
+    const server = await busy.start(['node', '-e', SERVE]);
+    await server.untilSaid(/listening/);
+    assert.equal((await visit((await urlsOf(busy))[3000])).bytes.length, MIB);
+    const sum = await untilMetrics(
+      'it is counted',
+      (of) => of('network_bytes_total', { project: 'default', direction: 'egress' }) > MIB,
+    );
+    const ingress = sum('network_bytes_total', { project: 'default', direction: 'ingress' });
+    assert.ok(ingress > 0 && ingress < MIB / 8, `${ingress}`);
+    const { egressBytes, ingressBytes } = await sampleOf(busy);
+    assert.ok(egressBytes > MIB && ingressBytes >= ingress && ingressBytes < MIB / 8);
+  });
+
   it("samples a sandbox's memory and CPU, and keeps a history", async () => {
     const earlier = await sampleOf(busy);
     await busy.sh('head -c 48M /dev/zero >/dev/shm/filler');
@@ -227,7 +249,7 @@ describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) 
   });
 
   it('takes what the keeper of an earlier release gives', async () => {
-    // This answers on the keeper's socket as such a one does: with four counters, whatever is asked.
+    // This answers in the keeper's place as such a one does: four counters, whatever is asked.
     const counters = { cpuMs: 0, ingressBytes: 0, egressBytes: 0 };
     const payload = Buffer.from(JSON.stringify({ ...counters, outputBytes: 0 }));
     const frame = Buffer.concat([Buffer.from([1, 0, 0, payload.length, 0, 0, 0, 0]), payload]);
@@ -241,7 +263,7 @@ describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) 
       const { time, ...sample } = await sampleOf(idle);
       assert.deepEqual(sample, counters);
       assert.ok(time >= began);
-      await untilMetrics('it has answered', (sum) => !sum('memory_used_bytes', { project: 'other' }));
+      await untilMetrics('it answers', (sum) => !sum('memory_used_bytes', { project: 'other' }));
     } finally {
       await once(server.close(), 'close');
       fs.renameSync(`${path}.real`, path);
@@ -267,7 +289,8 @@ describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) 
     const mbMs = (sum('memory_byte_seconds_total', project) / MIB) * 1000;
     assert.equal(Math.round(mbMs), usage.memoryMbMs);
     await idle.remove();
-    assert.equal((await metrics()).sum('cpu_seconds_total', project), sum('cpu_seconds_total', project));
+    const later = await metrics();
+    assert.equal(later.sum('cpu_seconds_total', project), sum('cpu_seconds_total', project));
   });
 
   it('sums usage by day', async () => {
@@ -293,18 +316,16 @@ describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) 
   });
 
   it('keeps the samples through a restart, and counts only what is used after it', async () => {
-    const earlier = await until('it answers', async () => {
-      const { samples } = await statsOf(busy);
-      return samples.length > 0 && samples;
-    });
+    const earlier = await samplesOf(busy);
     await home.killDaemon();
     home.configure({ 'pool-size': 0 });
     await home.startDaemon();
     [prometheus, last] = [home.as(prometheus.token), undefined];
     const sum = await untilMetrics('it spins on', (of) => of('cpu_seconds_total'));
-    const now = await sampleOf(busy);
-    assert.ok(Math.round(sum('cpu_seconds_total') * 1000) <= now.cpuMs - earlier.at(-1).cpuMs);
+    const later = await samplesOf(busy);
+    const used = later.at(-1).cpuMs - earlier.at(-1).cpuMs;
+    assert.ok(Math.round(sum('cpu_seconds_total') * 1000) <= used);
     assert.equal(sum('running_sandboxes', { project: 'default' }), 1);
-    assert.deepEqual(accepted(await home.api('GET', `${OWN}/sandboxes/busy/stats`)).samples[0], earlier[0]);
+    assert.deepEqual(later[0], earlier[0]);
   });
 });

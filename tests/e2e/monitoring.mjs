@@ -6,7 +6,7 @@ import { accepted, launch, succeeded } from './harness.mjs';
 
 const SERIES = /^([a-z_]+)(?:\{((?:[a-z]+="[^"\n]*",?)+)\})? (\d[\d.e+-]*)$/;
 
-/** Scrapes, and checks the format. `sum(name, labels)` adds up the series that have those labels. */
+/** Scrapes, and checks the format. `sum(name, labels)` adds up the series with those labels. */
 export async function scrape(client) {
   const reply = await client.api('GET', '/metrics');
   accepted(reply);
