@@ -87,6 +87,14 @@ static json_t *download_all(struct http_conn *conn, struct target *target, bool 
     return summary;
 }
 
+/* Before the server seals anything. A pipe's reader would take a trial for the end. */
+static int try_file(const char *file, struct error *err)
+{
+    struct stat status;
+    auto_target trial = TARGET_INIT;
+    return stat(file, &status) == 0 && S_ISFIFO(status.st_mode) ? 0 : target_open(file, &trial, err);
+}
+
 static int backup(const struct home *home, const struct args *args, struct error *err)
 {
     const char *file = args->words[0] ? args->words[0] : "-";
@@ -96,7 +104,7 @@ static int backup(const struct home *home, const struct args *args, struct error
     auto_target target = TARGET_INIT;
     auto_client client = {0};
     struct client_request request = {"GET", "/sandlot/v1/backup", NULL, "*/*"};
-    if ((is_stdout && target_open(file, &target, err) < 0) ||
+    if ((is_stdout ? target_open(file, &target, err) : try_file(file, err)) < 0 ||
         connect_server(home, args, &client, err) < 0 || client_send(&client, request, err) < 0)
         return -1;
     /* So that no draft stays. */

@@ -118,9 +118,9 @@ static int replace(struct certificate *certificate, struct error *err)
     if (X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(context))) < 0)
         return fail_input(err, "the one in %s has expired", certificate->chain_path);
     HOLD(&lock);
-    SSL_CTX *old = certificate->context;
-    certificate->context = context;
-    context = old;
+    /* Each connection has a reference of its own. */
+    SSL_CTX_free(certificate->context);
+    certificate->context = TAKE(context);
     return 0;
 }
 

@@ -1,5 +1,5 @@
-// What `sandlot restore` makes of a file: those of every released format, and broken or hostile ones.
-// stores/make-backup.mjs says what is in the former.
+// What `sandlot restore` makes of a file: those of every released format, and broken or hostile
+// ones. stores/make-backup.mjs says what is in the former.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
@@ -98,7 +98,8 @@ db = sqlite3.connect(sys.argv[1]); db.executescript(sys.argv[2]); db.close()`;
 
   async function assertBytesRefused(bytes, message) {
     fs.rmSync(target, { recursive: true, force: true });
-    for (const flags of [[], ['--check']]) assertRefused(await restore(bytes, ...flags), 1, message);
+    assertRefused(await restore(bytes), 1, message);
+    assertRefused(await restore(bytes, '--check'), 1, message);
     assert.deepEqual(fs.readdirSync(target), ['daemon.lock']);
     assert.deepEqual(fs.readdirSync(env().TMPDIR), []);
   }

@@ -49,7 +49,16 @@ async function restored(t, path, status = 0) {
   return Object.assign(copy, { summary: JSON.parse(result.stdout) });
 }
 
-const networkLog = async (home) => (await home.api('GET', `${OWN}/sandboxes/work/network-log`)).text;
+function untilSealing({ home, session }) {
+  const script = `import sqlite3, sys
+query = 'SELECT pending_layer_id FROM sessions WHERE id = ?'
+print(*sqlite3.connect(sys.argv[1]).execute(query, sys.argv[2:]).fetchone())`;
+  const argv = ['python3', '-c', script, join(home.state, 'sandlot.db'), session.id];
+  return until('its seal has begun', async () => succeeded(await home.launch(argv).done));
+}
+
+const networkLog = async (home) =>
+  (await home.api('GET', `${OWN}/sandboxes/work/network-log`)).text;
 const drafts = (home) => fs.readdirSync(home.state).filter((name) => name.startsWith('backup_'));
 
 describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
@@ -62,7 +71,8 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
     await makeDrive(home, 'scratch');
     await home.call('PUT', `${OWN}/secrets/key`, { value: 'hush', domains: ['api.test'] });
     const archive = ociArchive({ 'app:1': SAMPLE });
-    assert.match((await other.api('POST', `${OWN}/images/import?name=app:1`, archive)).text, /^\{"image":/m);
+    const imported = await other.api('POST', `${OWN}/images/import?name=app:1`, archive);
+    assert.match(imported.text, /^\{"image":/m);
     own = await other.create({ name: 'own', image: 'app:1' });
     await put(own, { '/srv/app/note': 'stopped' });
     await own.stop();
@@ -91,6 +101,8 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
   });
 
   it('is one private file, written in flat memory, and is audited', async () => {
+    // This one never reaches the server.
+    assertRefused(await home.cli(['backup', 'nowhere/backup']), 1, /No such file/);
     await work.inFlatMemory(async () => (summary = await home.json('backup', path)));
     const { sandlotBackup, sandboxes, snapshots, drives, images, warnings, bytes } = summary;
     assert.deepEqual(
@@ -111,14 +123,17 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
     const copy = await restored(t, path);
     assert.deepEqual(copy.summary, summary);
     assert.deepEqual(copy.machines(), []);
+    // With another time, a layer would be read whole at its first start.
+    const timeOf = (layer) => fs.statSync(layer, { bigint: true }).mtimeNs;
+    assert.equal(timeOf(own.layer.replace(home.state, copy.state)), timeOf(own.layer));
     await assertSound(copy);
 
     await t.test('its tokens, settings and audit log', async () => {
       assert.deepEqual([copy.token, copy.admin.token], [home.token, home.admin.token]);
       assert.match(fs.readFileSync(join(copy.state, 'sandlot.conf'), 'utf8'), /max-timeout = 7h/);
       const audit = (of) => fs.readFileSync(join(of.state, 'audit.log'), 'utf8');
-      assert.match(audit(copy), /storage\.backup/);
-      assert.ok(audit(home).startsWith(audit(copy).slice(0, audit(copy).indexOf('storage.backup'))));
+      const [upToBackup] = audit(copy).match(/^[^]*storage\.backup/);
+      assert.ok(audit(home).startsWith(upToBackup));
     });
 
     await t.test('its sessions, stopped, with their logs and usage', async () => {
@@ -164,7 +179,8 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
       await copy.close();
       assert.deepEqual(home.machines(), machines);
       await home.call('POST', `${unfinished.path}/stdin`, { data: btoa('on'), close: true });
-      assert.deepEqual([await unfinished.wait(), (await unfinished.logs()).stdout], [0, 'so far\non']);
+      assert.equal(await unfinished.wait(), 0);
+      assert.equal((await unfinished.logs()).stdout, 'so far\non');
       await assertFiles(work, { '/tmp/note': 'too late' });
       await assertFiles(brief, { '/tmp/note': 'fleeting' });
     });
@@ -191,8 +207,9 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
 
     const copy = await restored(t, path, 3);
     assert.equal(copy.summary.warnings.length, 2);
-    // The last backup sealed the first of these.
-    await assertFiles(await resumed(copy, 'work'), { '/tmp/note': 'present', '/data/note': 'third' });
+    // Its workspace is as the last backup sealed it.
+    const files = { '/tmp/note': 'present', '/data/note': 'third' };
+    await assertFiles(await resumed(copy, 'work'), files);
     assertError(await tryResume(await copy.as(other.token).get('own')), 409, 'layer_damaged');
     const { faults } = await fsck(copy);
     assert.deepEqual(faults.map(({ affects }) => affects.sandboxes), [['own']]);
@@ -228,8 +245,14 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
   it('has its moment, whatever is stopped, merged, deleted and collected during it', async (t) => {
     const large = randomBytes(2 * MIB);
     await put(work, { '/tmp/large': large, '/data/large': large });
+    const { keeper } = work.processes();
+    process.kill(keeper, 'SIGSTOP');
+    const responding = home.admin.send('GET', BACKUP);
+    await untilSealing(work);
+    await home.create({ name: 'latecomer' });
+    process.kill(keeper, 'SIGCONT');
     // Unread, it stalls in the default image, long before the layers.
-    const response = await home.admin.send('GET', BACKUP);
+    const response = await responding;
     assert.equal(response.headers['content-type'], 'application/zstd');
     await put(work, { '/tmp/after': 'x' });
     await work.stop();
@@ -244,6 +267,7 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
 
     const copy = await restored(t, path);
     await assertSound(copy);
+    assert.deepEqual(await copy.names(), ['brief', 'work']);
     const files = { '/tmp/large': large, '/data/large': large, '/tmp/after': null };
     await assertFiles(await resumed(copy, 'work'), files);
   });

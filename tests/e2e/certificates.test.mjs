@@ -111,7 +111,8 @@ describeHome('certificates', { 'ports-domain': 'ports.test' }, (home) => {
 
   it('are read again on SIGHUP, under a flood of handshakes', async () => {
     const daemon = home.daemon();
-    const pairs = [0, 1].map(() => Object.keys(NAMES).map((it) => [it, authority.issue(NAMES[it])]));
+    const issue = (prefix) => [prefix, authority.issue(NAMES[prefix])];
+    const pairs = [0, 1].map(() => Object.keys(NAMES).map(issue));
     let isOver = false;
     const flood = async (options) => {
       while (!isOver) await shown(options);
@@ -143,8 +144,8 @@ describeHome('certificates', { 'ports-domain': 'ports.test' }, (home) => {
     await home.shutdown();
     async function serve(argv, ...steps) {
       const script = JSON.stringify([['expect', 'is listening'], ['signal', 1], ...steps]);
-      const result = await home.launch(['python3', fixture('on_terminal.py'), script, ...argv]).done;
-      return JSON.parse(succeeded(result));
+      const { done } = home.launch(['python3', fixture('on_terminal.py'), script, ...argv]);
+      return JSON.parse(succeeded(await done));
     }
     const plain = await serve([home.binary, 'serve'], ['expect', 'exiting']);
     assert.doesNotMatch(plain.screen, /is reloaded/);
