@@ -19,5 +19,5 @@ int moment_take(struct core *core, json_t *warnings, struct moment *ret, struct 
 void moment_release(struct moment *moment);
 #define auto_moment CLEANUP(moment_release) struct moment
 
-/* At the daemon's start: removes the copies that a crash has left. */
+/* At the daemon's start and end: removes the copies of backups that were cut off. */
 void moments_sweep(const struct home *home);

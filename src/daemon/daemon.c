@@ -199,6 +199,8 @@ static int serve(const struct home *home, const struct settings *settings, int *
     home_announce_url(lock, "", err);
     listeners_close(&listeners);
     core_close(&core, signal == DAEMON_SHUTDOWN_SIGNAL);
+    /* A backup that is waiting for its client ends with the process. */
+    moments_sweep(home);
     log_line("exiting");
     return 0;
 }

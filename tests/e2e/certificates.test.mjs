@@ -60,6 +60,8 @@ describeHome('certificates', { 'ports-domain': 'ports.test' }, (home) => {
       renew(prefix);
       for (const part of ['cert', 'key']) settings[`${prefix}tls-${part}`] = pathOf(prefix, part);
     }
+    // From where the daemon is started.
+    settings['tls-key'] = 'live/key.pem';
     await home.restart(settings);
   });
 
