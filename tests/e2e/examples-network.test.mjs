@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { afterEach, before, describe, it } from 'node:test';
 import { assertTidy, optionsFor, startExample } from './examples/run.mjs';
-import { SDKS, findInMemory, succeeded } from './harness.mjs';
+import { PATIENCE_MS, SDKS, findInMemory, succeeded } from './harness.mjs';
 import { startOrigin } from './world/origins.mjs';
 import { gitServer, guarded, npmRegistry, serveFiles } from './world/packages.mjs';
 import { describeWorld } from './world/world.mjs';
@@ -49,8 +49,10 @@ describeWorld('the example', {}, (world, home) => {
       it('install-then-lock.mjs has the network for the install, not for the tests', async () => {
         let result;
         const args = ['install-then-lock.mjs', 'https://git.test/project.git', 'https://npm.test/'];
-        const requests = await world.during(async () => (result = await run(args)), 'request');
-        assert.equal(result.status, VERDICT, result.stderr);
+        // One program here waits for npm twice, which is slow under emulation.
+        const example = async () => (result = await run(args, { timeout: 3 * PATIENCE_MS }));
+        const requests = await world.during(example, 'request');
+        assert.equal(result.status, VERDICT, result.stdout + result.stderr);
         assert.deepEqual(result.stdout.match(/^(install:|test:|The network|module).*/gm), [
           'install: npm.test open',
           'install: api.test closed',
