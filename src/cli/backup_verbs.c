@@ -92,7 +92,8 @@ static int try_file(const char *file, struct error *err)
 {
     struct stat status;
     auto_target trial = TARGET_INIT;
-    return stat(file, &status) == 0 && S_ISFIFO(status.st_mode) ? 0 : target_open(file, &trial, err);
+    return stat(file, &status) == 0 && S_ISFIFO(status.st_mode) ? 0
+                                                                : target_open(file, &trial, err);
 }
 
 static int backup(const struct home *home, const struct args *args, struct error *err)
