@@ -2,9 +2,8 @@
 
 /** @typedef {Node | string | number | false | null | undefined | Children} Child */
 /** @typedef {Child[]} Children */
-/**
- * @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Props
- */
+/** @typedef {(event: any) => unknown} Handler */
+/** @typedef {Record<string, string | number | boolean | undefined | Handler>} Props */
 
 /** @type {WeakMap<Node, Record<string, unknown>>} */
 const handlersOf = new WeakMap();

@@ -28,7 +28,7 @@ export class Output {
   #pieces = [];
   #kept = 0;
   #dropped = 0;
-  #timer = 0;
+  #isDue = false;
   #cut = h('p', { class: 'cut' });
   #text = h('pre');
 
@@ -47,7 +47,8 @@ export class Output {
     } else this.#pieces.push({ stream, text });
     this.#kept += text.length;
     this.#trim();
-    this.#timer ||= setTimeout(() => this.#draw(), DRAW_MS);
+    if (!this.#isDue) setTimeout(() => this.#draw(), DRAW_MS);
+    this.#isDue = true;
   }
 
   #trim() {
@@ -63,7 +64,7 @@ export class Output {
   }
 
   #draw() {
-    this.#timer = 0;
+    this.#isDue = false;
     const { node } = this;
     const follows = node.scrollHeight - node.scrollTop - node.clientHeight < 40;
     for (const piece of this.#pieces.filter(({ isDrawn }) => !isDrawn)) {
@@ -71,7 +72,7 @@ export class Output {
       patch(piece.node, reveal(plain(piece.text), '\n\t'));
       piece.isDrawn = true;
     }
-    const note = `The first ${number(this.#dropped)} characters are left out; sandlot logs has them.`;
+    const note = `The first ${number(this.#dropped)} characters are left out; see sandlot logs.`;
     patch(this.#cut, this.#dropped > 0 && note);
     if (follows) node.scrollTop = node.scrollHeight;
   }

@@ -106,7 +106,7 @@ export function auditPage(view) {
   const tools = h(
     'div',
     { class: 'toolbar' },
-    searchBox('Filter by action, token, sandbox or command', '', (text) =>
+    searchBox('Filter by action, command or id', '', (text) =>
       narrow({ text: text.toLowerCase() }, draw),
     ),
     view.status.token.scope !== 'project' &&

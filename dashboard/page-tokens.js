@@ -23,6 +23,7 @@ const KINDS = [
   ['write', 'Read and write'],
   ['read', 'Read only'],
   ['admin', 'Admin, of all projects'],
+  ['metrics', 'Metrics only'],
 ];
 /** @type {[number | '', string][]} */
 const LIFETIMES = [
@@ -43,7 +44,7 @@ function askCreate(view) {
     ...[...teams].map((name) => [`team:${name}`, `The team ${name}`]),
   ]);
   const reach = select(reaches, `project:${view.project}`, { name: 'reach' });
-  const onchange = () => (reach.disabled = kinds.value === 'admin');
+  const onchange = () => (reach.disabled = ['admin', 'metrics'].includes(kinds.value));
   const kinds = select(KINDS, 'write', { name: 'kind', onchange });
   ask({
     title: 'New token',

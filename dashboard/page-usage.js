@@ -18,8 +18,14 @@ const gibHours = (value) =>
   `${value.toLocaleString('en', { maximumFractionDigits: value < 100 ? 2 : 0 })} GiB·h`;
 
 /**
- * @type {{title: string, of: (row: Usage) => number, format: (value: number) => string, units: number[]}[]}
+ * @typedef {object} Measure
+ * @property {string} title
+ * @property {(row: Usage) => number} of
+ * @property {(value: number) => string} format
+ * @property {number[]} units of its chart's scale
  */
+
+/** @type {Measure[]} */
 const MEASURES = [
   { title: 'Sessions', of: (row) => row.sessions, format: number, units: [2, 10] },
   {

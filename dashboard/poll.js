@@ -12,7 +12,7 @@ export const refresh = () => void everything.dispatchEvent(new Event('wake'));
 document.addEventListener('visibilitychange', () => document.hidden || refresh());
 
 /**
- * Runs `step` now, and `everyMs` after each run. Returns a function that brings the next run forward.
+ * Runs `step` now, and `everyMs` after each run. Returns a function that hurries the next.
  * @param {AbortSignal} signal @param {number} everyMs @param {() => Promise<unknown>} step
  * @param {{onError?: (error: unknown) => void, evenHidden?: boolean}} options
  */

@@ -1,4 +1,4 @@
-// Places in the dashboard, as #/PROJECT/SECTION/NAME/TAB?QUERY. Visiting one never changes anything,
+// Places in the dashboard, as #/PROJECT/SECTION/NAME/TAB?QUERY. Visiting one changes nothing,
 // since any site can link to it.
 import { queryText } from './api.js';
 

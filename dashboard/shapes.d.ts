@@ -3,7 +3,7 @@
 interface Token {
   id: string;
   name: string;
-  kind: 'read' | 'write' | 'admin';
+  kind: 'read' | 'write' | 'admin' | 'metrics';
   scope: 'project' | 'team' | 'server';
   project: string;
   createdAt: number;

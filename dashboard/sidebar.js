@@ -13,7 +13,7 @@ import { badge, muted } from './widgets.js';
 
 /** @typedef {import('./route.js').Route} Route */
 
-const RIGHTS = { read: 'read-only', write: 'read and write', admin: 'admin' };
+const RIGHTS = { read: 'read-only', write: 'read and write', admin: 'admin', metrics: 'metrics' };
 
 async function signOut() {
   const secret = readSecret();

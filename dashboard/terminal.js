@@ -4,8 +4,9 @@ import './xterm-policy.js';
 import { Terminal } from './xterm.js';
 
 const SHELL = { command: 'sh', args: ['-c', 'command -v bash >/dev/null && exec bash; exec sh'] };
-// A browser cannot make a WebSocket's sender wait, so what the screen cannot keep up with is dropped.
+// A page cannot make a WebSocket's sender wait, so output that is this far ahead is skipped.
 const BACKLOG_MAX = 2 ** 21;
+const LAG_MAX_MS = 2000;
 const SLICE = 2 ** 15;
 const MESSAGE_MAX = 2 ** 16;
 
@@ -29,8 +30,15 @@ export const hasXterm = Boolean(Terminal);
 function pacedWriter(xterm, signal) {
   let backlog = '';
   let timer = 0;
+  let levelAt = 0;
+  function skip() {
+    // CAN ends a sequence that was cut.
+    backlog = `\x18\r\n[sandlot: output was skipped]\r\n${backlog.slice(-SLICE)}`;
+    levelAt = performance.now();
+  }
   function drain() {
     if (signal.aborted) return;
+    if (backlog.length > 4 * SLICE && performance.now() - levelAt > LAG_MAX_MS) skip();
     // A slice does not end within a surrogate pair.
     const size = SLICE + Number((backlog.codePointAt(SLICE - 1) ?? 0) > 0xffff);
     xterm.write(backlog.slice(0, size));
@@ -38,10 +46,9 @@ function pacedWriter(xterm, signal) {
     timer = backlog ? setTimeout(drain, 8) : 0;
   }
   return (/** @type {string} */ text) => {
+    if (!backlog) levelAt = performance.now();
     backlog += text;
-    if (backlog.length > BACKLOG_MAX) {
-      backlog = `\x18\r\n[sandlot: output was skipped]\r\n${backlog.slice(-SLICE)}`;
-    }
+    if (backlog.length > BACKLOG_MAX) skip();
     timer ||= setTimeout(drain);
   };
 }

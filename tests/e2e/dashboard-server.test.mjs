@@ -114,6 +114,10 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
     await admin.press('Revoke', admin.row('viewer'));
     await admin.complete('Revoke');
     await viewer.sees('Your sign-in has ended');
+
+    await admin.press('New token');
+    await admin.complete('Create', { Name: 'scraper', Kind: 'Metrics only', Expires: 'Never' });
+    await admin.sees('metrics', admin.row('scraper'));
   });
 
   it('lists images, and says why a pull failed', async (t) => {

@@ -89,7 +89,8 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
     await busy.kill(9);
     // Not every host lets it be measured.
     const { samples } = await home.call('GET', `${OWN}/sandboxes/work/stats`);
-    await user.sees(samples.at(-1).memoryBytes ? /^[1-9][\d.]* [KMG]iB$/ : '–', reading('Memory'));
+    const memory = samples.some((it) => it.memoryBytes) ? /^[1-9][\d.]* [KMG]iB$/ : '–';
+    await user.sees(memory, reading('Memory'));
     await user.sees(/B\/s$/, reading('Network'));
 
     const { expiresAt } = await stored('work');
