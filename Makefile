@@ -1,6 +1,4 @@
 # A thin front for Meson and scripts/.
-export PREFIX ?= /usr/local
-export DESTDIR
 
 .PHONY: all quickstart test test-full test-kvm test-systemd bench lint format install uninstall \
 	clients deb clean
@@ -38,6 +36,7 @@ lint:
 format:
 	@scripts/format.sh
 
+# This and the next take PREFIX (/usr/local) and DESTDIR.
 install: all
 	@scripts/install.sh
 

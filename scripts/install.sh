@@ -5,7 +5,7 @@
 source "$(dirname -- "$0")/common.sh"
 umask 022
 
-prefix=$(realpath -ms -- "${PREFIX:-/usr/local}")
+prefix=$(realpath -ms -- "${PREFIX-/usr/local}/")
 prefix=${prefix%/}
 root=${DESTDIR:-}$prefix
 [[ $prefix != *[\"\'\\\$%\&\|$'\n']* ]] || die "a systemd unit cannot name the PREFIX $prefix"
