@@ -2,8 +2,9 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { describeDashboard, linkFromCli } from './dashboard.mjs';
-import { DRIVES, OWN, SANDBOXES, assertError } from './harness.mjs';
-import { freeAddress } from './registries.mjs';
+import { DRIVES, OWN, SANDBOXES, SLOW, assertError } from './harness.mjs';
+import { Puppet, freeAddress, useImageCache } from './registries.mjs';
+import { SAMPLE } from './sample-image.mjs';
 
 describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resume }) => {
   const secretOf = ({ page }) => page.evaluate(() => localStorage.getItem('sandlot.signIn'));
@@ -216,5 +217,23 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
     await (await user.context.newPage()).goto(await linkFromCli(home));
     await user.row('meanwhile').waitFor();
     await user.sees("The host's disk is nearly full");
+  });
+
+  it('pulls an image, starts a sandbox from it, and deletes it', SLOW, async (t) => {
+    useImageCache(home);
+    await home.restart({ 'disk-warning': undefined });
+    const name = `${(await new Puppet(SAMPLE).start(t)).host}/app`;
+    const user = await enter(t, home.admin);
+    await user.go('default/images');
+    await user.press('Pull an image');
+    await user.complete('Pull', { Reference: name });
+    await user.press('New sandbox', user.row(name));
+    await user.complete('Create', { Name: 'pulled' });
+    assert.equal((await (await home.get('pulled')).run(['cat', '/data/changed'])).stdout, 'new');
+
+    await user.go('default/images');
+    await user.press('Delete', user.row(name));
+    await user.complete('Delete');
+    await user.row(name).waitFor({ state: 'detached' });
   });
 });

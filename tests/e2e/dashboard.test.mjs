@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { before, it } from 'node:test';
 import { describeDashboard } from './dashboard.mjs';
-import { IDLE, IN_CONTAINERS, OWN, SANDBOXES, SNAPSHOTS, until } from './harness.mjs';
+import { IDLE, IN_CONTAINERS, OWN, SANDBOXES, SLOW, SNAPSHOTS, until } from './harness.mjs';
 
 describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) => {
   const stored = async (name) => (await home.get(name)).sandbox;
@@ -218,6 +218,12 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
     assert.equal((await policy()).injectionRules.length, 1);
     await user.complete('Save without them');
     assert.deepEqual((await policy()).allowedDomains, ['api.test', 'more.test']);
+
+    // It has reached nothing, so it needs nothing.
+    await user.press('Suggest');
+    await user.main.getByRole('radio', { name: 'Deny all', checked: true }).waitFor();
+    await user.press('Revert');
+    assert.equal(await user.main.getByLabel('Domains').inputValue(), 'api.test\nmore.test');
   });
 
   it('publishes and unpublishes a port', async (t) => {
@@ -296,5 +302,22 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
       const width = await user.page.evaluate(() => document.documentElement.scrollWidth);
       assert.equal(width, 360, place);
     }
+  });
+
+  it('asks before a stop that loses files, and pages many sandboxes', SLOW, async (t) => {
+    user = await resume(t);
+    const fleeting = await home.create({ name: 'fleeting', persistent: false });
+    await user.press('Stop', user.row('fleeting'));
+    await user.sees('will be lost', user.dialog);
+    await user.complete('Stop');
+    await fleeting.untilEnded();
+
+    for (let i = 0; i < 25; i++) await (await home.create({ persistent: false })).stop();
+    await user.row('fleeting').waitFor({ state: 'detached' });
+    await user.press('Next');
+    await user.row('fleeting').waitFor();
+    await user.main.getByLabel('Status').selectOption('Running');
+    await user.row('fleeting').waitFor({ state: 'detached' });
+    await user.row('work').waitFor();
   });
 });
