@@ -229,7 +229,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
     await user.complete('Pull', { Reference: name });
     await user.press('New sandbox', user.row(name));
     await user.complete('Create', { Name: 'pulled' });
-    assert.equal((await (await home.get('pulled')).run(['cat', '/data/changed'])).stdout, 'new');
+    assert.equal((await (await home.get('pulled')).run(['cat', '/data/twin'])).stdout, 'twins');
 
     await user.go('default/images');
     await user.press('Delete', user.row(name));
