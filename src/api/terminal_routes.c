@@ -48,8 +48,8 @@ int handle_terminal_ticket(struct call *call, struct error *err)
     json_t *url = status ? url_for(call, err) : NULL;
     if (!url)
         return -1;
-    auto_json *claims =
-        JSON("{ss sI}", "token", call->token.id, "expiresAt", (json_int_t)epoch_ms() + TICKET_MS);
+    auto_json *claims = JSON("{ss sb sI}", "token", call->token.id, "signedIn", call->is_signed_in,
+                             "expiresAt", (json_int_t)epoch_ms() + TICKET_MS);
     auto_free char *ticket = NULL;
     secrets_seal(call->core, TICKET_OWNER(call->session.id), claims, &ticket);
     translate(ticket, "+/", "-_");
@@ -65,6 +65,7 @@ static int redeem(struct call *call, struct error *err)
     auto_json *claims = secrets_open(call->core, TICKET_OWNER(call->params[0]), ticket, err);
     if (json_int_at(claims, "expiresAt") < epoch_ms())
         return fail(err, 401, "forbidden", "the terminal's token has expired, or is not for it");
+    call->is_signed_in = json_bool_at(claims, "signedIn");
     if (access_recheck(call->core, json_text_at(claims, "token"), &call->token, err) < 0 ||
         session_get(call->core, call->params[0], &call->session, err) < 0)
         return -1;

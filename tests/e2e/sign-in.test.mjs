@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import { OWN, SANDBOXES, accepted, assertError, describeHome, succeeded, until } from './harness.mjs';
+import { openTerminal } from './wire.mjs';
 
 const LINKS = `${OWN}/dashboard/links`;
 const SIGN_IN = `${OWN}/dashboard/sign-in`;
@@ -80,6 +81,7 @@ describeHome('a sign-in', {}, (home) => {
     const writer = await home.addProject('audited');
     const browser = await signIn(writer);
     await browser.call('PUT', `${OWN}/secrets/key`, { value: 'a', domains: ['a.test'] });
+    await (await openTerminal(await browser.create(), ['true'])).done;
     assertError(await writer.api('DELETE', SIGN_IN), 400, 'bad_request');
     await browser.call('DELETE', SIGN_IN);
     assertError(await status(browser), 401, 'forbidden', /sandlot dashboard/);
@@ -89,6 +91,8 @@ describeHome('a sign-in', {}, (home) => {
       [
         ['dashboard.signin', undefined],
         ['secret.set', 'dashboard'],
+        ['sandbox.create', 'dashboard'],
+        ['terminal.open', 'dashboard'],
         ['dashboard.signout', 'dashboard'],
       ],
     );
