@@ -10,5 +10,5 @@ scripts/make-deb.sh
 home=$(mktemp -d)
 trap 'rm -rf "$home"' EXIT
 SANDLOT_HOME=$home build/sandlot prepare
-SANDLOT_TEST_SLOWDOWN=5 tests/kvm/nest.sh \
+SANDLOT_TEST_SLOWDOWN=5 tests/kvm/nest.sh --one-cpu \
     node --test-reporter=spec tests/systemd/service.test.mjs </dev/null

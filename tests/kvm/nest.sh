@@ -1,5 +1,6 @@
 #!/bin/bash
-# nest.sh COMMAND...: runs a command as root in an emulated machine that offers a working KVM.
+# nest.sh [--one-cpu] COMMAND...: runs a command as root in an emulated machine that offers a
+# working KVM. With one CPU it is of no use for that, but is safe from hold_switches.py's panic.
 #
 # The machine has no network. It sees the host's files, and what it writes is thrown away. Its
 # SANDLOT_CACHE starts with the host's guest kernel and default image, so fill that first.
@@ -9,6 +10,11 @@ source "$(dirname -- "$0")/../../scripts/common.sh"
 PATH+=:/usr/sbin:/sbin
 
 readonly MEMORY=10G DISK=64G
+cpus=2
+if [[ ${1:-} == --one-cpu ]]; then
+    cpus=1
+    shift
+fi
 cache=${SANDLOT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sandlot}
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/sandlot-nest-XXXXXX")
 
@@ -76,8 +82,8 @@ cat <&0 >&3 &
 # This CPU has AMD's virtualisation; five levels of page tables would only slow it. With just one,
 # QEMU under KVM hangs, and with both on one thread, no guest boots in time.
 qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
-    -machine q35,memory-backend=ram -accel tcg,thread=multi -cpu max,la57=off -smp 2 -m "$MEMORY" \
-    -object "memory-backend-memfd,id=ram,share=on,size=$MEMORY" \
+    -machine q35,memory-backend=ram -accel tcg,thread=multi -cpu max,la57=off -smp "$cpus" \
+    -m "$MEMORY" -object "memory-backend-memfd,id=ram,share=on,size=$MEMORY" \
     -kernel "$kernel/vmlinux" -initrd "$work/initramfs.cpio" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps tsc=reliable nowatchdog' \
     -drive "if=virtio,format=raw,cache=unsafe,discard=unmap,file=$work/disk.raw" \
