@@ -42,14 +42,20 @@ function details(event) {
 /** @param {AuditEvent} event */
 const searchText = (event) => [commandOf(event), ...Object.values(event)].join(' ').toLowerCase();
 
+/** @param {string} [text] */
+const short = (text) => text && h('span', { class: 'short', title: text }, text);
+
 /** @param {boolean} withProject @returns {import('./widgets.js').Column<AuditEvent>[]} */
 const columns = (withProject) => [
   ['Time', ({ time }) => muted(dateTime(time))],
   ['Action', ({ action }) => badge(action, action === 'refused' ? 'bad' : '')],
-  ['Token', ({ token, tokenId, via }) => [token || tokenId, via && h('small', {}, `via ${via}`)]],
+  [
+    'Token',
+    ({ token, tokenId, via }) => [short(token || tokenId), via && h('small', {}, `via ${via}`)],
+  ],
   withProject ?
-    ['Where', ({ project, sandbox }) => [project, sandbox].filter(Boolean).join(' / ')]
-  : ['Sandbox', ({ sandbox }) => sandbox],
+    ['Where', ({ project, sandbox }) => [project, sandbox].map(short)]
+  : ['Sandbox', ({ sandbox }) => short(sandbox)],
   ['Details', details, 'wide roomy'],
 ];
 

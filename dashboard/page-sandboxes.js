@@ -26,12 +26,17 @@ const ORDERS = [
 
 /** @param {View} view @returns {import('./widgets.js').Column<Sandbox>[]} */
 const columns = (view) => [
-  ['Name', ({ name }) => h('a', { class: 'name', href: sandboxHref(view.project, name) }, name)],
+  [
+    'Name',
+    ({ name }) =>
+      h('a', { class: 'name', href: sandboxHref(view.project, name), title: name }, name),
+    'clipped',
+  ],
   ['Status', ({ status }) => statusDot(status)],
   ['Isolation', ({ isolation }) => isolationBadge(isolation), 'minor'],
-  ['Size', ({ vcpus, memory }) => muted(`${vcpus} vCPU · ${bytes(memory * MIB)}`), 'minor'],
+  ['Size', ({ vcpus, memory }) => muted(`${vcpus} vCPU · ${bytes(memory * MIB)}`), 'extra'],
   ['Tags', (sandbox) => tagLinks(view, sandbox, 3), 'wide minor'],
-  ['Changed', ({ statusUpdatedAt }) => muted(when(statusUpdatedAt)), 'minor'],
+  ['Changed', ({ statusUpdatedAt }) => muted(when(statusUpdatedAt)), 'extra'],
   ['', (sandbox) => sandboxButtons(view, sandbox, 'quiet'), 'actions'],
 ];
 

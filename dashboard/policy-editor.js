@@ -1,10 +1,10 @@
 // The form for a sandbox's network policy. Nothing applies before it is saved.
 import { OWN, SANDBOXES } from './api.js';
-import { action, button, field } from './controls.js';
+import { action, button, checkbox, field } from './controls.js';
 import { ask } from './dialog.js';
 import { h, patch } from './dom.js';
 import { words } from './format.js';
-import { draftOf, requestOf, rulesOf } from './policy.js';
+import { describePolicy, draftOf, requestOf, rulesOf } from './policy.js';
 import { toast } from './toast.js';
 import { untrusted } from './untrusted.js';
 import { badge, explain, notice, panel } from './widgets.js';
@@ -77,16 +77,34 @@ export function policyEditor(view) {
     toast('The policy is in force.');
   }
 
+  /** @returns {Promise<Policy | undefined>} */
+  const fetchPolicy = async () => (await view.api.get(path)).sandbox.networkPolicy;
+
+  /**
+   * What a save would take from `policy` that the form does not show.
+   * @param {Policy} [policy]
+   */
+  function losses(policy) {
+    const rules = rulesOf(policy);
+    const change = `The policy has been changed elsewhere, to “${describePolicy(policy)}”.`;
+    return [
+      differ(base, draftOf(policy)) && h('p', {}, `${change} Saving replaces that.`),
+      rules.length > 0 && [
+        h('p', {}, 'The values of these rules cannot be read back, so saving removes them.'),
+        ruleList(rules),
+      ],
+    ].filter(Boolean);
+  }
+
   async function save() {
     const request = requestOf(read());
-    const rules = rulesOf((await view.api.get(path)).sandbox.networkPolicy);
-    if (rules.length > 0) {
-      const text = 'Their values cannot be read back, so saving this form removes them.';
+    const content = losses(await fetchPolicy());
+    if (content.length > 0) {
       return ask({
-        title: 'Remove the rules?',
-        verb: 'Save without them',
+        title: 'Replace the policy?',
+        verb: 'Replace',
         destroys: true,
-        content: [h('p', {}, text), ruleList(rules)],
+        content,
         submit: () => store(request),
       });
     }
@@ -103,7 +121,9 @@ export function policyEditor(view) {
     if (!suggestion.complete) toast('It used more than is recorded, so this list is not whole.');
   }
 
-  function editJson() {
+  async function editJson() {
+    const seen = await fetchPolicy();
+    const lost = losses(seen);
     const text = JSON.stringify(requestOf(read()), null, 2);
     const source = h(
       'textarea',
@@ -114,8 +134,22 @@ export function policyEditor(view) {
     ask({
       title: 'The policy as JSON',
       verb: 'Save',
-      content: field('Policy', source, hint),
-      submit: async ({ json }) => store(JSON.parse(json)),
+      content: [
+        field('Policy', source, hint),
+        lost.length > 0 && [
+          notice('warn', lost),
+          checkbox('Replace it anyway', { required: true }),
+        ],
+      ],
+      async submit({ json }) {
+        const request = JSON.parse(json);
+        // The API would take it for no change.
+        if (request === null) throw new Error('null is not a policy');
+        if (JSON.stringify(await fetchPolicy()) !== JSON.stringify(seen)) {
+          throw new Error('the policy has been changed elsewhere; copy your text, and start again');
+        }
+        await store(request);
+      },
     });
   }
 
@@ -140,7 +174,7 @@ export function policyEditor(view) {
         action('Save', save, { class: 'primary', disabled: !isEdited }),
         button('Revert', revert, { disabled: !isEdited }),
         action('Suggest', suggest, { class: 'quiet', title: 'List what this sandbox has used' }),
-        button('JSON', editJson, { class: 'quiet', title: 'Edit as JSON, with rules' }),
+        action('JSON', editJson, { class: 'quiet', title: 'Edit as JSON, with rules' }),
       ],
     );
   }

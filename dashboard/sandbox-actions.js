@@ -3,7 +3,8 @@ import { SANDBOXES, sessionPath } from './api.js';
 import { action, button, checkbox, field, input, nameInput, select } from './controls.js';
 import { ask } from './dialog.js';
 import { h } from './dom.js';
-import { DAY, HOUR, MINUTE, duration, words } from './format.js';
+import { DAY, HOUR, MINUTE, duration, shortId, words } from './format.js';
+import { describePolicy } from './policy.js';
 import { currentRoute, href, sandboxHref } from './route.js';
 import { toast } from './toast.js';
 import { untrusted } from './untrusted.js';
@@ -41,8 +42,11 @@ async function visit(view, started) {
   if (!view.signal.aborted) location.hash = sandboxHref(view.project, name);
 }
 
-/** @param {View} view @param {{image?: string, snapshotId?: string}} from */
-export function askCreate(view, { image, snapshotId } = {}) {
+/** @param {View} view @param {{image?: string, snapshotId?: string, source?: Sandbox}} from */
+export function askCreate(view, { image, snapshotId, source } = {}) {
+  const project = view.projects.find(({ name }) => name === view.project);
+  // A snapshot has no policy, and files that were locked in must not get out unasked.
+  const mode = source?.networkPolicy && source.networkPolicy.mode !== 'allow-all' ? 'deny-all' : '';
   const sizes = [1, 2, 4, 8, 16, 32].map(
     (vcpus) => /** @type {[number, string]} */ ([vcpus, `${vcpus} vCPU, ${2 * vcpus} GiB`]),
   );
@@ -51,7 +55,7 @@ export function askCreate(view, { image, snapshotId } = {}) {
   );
   /** @type {[string, string][]} */
   const networks = [
-    ['', "The project's default"],
+    ['', `Default: ${describePolicy(project?.defaultNetworkPolicy)}`],
     ['allow-all', 'Allow all'],
     ['deny-all', 'Deny all'],
   ];
@@ -59,7 +63,8 @@ export function askCreate(view, { image, snapshotId } = {}) {
     title: snapshotId ? 'Fork from a snapshot' : 'New sandbox',
     verb: snapshotId ? 'Fork' : 'Create',
     content: [
-      snapshotId && h('p', {}, 'The new sandbox starts with the files of ', mono(snapshotId), '.'),
+      snapshotId &&
+        h('p', {}, 'It gets the files of ', mono(shortId(snapshotId)), ', but no network policy.'),
       field('Name', nameInput({ placeholder: 'Made up if empty' })),
       !snapshotId &&
         field('Image', input({ name: 'image', value: image, placeholder: 'The default image' })),
@@ -68,7 +73,7 @@ export function askCreate(view, { image, snapshotId } = {}) {
         { class: 'pair' },
         field('Size', select([['', 'The default'], ...sizes], '', { name: 'vcpus' })),
         field('Stops after', select(timeouts, 30 * MINUTE, { name: 'timeout' })),
-        field('Network', select(networks, '', { name: 'mode' })),
+        field('Network', select(networks, mode, { name: 'mode' })),
         field('Published ports', input({ name: 'ports', placeholder: '3000, 8080' })),
       ),
       field('Tags', h('textarea', { name: 'tags', rows: 2, placeholder: 'key:value, one a line' })),
@@ -118,7 +123,7 @@ function askDelete(view, { name }) {
     destroys: true,
     content: [
       h('p', {}, 'It is stopped, and its commands and logs go with it. Its forks are not harmed.'),
-      checkbox('Delete its snapshots too', { name: 'snapshots', checked: true }),
+      checkbox('Delete its snapshots too, and so its files', { name: 'snapshots', checked: true }),
     ],
     async submit({ snapshots }) {
       const query = { deleteOrphanSnapshots: Boolean(snapshots) };
@@ -130,11 +135,11 @@ function askDelete(view, { name }) {
 }
 
 /** @param {View} view @param {Sandbox} sandbox */
-export const stop = (view, sandbox) =>
+const stop = (view, sandbox) =>
   view.api.change('POST', `${sessionPath(sandbox.currentSessionId)}/stop`);
 
 /** @param {View} view @param {Sandbox} sandbox */
-async function stopUnlessLossy(view, sandbox) {
+export async function stopUnlessLossy(view, sandbox) {
   if (sandbox.persistent) return stop(view, sandbox);
   ask({
     title: `Stop ${sandbox.name}?`,

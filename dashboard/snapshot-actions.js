@@ -5,7 +5,7 @@ import { ask } from './dialog.js';
 import { showDiff } from './diff.js';
 import { h } from './dom.js';
 import { shortId } from './format.js';
-import { isRunning, stop } from './sandbox-actions.js';
+import { isRunning, stopUnlessLossy } from './sandbox-actions.js';
 import { toast } from './toast.js';
 
 /** @param {Snapshot} snapshot @param {Sandbox[]} targets */
@@ -30,7 +30,7 @@ export function askRollBack(view, snapshot, targets) {
     async submit({ name, stops }) {
       const change = { currentSnapshotId: snapshot.id };
       const { sandbox } = await view.api.change('PATCH', `${SANDBOXES}/${name}`, change);
-      if (stops && isRunning(sandbox)) await stop(view, sandbox);
+      if (stops && isRunning(sandbox)) await stopUnlessLossy(view, sandbox);
       toast(`${name} will resume from ${shortId(snapshot.id)}.`);
     },
   });

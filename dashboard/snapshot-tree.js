@@ -43,10 +43,13 @@ function picture({ snapshot, lane, hasChild, parentLane, passing }, laneCount, i
   );
 }
 
-/** @param {View} view @param {Snapshot} snapshot @param {Sandbox[]} targets */
-const buttons = (view, snapshot, targets) => [
+/**
+ * @param {View} view @param {Snapshot} snapshot @param {Sandbox[]} targets
+ * @param {Sandbox} [source] the sandbox that it was taken of
+ */
+const buttons = (view, snapshot, targets, source) => [
   targets.length > 0 && button('Diff', () => askDiff(view, snapshot, targets)),
-  button('Fork', () => askCreate(view, { snapshotId: snapshot.id })),
+  button('Fork', () => askCreate(view, { snapshotId: snapshot.id, source })),
   targets.length > 0 && button('Roll back', () => askRollBack(view, snapshot, targets)),
   button('Delete', () => askDeleteSnapshot(view, snapshot), { class: 'danger' }),
 ];
@@ -63,6 +66,7 @@ export function snapshotTree(view, rows, sandboxes, targets) {
     const { id, status, sourceSandboxName: source, parentId, expiresAt } = snapshot;
     const exists = status === 'created';
     const users = sandboxes.filter(({ currentSnapshotId }) => currentSnapshotId === id);
+    const origin = sandboxes.find(({ name }) => name === source);
     const marks = users.slice(0, USERS_MAX).map(({ name }) => {
       const props = { class: 'badge info', href: sandboxHref(view.project, name, 'snapshots') };
       return h('a', { ...props, title: `${name} resumes from it` }, `current of ${name}`);
@@ -89,7 +93,11 @@ export function snapshotTree(view, rows, sandboxes, targets) {
         ),
         muted(when(snapshot.createdAt), ' · ', details.filter(Boolean).join(' · ')),
       ),
-      h('div', { class: 'actions' }, exists && view.mayWrite && buttons(view, snapshot, targets)),
+      h(
+        'div',
+        { class: 'actions' },
+        exists && view.mayWrite && buttons(view, snapshot, targets, origin),
+      ),
     );
   });
   return h('ol', { class: 'panel tree', 'aria-label': 'Snapshots, newest first' }, items);

@@ -61,29 +61,42 @@ function columns(view, folder) {
 }
 
 /**
- * @param {TabView} view @param {string} folder @param {FileEntry[]} entries
- * @param {() => void} reload
+ * @param {TabView} view @param {string} path
+ * @returns {Promise<{entries: FileEntry[], complete: boolean}>}
  */
-function uploadButton(view, folder, entries, reload) {
+async function listFolder(view, path) {
+  const route = `${sessionPath(view.now().session.id)}/fs/list`;
+  return (await view.api.open('POST', route, { body: { path } })).json();
+}
+
+/** @param {TabView} view @param {string} folder @param {() => void} reload */
+function uploadButton(view, folder, reload) {
   /** @param {File[]} files */
   async function send(files) {
     await upload(view, folder, files);
     toast(`${count(files.length, 'file was', 'files were')} uploaded.`);
     reload();
   }
-  function onchange() {
-    const files = [...(picker.files ?? [])];
-    picker.value = '';
-    const taken = files.filter((file) => entries.some(({ name }) => name === file.name));
-    if (taken.length === 0) return send(files).catch(toastFailure);
+  /** @param {File[]} files */
+  async function sendUnlessLossy(files) {
+    // The list that is shown may be hours old.
+    const { entries, complete } = await listFolder(view, folder);
+    const present = new Set(entries.map(({ name }) => unescapeName(name)));
+    const taken = complete ? files.filter(({ name }) => present.has(name)) : files;
+    if (taken.length === 0) return send(files);
     const names = untrusted(taken.map(({ name }) => name).join(', '));
     ask({
       title: `Replace ${count(taken.length, 'file')}?`,
       verb: 'Replace',
       destroys: true,
-      content: h('p', {}, 'The folder already has ', names, '.'),
+      content: h('p', {}, `The folder ${complete ? 'already has' : 'may have'} `, names, '.'),
       submit: () => send(files),
     });
+  }
+  function onchange() {
+    const files = [...(picker.files ?? [])];
+    picker.value = '';
+    sendUnlessLossy(files).catch(toastFailure);
   }
   /** @type {HTMLInputElement} */
   const picker = h('input', { type: 'file', multiple: true, hidden: true, onchange });
@@ -120,7 +133,7 @@ function folderView(view, path, { entries, complete }, reload) {
   return {
     tools: [
       search,
-      view.mayWrite && uploadButton(view, path, entries, reload),
+      view.mayWrite && uploadButton(view, path, reload),
       view.mayWrite && action('Download as tar', () => download(view, path, true)),
     ],
     content: [!complete && notice('warn', cut), list],
@@ -153,10 +166,8 @@ export function filesTab(view) {
 
   /** Only the guest knows whether a link leads to a folder. */
   async function look() {
-    const list = `${sessionPath(session.id)}/fs/list`;
     try {
-      const response = await view.api.open('POST', list, { body: { path } });
-      return folderView(view, path, await response.json(), load);
+      return folderView(view, path, await listFolder(view, path), load);
     } catch (error) {
       if (error instanceof ApiError && /not a directory/i.test(error.message)) {
         return fileView(view, path);

@@ -78,7 +78,7 @@ export function networkTab(view) {
     const nothing =
       entries.length > 0 ?
         empty('search', 'No decision matches', `The last ${KEPT_MAX} are searched.`)
-      : empty('network', 'No traffic yet', 'Each lookup and connection appears here, with why.');
+      : empty('network', 'No traffic yet', "This session's lookups and connections appear here.");
     const keyOf = (/** @type {Decision} */ { time, seq }) => `${time} ${seq}`;
     patch(log, items.length > 0 ? table(columns, items, keyOf) : nothing, bar);
   }

@@ -9,6 +9,7 @@ export const toasts = h('div', { class: 'toasts', role: 'status' });
 
 /** @param {HTMLElement} node */
 function add(node) {
+  [...toasts.children].find((it) => it.textContent === node.textContent)?.remove();
   toasts.append(node);
   if (toasts.children.length > SHOWN_MAX) toasts.firstChild?.remove();
 }

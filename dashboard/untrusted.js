@@ -47,7 +47,11 @@ export function quote(word) {
 }
 
 /** @param {string} command @param {string[]} args */
-export const commandLine = (command, args = []) => [command, ...args].map(quote).join(' ');
+export function commandLine(command, args = []) {
+  // Bare, a program named `A=b/c` would read as a variable for the next word.
+  const program = quote(command).replace(/^\w+\+?=.*/, "'$&'");
+  return [program, ...args.map(quote)].join(' ');
+}
 
 /**
  * Undoes the API's `\\` and `\xNN`. Returns undefined if the name is not UTF-8.

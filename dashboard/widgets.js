@@ -90,7 +90,8 @@ export const figure = (label, value) =>
 /**
  * @template Item
  * @typedef {[title: string, cell: (item: Item) => Child, classes?: string]} Column
- * The classes are `number`, `wide`, `actions`, and `minor` for what a narrow screen leaves out.
+ * The classes are `number`, `wide`, `clipped`, `actions`, `extra` for what only a wide screen
+ * shows, and `minor` for what a narrow one leaves out.
  */
 
 /**

@@ -142,7 +142,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
       stdin: '<b>input</b>',
       sudo: true,
     });
-    const plain = await ask({ command: 'uname' });
+    const plain = await ask({ command: 'LANG=C/x', args: ['uname'] });
     await user.sees('2 commands wait for approval');
     assert.match(await user.page.title(), /^\(2\)/);
     await user.page.getByRole('link', { name: 'Review' }).click();
@@ -154,6 +154,7 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
       "PATH='/tmp‹U+00A0›'",
       '<b>input</b>',
     ]);
+    await user.sees("'LANG=C/x' uname");
     const placeOf = () => user.row('uname').evaluate((it) => it.offsetTop);
     const place = await placeOf();
     await user.press('Deny', card);

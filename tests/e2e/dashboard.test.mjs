@@ -1,5 +1,6 @@
 // The dashboard's pages for sandboxes, used as a person would.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { before, it } from 'node:test';
 import { describeDashboard } from './dashboard.mjs';
@@ -180,6 +181,19 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
     await user.complete('Replace');
     assert.equal(await box.sh(`cat 'a dir/${name}'`), 'second');
 
+    await box.sh(`echo unseen >'a dir/late\\'`);
+    const late = { name: 'late\\', mimeType: 'a/b', buffer: Buffer.from('other') };
+    await user.page.setInputFiles('[type=file]', late);
+    await user.sees('already has late', user.dialog);
+    await user.press('Cancel', user.dialog);
+    const [tar] = await Promise.all([
+      user.page.waitForEvent('download'),
+      user.press('Download as tar'),
+    ]);
+    assert.equal(tar.suggestedFilename(), 'a dir.tar');
+    const unpack = ['-xOf', await tar.path(), '--wildcards', 'late*'];
+    assert.equal(`${execFileSync('tar', unpack)}`, 'unseen\n');
+
     await follow('link');
     await user.sees('1–100 of 150');
     await user.press('Next');
@@ -212,11 +226,18 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
     await user.press('JSON');
     await user.complete('Save', { Policy: JSON.stringify(rules) });
     await user.sees('api.test sets x-key');
+    await user.press('JSON');
+    await user.sees('api.test sets x-key', user.dialog);
+    await user.submit('Save');
+    await user.dialog.locator('[type=checkbox]:invalid:focus').waitFor();
+    await user.submit('Save', { Policy: 'null', 'Replace it anyway': true });
+    await user.sees('not a policy', user.dialog);
+    await user.press('Cancel', user.dialog);
     await user.main.getByLabel('Domains').fill('api.test\nmore.test');
     await user.press('Save');
-    await user.sees('Remove the rules?');
+    await user.sees('api.test sets x-key', user.dialog);
     assert.equal((await policy()).injectionRules.length, 1);
-    await user.complete('Save without them');
+    await user.complete('Replace');
     assert.deepEqual((await policy()).allowedDomains, ['api.test', 'more.test']);
 
     // It has reached nothing, so it needs nothing.
@@ -224,6 +245,13 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
     await user.main.getByRole('radio', { name: 'Deny all', checked: true }).waitFor();
     await user.press('Revert');
     assert.equal(await user.main.getByLabel('Domains').inputValue(), 'api.test\nmore.test');
+
+    await user.main.getByLabel('Domains').fill('wider.test');
+    await home.call('PATCH', `${SANDBOXES}/work`, { networkPolicy: { mode: 'deny-all' } });
+    await user.press('Save');
+    await user.sees('changed elsewhere, to “Deny all”', user.dialog);
+    await user.press('Cancel', user.dialog);
+    assert.deepEqual(await policy(), { mode: 'deny-all' });
   });
 
   it('publishes and unpublishes a port', async (t) => {
@@ -256,6 +284,7 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
 
     await user.press('Fork', rowOf(root));
     await user.complete('Fork', { Name: 'branch' });
+    assert.deepEqual((await stored('branch')).networkPolicy, { mode: 'deny-all' });
     const { snapshot: side } = await (await home.get('branch')).stop();
     await user.go('default/sandboxes/work/snapshots');
     await user.press('Roll back', rowOf(root));
@@ -290,6 +319,32 @@ describeDashboard('the dashboard, for sandboxes', {}, (home, { enter, resume }) 
     await user.main.getByRole('searchbox').fill('seq 1000000');
     await user.sees('command.run', user.row('seq 1000000'));
     assert.equal(await user.row('').count(), 1);
+  });
+
+  it('asks before a roll back that loses files', async (t) => {
+    user = await resume(t);
+    const fleeting = await home.create({ name: 'long-'.repeat(20), persistent: false });
+    await home.call('POST', `${fleeting.path}/snapshot`, { live: true });
+    await user.go(`default/sandboxes/${fleeting.name}/snapshots`);
+    await user.press('Roll back');
+    await user.complete('Roll back');
+    await user.sees('will be lost', user.dialog);
+    assert.equal((await stored(fleeting.name)).status, 'running');
+    await user.complete('Stop');
+    await fleeting.untilEnded();
+  });
+
+  it('keeps all columns in sight beside a long name', async (t) => {
+    user = await resume(t);
+    for (const place of ['sandboxes', 'audit']) {
+      await user.go(`default/${place}`);
+      await user.row('long-long').first().waitFor();
+      for (const width of [420, 1440]) {
+        await user.page.setViewportSize({ width, height: 900 });
+        const hidden = (it) => it.scrollWidth - it.clientWidth;
+        assert.equal(await user.page.locator('.table').evaluate(hidden), 0, `${place} ${width}`);
+      }
+    }
   });
 
   it('fits a narrow screen', async (t) => {
