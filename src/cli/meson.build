@@ -6,6 +6,7 @@ library_sources += files(
   'list_verbs.c', 'listing.c', 'login_verbs.c', 'logs_verb.c', 'mcp_verb.c', 'network_verbs.c',
   'output.c', 'policy_file.c', 'progress.c', 'prompt.c', 'report_verbs.c', 'run_verbs.c',
   'sandbox_flags.c', 'sandbox_verbs.c', 'sandboxes.c', 'secret_verbs.c', 'signals.c',
-  'snapshot_verbs.c', 'storage_verbs.c', 'suggest.c', 'target.c', 'terminal.c', 'top_verb.c',
+  'snapshot_verbs.c', 'storage_verbs.c', 'suggest.c', 'target.c', 'terminal.c',
+  'top_readings.c', 'top_screen.c', 'top_verb.c',
   'traffic_verbs.c', 'transfer.c', 'tree_verb.c', 'values.c', 'verbs.c', 'walk.c',
 )

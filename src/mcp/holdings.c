@@ -114,6 +114,19 @@ bool holdings_is_given(const char *name)
     return json_is_true(is_given);
 }
 
+int holdings_check_harmless(const json_t *view, const char *deed, struct error *err)
+{
+    const json_t *sandbox = json_object_get(view, "sandbox");
+    if (!holdings_is_given(json_text_at(sandbox, "name")))
+        return 0;
+    if (!json_bool_at(sandbox, "persistent"))
+        return fail_input(err, "only the user can %s this sandbox, which is not persistent", deed);
+    if (json_object_get(sandbox, "keepLastSnapshots"))
+        return fail_input(
+            err, "only the user can %s this sandbox, since that evicts its older snapshots", deed);
+    return 0;
+}
+
 static json_t *reach(struct tool_call *call, const char *name, bool resumes, struct error *err)
 {
     auto_json *created_at = holdings_recall(name, "createdAt");

@@ -28,6 +28,9 @@ void holdings_drop_snapshot(const char *id);
 
 bool holdings_is_given(const char *name);
 
+/* Of a sandbox that was handed over, a snapshot or a stop must not cost its owner anything. */
+int holdings_check_harmless(const json_t *view, const char *deed, struct error *err);
+
 /* Each returns a view of the sandbox, or NULL. One that others have deleted is dropped. */
 json_t *holdings_get(struct tool_call *call, const char *name, struct error *err);
 json_t *holdings_resume(struct tool_call *call, const char *name, struct error *err);

@@ -1,9 +1,9 @@
 /* Tools that make, branch and end sandboxes. */
 #include <ctype.h>
 
+#include "base/clock.h"
 #include "base/crypto.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "mcp/holdings.h"
 #include "mcp/janitor.h"
 #include "mcp/tools.h"
@@ -185,12 +185,6 @@ static json_t *list_sandboxes(struct tool_call *call, struct error *err)
                 (json_int_t)call->grant->max_sandboxes);
 }
 
-static const struct member snapshot_results[] = {
-    {"snapshotId", MEMBER_TEXT, REQUIRED},
-    {"sandbox", MEMBER_TEXT, REQUIRED},
-    {0},
-};
-
 const struct mcp_tool tool_list_sandboxes = {
     "list_sandboxes",
     "List sandboxes",
@@ -207,122 +201,11 @@ const struct mcp_tool tool_list_sandboxes = {
     TOOL_READS_ONLY,
 };
 
-/* Of a sandbox that was handed over, a snapshot or a stop must not cost its owner anything. */
-static int check_harmless(const json_t *view, const char *deed, struct error *err)
-{
-    const json_t *sandbox = json_object_get(view, "sandbox");
-    if (!holdings_is_given(json_text_at(sandbox, "name")))
-        return 0;
-    if (!json_bool_at(sandbox, "persistent"))
-        return fail_input(err, "only the user can %s this sandbox, which is not persistent", deed);
-    if (json_object_get(sandbox, "keepLastSnapshots"))
-        return fail_input(
-            err, "only the user can %s this sandbox, since that evicts its older snapshots", deed);
-    return 0;
-}
-
-static json_t *snapshot_sandbox(struct tool_call *call, struct error *err)
-{
-    const char *name = call_text(call, "sandbox");
-    auto_json *view = holdings_resume(call, name, err);
-    if (!view || check_harmless(view, "snapshot", err) < 0 ||
-        holdings_reserve(QUOTA_SNAPSHOTS, err) < 0)
-        return NULL;
-    auto_json *reply = client_call(&call->client, "POST", VIEW_SESSION_PATH(view, "/snapshot"),
-                                   JSON("{sb}", "live", true), err);
-    if (!reply) {
-        holdings_unreserve(QUOTA_SNAPSHOTS);
-        return NULL;
-    }
-    const char *id = json_text_at(json_object_get(reply, "snapshot"), "id");
-    holdings_add_snapshot(id, name);
-    return JSON("{ss ss}", "snapshotId", id, "sandbox", name);
-}
-
-const struct mcp_tool tool_snapshot_sandbox = {
-    "snapshot_sandbox",
-    "Snapshot a sandbox",
-    "Saves a sandbox's files as they are now, while it runs on. Take one before a risky step: "
-    "create_sandbox with the snapshotId gives a sandbox with those files again.",
-    (const struct member[]){SANDBOX_ARGUMENT, {0}},
-    snapshot_results,
-    snapshot_sandbox,
-    TOOL_NEEDS_SNAPSHOTS,
-};
-
-static json_t *delete_snapshot(struct tool_call *call, struct error *err)
-{
-    const char *id = call_text(call, "snapshotId");
-    auto_json *sandbox = holdings_find_snapshot(id, err);
-    if (!sandbox)
-        return NULL;
-    /* It may be the one that the sandbox would be forked or resumed from. */
-    if (holdings_is_given(json_string_value(sandbox))) {
-        error_set(err, 403, "forbidden", "only the user can delete a snapshot of their sandbox");
-        return NULL;
-    }
-    auto_json *reply = client_call(&call->client, "DELETE", SNAPSHOT_PATH(id), NULL, err);
-    if (!reply && err->status != 404)
-        return NULL;
-    holdings_drop_snapshot(id);
-    return JSON("{ss sO}", "snapshotId", id, "sandbox", sandbox);
-}
-
-const struct mcp_tool tool_delete_snapshot = {
-    "delete_snapshot",
-    "Delete a snapshot",
-    "Deletes a snapshot of a sandbox that you made. Sandboxes that started from it are not "
-    "affected.",
-    (const struct member[]){{"snapshotId", MEMBER_TEXT, REQUIRED, .max = WORD_MAX}, {0}},
-    snapshot_results,
-    delete_snapshot,
-    TOOL_NEEDS_SNAPSHOTS | TOOL_DESTROYS | TOOL_IS_IDEMPOTENT,
-};
-
-static json_t *publish_port(struct tool_call *call, struct error *err)
-{
-    /* The API takes the whole list, so two calls at once would lose a port. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    const char *name = call_text(call, "sandbox");
-    int64_t port = call_int(call, "port", 0);
-    auto_json *view = holdings_resume(call, name, err);
-    if (!view)
-        return NULL;
-    struct pin pin = pin_of(json_object_get(view, "sandbox"));
-    auto_json *routes = json_incref(json_object_get(view, "routes"));
-    if (!routes_find_url(routes, port)) {
-        HOLD(&lock);
-        if (holdings_is_given(name))
-            janitor_note_port(pin, port);
-        json_decref(routes);
-        routes = pinned_set_port(&call->client, pin, port, true, err);
-    }
-    if (!routes)
-        return NULL;
-    return JSON("{sI ss?}", "port", (json_int_t)port, "url", routes_find_url(routes, port));
-}
-
-const struct mcp_tool tool_publish_port = {
-    "publish_port",
-    "Publish a port",
-    "Gives an HTTP server in a sandbox a URL that the user can open. Start the server with "
-    "run_command and background; it may listen on localhost. Whoever has the URL can use the "
-    "server. The URL does not work from inside a sandbox.",
-    (const struct member[]){
-        SANDBOX_ARGUMENT,
-        {"port", MEMBER_INT, REQUIRED, "The port that the server listens on.", 1, UINT16_MAX},
-        {0},
-    },
-    (const struct member[]){{"port", MEMBER_INT, REQUIRED}, {"url", MEMBER_TEXT, REQUIRED}, {0}},
-    publish_port,
-    TOOL_PUBLISHES | TOOL_IS_IDEMPOTENT,
-};
-
 static json_t *stop_sandbox(struct tool_call *call, struct error *err)
 {
     const char *name = call_text(call, "sandbox");
     auto_json *view = holdings_get(call, name, err);
-    if (!view || check_harmless(view, "stop", err) < 0)
+    if (!view || holdings_check_harmless(view, "stop", err) < 0)
         return NULL;
     /* We delete none of a given sandbox's snapshots, so the one of this stop counts for good. */
     bool counts = holdings_is_given(name) && is_running(view);

@@ -27,6 +27,8 @@ extern const struct mcp_tool tool_create_sandbox, tool_list_sandboxes, tool_fork
     tool_delete_sandbox, tool_run_command, tool_read_output, tool_kill_command, tool_read_file,
     tool_write_file, tool_list_files;
 
+extern const struct member snapshot_results[];
+
 #define WORD_MAX 128
 #define OFFSET_MAX (INT64_C(1) << 50)
 #define SANDBOX_ARGUMENT                                                                           \
