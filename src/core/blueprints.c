@@ -30,6 +30,8 @@ static int fill_order(struct job *job, void *context, struct error *err)
     /* Not a 404, which a client would take to be about its sandbox. */
     if (image_use_begin(order->core, order->shape.image.hex, &image, err) < 0)
         return fail_internal(err, "%s", err->message);
+    if (image_ensure_file(&image, err) < 0)
+        return -1;
     auto_json *config = row_json(image.row.config);
     struct machine_parts parts = {HOME_IMAGE(&host->home, image.row.digest), config};
     return host_blueprint(host, &order->shape, &parts, &order->blueprint, err);

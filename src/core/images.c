@@ -257,6 +257,30 @@ int image_install_asset(struct core *core, const struct asset *built, struct ima
     return add_row(ret, DEFAULT_IMAGE_NAME, config, false, err);
 }
 
+int image_ensure_file(const struct image_use *image, struct error *err)
+{
+    /* Two copies would share their draft. */
+    static pthread_mutex_t mending = PTHREAD_MUTEX_INITIALIZER;
+    const struct host *host = &image->core->host;
+    const char *path = HOME_IMAGE(&host->home, image->row.digest);
+    if (file_exists(path))
+        return 0;
+    if (!text_equal(image->row.name, DEFAULT_IMAGE_NAME))
+        return fail_internal(err, "the image's file %s is missing; pull or import the image again",
+                             path);
+    HOLD(&mending);
+    struct asset built;
+    if (asset_default_image(&host->home, &host->settings, &built, err) < 0)
+        return fail_context(err, "the default image's file %s is missing", path);
+    if (!text_equal(built.digest.hex, image->row.digest))
+        return fail_internal(
+            err,
+            "the default image's file %s is missing, and the cache has another edition. Put the file back; or, for new sandboxes, run `sandlot image update`",
+            path);
+    log_line("%s is missing, and is taken from the cache again", path);
+    return asset_install_image(&host->home, &built, err);
+}
+
 static bool is_held(const char *digest)
 {
     return json_object_get(uses, digest);

@@ -40,6 +40,10 @@ int image_check_wish(const struct core *core, const char *reference, const char 
 int image_use_begin(struct core *core, const char *digest, struct image_use *ret,
                     struct error *err);
 
+/* Fails if its file is missing, unless the cache has the same default image, which may take a
+ * build. */
+int image_ensure_file(const struct image_use *image, struct error *err);
+
 /* An open file in the images' folder that has no name, so that a crash leaves nothing of it. */
 int image_draft(struct core *core, struct error *err);
 
