@@ -1,4 +1,4 @@
-/* Turns flags into what an MCP server's tools may do, and finds every mistake before it serves. */
+/* Turns flags into what an MCP server's tools may do, and checks them before it serves. */
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/connection.h"
@@ -76,6 +76,13 @@ static json_t *read_config(const struct args *args, struct error *err)
     if (args_value(args, "secret") && !json_object_get(config, "networkPolicy")) {
         error_set(err, 400, USAGE_ERROR,
                   "--secret needs a policy that allows its domains, such as --allowed-domain");
+        return NULL;
+    }
+    const json_t *source = json_object_get(config, "source");
+    if (json_object_get(source, "url") && !json_object_get(config, "networkPolicy")) {
+        error_set(err, 400, USAGE_ERROR,
+                  "--%s needs a policy that allows its host, such as --allowed-domain",
+                  json_text_at(source, "type"));
         return NULL;
     }
     return TAKE(config);

@@ -162,7 +162,8 @@ static int upload(struct tool_call *call, const json_t *view, const char *path,
         return -1;
     buf_printf(&client->conn->output, "X-Cwd: %.*s/\r\n", folder_len, path);
     http_request_body(client->conn, "application/x-tar", buf_bytes(&archive));
-    return client_finish(client, err);
+    /* The server's message has only the name in the archive. */
+    return client_finish(client, err) < 0 ? fail_context(err, "%s", path) : 0;
 }
 
 static json_t *write_file(struct tool_call *call, struct error *err)
@@ -202,7 +203,8 @@ const struct mcp_tool tool_write_file = {
         {"content", MEMBER_DATA, REQUIRED, "All that the file is to hold.", .max = CONTENT_MAX},
         {"encoding", MEMBER_CHOICE, OPTIONAL, "That of content; the default is utf8.",
          .choices = encodings},
-        {"executable", MEMBER_BOOL, OPTIONAL, "Give it the mode 755, and not 644."},
+        {"executable", MEMBER_BOOL, OPTIONAL,
+         "Give it the mode 755, and not 644. A file that is replaced does not keep its mode, so set this for a script each time."},
         {0},
     },
     (const struct member[]){{"path", MEMBER_TEXT, REQUIRED}, {"bytes", MEMBER_INT, REQUIRED}, {0}},

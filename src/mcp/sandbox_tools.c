@@ -90,6 +90,9 @@ static json_t *make_sandbox(struct tool_call *call, const char *path, json_t *co
     /* The server's own words would name the drive's writer, which may be another's. */
     if (text_equal(err->code, "drive_in_use"))
         error_set(err, 409, "drive_in_use", "another sandbox is writing to a drive that it needs");
+    /* The server names fields that no tool has, which a model would try to correct. */
+    else if (err->status == 400 && !text_equal(err->code, "image_not_ready"))
+        error_prefix(err, "it cannot start with the flags that the user gave `sandlot mcp`");
     return NULL;
 }
 

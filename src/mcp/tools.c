@@ -67,11 +67,19 @@ json_t *tools_describe_network(const json_t *policy)
     return json_string(count ? text.data : "none");
 }
 
+/* Without its URL, which may hold a credential. */
+static const char *describe_source(const json_t *source)
+{
+    if (text_equal(json_text_at(source, "type"), "git"))
+        return "Each starts with a clone of the user's repository, in a folder under its cwd. ";
+    return source ? "Each starts with files that the user chose. " : "";
+}
+
 json_t *tools_instructions(const struct grant *grant)
 {
     auto_buf text = {0};
-    buf_add_text(&text, "These tools work in sandboxes: isolated Linux machines that have none of "
-                        "the user's own files. ");
+    buf_add_text(&text, "These tools work in sandboxes: isolated Linux machines, which cannot "
+                        "see the files on the user's computer. ");
     for (size_t i = 0; i < json_array_size(grant->given); i++)
         buf_printf(&text, "The user has handed you the sandbox \"%s\". ",
                    json_text_at(json_array_get(grant->given, i), "name"));
@@ -81,6 +89,7 @@ json_t *tools_instructions(const struct grant *grant)
                    "You can have %" PRId64 " of your own, from create_sandbox; use one for many "
                    "commands. Their network access: %s. ",
                    grant->max_sandboxes, json_string_value(network));
+        buf_add_text(&text, describe_source(json_object_get(grant->config, "source")));
         if (!grant->keeps_sandboxes)
             buf_add_text(&text, "They are deleted when this connection ends, so read out what "
                                 "should last. ");

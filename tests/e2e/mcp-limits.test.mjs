@@ -1,5 +1,6 @@
 // What the MCP server's flags fix, what its tools cannot reach, and what it leaves when it ends.
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { before, it } from 'node:test';
 import { DRIVES, OWN, SANDBOXES, SNAPSHOTS, assertRefused, succeeded, until } from './harness.mjs';
 import { ociArchive } from './images.mjs';
@@ -7,6 +8,7 @@ import { startAgent, startRaw } from './mcp-client.mjs';
 import { SAMPLE } from './sample-image.mjs';
 import { urlsOf } from './visitor.mjs';
 import { startOrigin } from './world/origins.mjs';
+import { gitServer, serveFiles, tarball } from './world/packages.mjs';
 import { describeWorld } from './world/world.mjs';
 
 describeWorld('the limits of an MCP server', {}, (world, home) => {
@@ -40,6 +42,8 @@ describeWorld('the limits of an MCP server', {}, (world, home) => {
     await home.addProject('other');
     for (const [flags, status, message] of [
       [['--secret', 'key'], 2, /--secret needs a policy/],
+      [['--git', 'https://git.test/project.git'], 2, /--git needs a policy/],
+      [['--tarball', 'https://files.test/a.tgz'], 2, /--tarball needs a policy/],
       [['--network-policy', 'open'], 2, /mode/],
       [['--max-sandboxes', '0'], 2, /needs --sandbox/],
       [['--max-snapshots', 'many'], 2, /needs a number/],
@@ -215,6 +219,42 @@ describeWorld('the limits of an MCP server', {}, (world, home) => {
     assert.equal(await agent.sh(sandbox, 'echo $0 $PWD'), '/bin/sh /srv/app');
     const strict = await start(t, ['--sandbox', sandbox, '--no-sudo']);
     await strict.refused('run_command', { sandbox, command: 'true' }, /needs an image with/);
+  });
+
+  it("starts from the flags' source, and tells the model of it", async (t) => {
+    await startOrigin(world, 'git.test', gitServer(world));
+    const files = { '/a.tgz': tarball(world, { note: 'unpacked' }) };
+    await startOrigin(world, 'files.test', serveFiles(files));
+    for (const [flags, told, script, output] of [
+      [['--git', 'https://git.test/project.git'], /a clone/, 'ls -d project/.git', 'project/.git'],
+      [['--tarball', 'https://files.test/a.tgz'], /files that/, 'cat note', 'unpacked'],
+      [['--snapshot', snapshot.id], /files that/, 'cat file', 'private'],
+    ]) {
+      const agent = await start(t, [...flags, '--allowed-domain', '*.test']);
+      assert.match(agent.client.getInstructions(), told);
+      const sandbox = await agent.create();
+      assert.equal(await agent.sh(sandbox, script), output);
+      await agent.call('delete_sandbox', { sandbox });
+    }
+  });
+
+  it("has the flags' size, and blames them for one that cannot be", async (t) => {
+    const small = await start(t, ['--vcpus', '1']);
+    const { sandbox } = await home.call('GET', `${SANDBOXES}/${await small.create()}`);
+    assert.equal(sandbox.vcpus, 1);
+    const huge = await start(t, ['--vcpus', '999']);
+    await huge.refused('create_sandbox', {}, /flags that the user gave.*vcpus must be/);
+  });
+
+  it('uses the server of a login, and cleans up there', async () => {
+    const env = { ...home.env, SANDLOT_HOME: join(home.dir, 'laptop') };
+    succeeded(await home.cli(['login', home.url], { env, input: home.token }));
+    const agent = await startAgent({ ...home, env });
+    const sandbox = await agent.create();
+    const statusOf = async () => (await home.api('GET', `${SANDBOXES}/${sandbox}`)).status;
+    const seen = [await agent.sh(sandbox, 'echo far'), await statusOf()];
+    await agent.close();
+    assert.deepEqual([...seen, await statusOf()], ['far', 200, 404]);
   });
 
   it("mounts the flags' drive, and does not name its writer", async (t) => {

@@ -229,7 +229,7 @@ describeHome('the MCP server', {}, (home) => {
 
     await agent.refused('read_file', { sandbox, path: 'nothing' }, /No such file/);
     await agent.refused('read_file', { sandbox, path: '/tmp' }, /directory/);
-    await agent.refused('write_file', { sandbox, path: '/etc/x', content }, /Permission denied/);
+    await agent.refused('write_file', { sandbox, path: '/etc/x', content }, /^\/etc\/x: .*denied/);
     await agent.refused('write_file', { sandbox, path: 'a/', content }, /not a folder/);
     await agent.refused('write_file', { sandbox, path, content, encoding: 'base64' }, /base64/);
   });
