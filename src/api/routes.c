@@ -88,6 +88,7 @@ static const struct route routes[] = {
     {HTTP_DELETE, OWN "/approvals/*", NEEDS_WRITE, handle_approval_withdraw},
 
     {HTTP_GET, "/healthz", NEEDS_NOTHING, handle_healthz},
+    {HTTP_HEAD, "/healthz", NEEDS_NOTHING, handle_healthz},
     {HTTP_GET, "/metrics", NEEDS_METRICS, handle_metrics},
     {HTTP_GET, OWN "/stats", NEEDS_READ, handle_stats},
     {HTTP_GET, OWN "/sandboxes/*/stats", NEEDS_READ, handle_sandbox_stats, "since "},

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
+
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 void hex_encode(struct bytes data, char *out)
@@ -108,4 +110,34 @@ bool percent_decode(char *text)
     }
     *text = '\0';
     return true;
+}
+
+/* Controls, and what is invisible or reorders the text around it. */
+static bool misleads(uint32_t c)
+{
+    static const uint32_t ranges[][2] = {
+        {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},       {0x61c, 0x61c},
+        {0x180e, 0x180e}, {0x200b, 0x200f}, {0x2028, 0x202f},   {0x2060, 0x206f},
+        {0xfeff, 0xfeff}, {0xfff9, 0xffff}, {0xe0000, 0xe007f},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(ranges); i++)
+        if (c >= ranges[i][0] && c <= ranges[i][1])
+            return true;
+    return false;
+}
+
+void name_escape(const char *name, struct buf *out)
+{
+    for (struct bytes rest = bytes_of_text(name); rest.len > 0;) {
+        struct bytes from = rest;
+        uint32_t c;
+        if (!utf8_take(&rest, &c) || misleads(c)) {
+            buf_printf(out, "\\x%02x", *from.at);
+            rest = bytes_of(from.at + 1, from.len - 1);
+        } else if (c == '\\') {
+            buf_add_text(out, "\\\\");
+        } else {
+            buf_add(out, from.at, from.len - rest.len);
+        }
+    }
 }

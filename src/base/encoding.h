@@ -13,3 +13,6 @@ bool base64_decode(struct bytes text, struct buf *out);
 void percent_encode(const char *text, struct buf *out);
 /* Decodes in place. Refuses a malformed escape and %00. */
 bool percent_decode(char *text);
+
+/* Makes a file's name printable, and different for any two names. */
+void name_escape(const char *name, struct buf *out);

@@ -3,40 +3,16 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "wire/tools.h"
 
 #define RECORD_MAX (LIST_RECORD_HEAD + NAME_MAX + 1 + PATH_MAX)
 
-/* Controls, and what is invisible or reorders the text around it. */
-static bool misleads(uint32_t c)
-{
-    static const uint32_t ranges[][2] = {
-        {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},       {0x61c, 0x61c},
-        {0x180e, 0x180e}, {0x200b, 0x200f}, {0x2028, 0x202f},   {0x2060, 0x206f},
-        {0xfeff, 0xfeff}, {0xfff9, 0xffff}, {0xe0000, 0xe007f},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(ranges); i++)
-        if (c >= ranges[i][0] && c <= ranges[i][1])
-            return true;
-    return false;
-}
-
 json_t *entry_escape(const char *name)
 {
     auto_buf text = {0};
-    for (struct bytes rest = bytes_of_text(name); rest.len > 0;) {
-        struct bytes from = rest;
-        uint32_t c;
-        if (!utf8_take(&rest, &c) || misleads(c)) {
-            buf_printf(&text, "\\x%02x", *from.at);
-            rest = bytes_of(from.at + 1, from.len - 1);
-        } else if (c == '\\') {
-            buf_add_text(&text, "\\\\");
-        } else {
-            buf_add(&text, from.at, from.len - rest.len);
-        }
-    }
+    name_escape(name, &text);
     return must(json_string(buf_text(&text)));
 }
 

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/json.h"
 
-/* Printable, and different for any two names. */
+/* As name_escape does. */
 json_t *entry_escape(const char *name);
 
 struct entry {

@@ -139,6 +139,29 @@ const struct mcp_tool tool_read_file = {
     TOOL_READS_ONLY,
 };
 
+/* A script that is edited stays executable, and a private file private. */
+static mode_t choose_mode(struct tool_call *call, const json_t *view, const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+    auto_json *folder =
+        client_call(&call->client, "POST", VIEW_SESSION_PATH(view, "/fs/list"),
+                    JSON("{ss%}", "path", path, (size_t)(name - path)), &(struct error){0});
+    auto_buf shown = {0};
+    name_escape(name, &shown);
+    const json_t *entries = json_object_get(folder, "entries");
+    mode_t mode = 0644;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        if (text_equal(json_text_at(entry, "name"), buf_text(&shown)) &&
+            text_equal(json_text_at(entry, "type"), "file"))
+            mode = (mode_t)strtoul(json_text_at(entry, "mode"), NULL, 8) & 0777;
+    }
+    const json_t *executable = json_object_get(call->arguments, "executable");
+    if (json_is_true(executable))
+        return mode | (mode & 0444) >> 2;
+    return json_is_false(executable) ? mode & 0666 : mode;
+}
+
 static int upload(struct tool_call *call, const json_t *view, const char *path,
                   struct bytes content, struct error *err)
 {
@@ -146,9 +169,8 @@ static int upload(struct tool_call *call, const json_t *view, const char *path,
     int folder_len = 0;
     for (int i = 0; isgraph((unsigned char)path[i]); i++)
         folder_len = path[i] == '/' ? i : folder_len;
-    struct tar_entry entry = {.type = TAR_FILE,
-                              .mode = json_bool_at(call->arguments, "executable") ? 0755 : 0644,
-                              .size = (int64_t)content.len};
+    struct tar_entry entry = {
+        .type = TAR_FILE, .mode = choose_mode(call, view, path), .size = (int64_t)content.len};
     if (!*path || !*path_format(entry.name, ".%s", path + folder_len))
         return fail_input(err, "the path is too long");
     auto_buf archive = {0};
@@ -204,7 +226,7 @@ const struct mcp_tool tool_write_file = {
         {"encoding", MEMBER_CHOICE, OPTIONAL, "That of content; the default is utf8.",
          .choices = encodings},
         {"executable", MEMBER_BOOL, OPTIONAL,
-         "Give it the mode 755, and not 644. A file that is replaced does not keep its mode, so set this for a script each time."},
+         "By default a new file is not, and one that is replaced stays as it was."},
         {0},
     },
     (const struct member[]){{"path", MEMBER_TEXT, REQUIRED}, {"bytes", MEMBER_INT, REQUIRED}, {0}},

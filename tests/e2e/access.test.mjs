@@ -78,7 +78,7 @@ describeHome('on every route', {}, (home) => {
   it('a token is needed, except for the health, the public key, a page or a ticket', async () => {
     const open = needing(undefined).map(({ id }) => id);
     const expected = `connectTerminal getHealth getSigningKeys getIssuer getDashboard
-      getDashboardFile signIn checkHealth`;
+      getDashboardFile signIn checkHealth probeHealth`;
     assert.deepEqual(open, expected.split(/\s+/));
     assert.deepEqual(await home.as(null).call('GET', '/health'), {});
     const closed = needing('read', 'write', 'admin', 'metrics');

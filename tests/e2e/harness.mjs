@@ -93,7 +93,8 @@ export function accepted(reply) {
 export async function readReply(response) {
   const bytes = await buffer(response);
   const reply = { status: response.statusCode, headers: response.headers, bytes, text: `${bytes}` };
-  if (reply.headers['content-type'] === 'application/json') reply.body = JSON.parse(reply.text);
+  const isJson = reply.headers['content-type'] === 'application/json';
+  if (isJson && response.req?.method !== 'HEAD') reply.body = JSON.parse(reply.text);
   return reply;
 }
 

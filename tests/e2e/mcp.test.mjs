@@ -219,7 +219,11 @@ describeHome('the MCP server', {}, (home) => {
     const path = 'new földer/a\r\nb.sh';
     const written = await call('write_file', { path, content, executable: true });
     assert.deepEqual(written, { path: `/vercel/${path}`, bytes: Buffer.byteLength(content) });
-    assert.equal(await sh('new*/a*'), 'ran');
+    assert.equal(await sh('new*/a*; chmod 700 new*/a*'), 'ran');
+    for (const [executable, mode] of [[undefined, '700'], [false, '600'], [true, '700']]) {
+      await call('write_file', { path, content, executable });
+      assert.equal(await sh('stat -c %a new*/a*'), mode);
+    }
     const first = await call('read_file', { path, limit: 30_001 });
     const second = await call('read_file', { path, offset: first.nextOffset });
     assert.deepEqual([first.encoding, first.more, second.more], ['utf8', true, false]);

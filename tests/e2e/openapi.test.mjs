@@ -210,7 +210,7 @@ describeHome('the OpenAPI file', {}, (home) => {
     scene.tokenId = (await call('createToken', { body })).token.id;
     await call('getUsage', { query: { by: 'tag:a' } });
     const rest = `revokeToken listTokens listTeams listProjects getProject deleteProject deleteTeam
-      checkHealth getMetrics getHealth getStatus getUsage getSigningKeys getIssuer listSecrets deleteSecret listNetworks
+      checkHealth probeHealth getMetrics getHealth getStatus getUsage getSigningKeys getIssuer listSecrets deleteSecret listNetworks
       getNetwork updateNetwork deleteNetwork listAuditEvents`;
     for (const id of rest.split(/\s+/)) await call(id);
   });
