@@ -37,7 +37,7 @@ format:
 	@scripts/format.sh
 
 # This and the next take PREFIX (/usr/local) and DESTDIR.
-install: all
+install:
 	@scripts/install.sh
 
 uninstall:

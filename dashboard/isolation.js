@@ -8,7 +8,7 @@ export function describeIsolation(isolation, engine) {
     return { label: 'Container', meaning };
   }
   if (engine === 'qemu-emulated') {
-    const meaning = 'Has its own kernel. Without KVM, CPU-bound work is 15 to 20 times slower.';
+    const meaning = 'Has its own kernel. Without KVM, CPU-bound work is 15 to 25 times slower.';
     return { label: 'Emulated microVM', meaning };
   }
   const on = { firecracker: ', on Firecracker', 'qemu-kvm': ', on QEMU with KVM' }[engine ?? ''];

@@ -1,10 +1,11 @@
 #!/bin/bash
-# install.sh [--remove]: installs what is built under $DESTDIR$PREFIX, or removes it from there.
+# install.sh [--remove]: builds, and installs under $DESTDIR$PREFIX, or removes it from there.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname -- "$0")/common.sh"
 umask 022
 
+[[ ${PREFIX:-/} == /* ]] || die "PREFIX must be an absolute path, and not $PREFIX"
 prefix=$(realpath -ms -- "${PREFIX-/usr/local}/")
 prefix=${prefix%/}
 root=${DESTDIR:-}$prefix
@@ -12,6 +13,22 @@ root=${DESTDIR:-}$prefix
 
 with_prefix() {
     sed "s|@PREFIX@|$prefix|g" "$1"
+}
+
+# The source is not installed.
+without_source_links() {
+    sed -E 's|\[([^][]*)\]\(\.\./[^)]*\)|\1|g' "$1"
+}
+
+# Under sudo, root's files in build/ would fail the owner's next make.
+build_as_owner() {
+    local folder=.
+    [[ ! -d build ]] || folder=build
+    if ((EUID == 0)) && [[ $(stat -c %u "$folder") == "${SUDO_UID:-}" ]]; then
+        setpriv --reuid="$SUDO_UID" --regid="$SUDO_GID" --init-groups --reset-env scripts/build.sh
+    else
+        scripts/build.sh
+    fi
 }
 
 # each_file ACTION: runs ACTION MODE PATH COMMAND... for each file, which that command prints.
@@ -31,7 +48,10 @@ each_file() {
     for file in sandlot.conf needrestart.conf; do
         $1 644 "share/doc/sandlot/examples/$file" cat "packaging/$file"
     done
-    for file in docs/*.md docs/openapi.json; do
+    for file in docs/*.md; do
+        $1 644 "share/doc/sandlot/${file#docs/}" without_source_links "$file"
+    done
+    for file in docs/*.{json,png,svg}; do
         $1 644 "share/doc/sandlot/${file#docs/}" cat "$file"
     done
 }
@@ -67,6 +87,7 @@ if [[ ${1:-} == --remove ]]; then
         [[ ! -d $folder ]] || rmdir --ignore-fail-on-non-empty -- "$folder"
     done
 else
+    build_as_owner
     each_file put
     ! service_uses_us ||
         say "To upgrade the running service: systemctl daemon-reload && systemctl restart sandlot"

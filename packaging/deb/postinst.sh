@@ -19,6 +19,7 @@ may_start() {
 start_daemon() {
     systemctl --system daemon-reload
     if systemctl --quiet is-active sandlot.service; then
+        echo "sandlot: restarting the daemon; with a new guest to build, that takes minutes."
         deb-systemd-invoke restart sandlot.service
     elif systemctl --quiet is-enabled sandlot.service && may_start; then
         systemctl --no-block restart sandlot.service

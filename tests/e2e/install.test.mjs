@@ -98,6 +98,24 @@ function define(home) {
     assert.match(unit, /^ExecStart="\/usr\/local\/bin\/sandlot" serve$/m);
   });
 
+  it('has no dead link in its pages', () => {
+    const folder = at('stage/usr/local/share/doc/sandlot');
+    const links = fs
+      .readdirSync(folder)
+      .filter((name) => name.endsWith('.md'))
+      .flatMap((name) => [...fs.readFileSync(join(folder, name), 'utf8').matchAll(/\]\(([^)#:]+)[)#]/g)])
+      .map(([, target]) => target);
+    assert.ok(links.length > 0);
+    assert.deepEqual(links.filter((target) => !fs.existsSync(join(folder, target))), []);
+  });
+
+  it('refuses a prefix that is not absolute', async () => {
+    const env = { PREFIX: '~/.local', DESTDIR: at('refused') };
+    const { status, stderr } = await home.launch([join(ROOT, 'scripts/install.sh')], { env }).done;
+    assert.match(stderr, /PREFIX must be an absolute path/);
+    assert.deepEqual([status, fs.existsSync(at('refused'))], [1, false]);
+  });
+
   it('uninstalls its files, and no other', () => {
     assert.deepEqual(filesIn('emptied'), ['usr/local/bin/neighbour']);
   });
