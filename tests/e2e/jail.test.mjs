@@ -58,7 +58,9 @@ function assertBareRoot(pid, extras = {}) {
   }
   assert.ok(existsSync(`/proc/${pid}/root${program}`));
   const absent = 'proc sys tmp var run root etc/passwd usr/bin/sh dev/net'.split(' ');
-  for (const path of absent.filter((each) => !extras[`/${each}`])) {
+  // The program has its path on the host, wherever it was installed.
+  const isExpected = (path) => extras[`/${path}`] || program.startsWith(`/${path}/`);
+  for (const path of absent.filter((each) => !isExpected(each))) {
     assert.ok(!existsSync(`/proc/${pid}/root/${path}`), `/${path} is there`);
   }
 }
