@@ -57,8 +57,8 @@ export function launch([file, ...args], { input, stdin = 'ignore', ...options } 
 }
 
 /** Asserts that a program succeeded, and returns its trimmed output. */
-export function succeeded({ status, stdout, stderr }) {
-  assert.equal(status, 0, `status ${status}: ${stderr}${stdout}`);
+export function succeeded({ status, stdout, stderr, error }) {
+  assert.equal(status, 0, `status ${status}: ${stderr}${error?.message ?? ''}${stdout}`);
   return stdout.trim();
 }
 
