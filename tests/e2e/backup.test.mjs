@@ -221,7 +221,8 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
     fs.writeFileSync(join(target, 'backup'), 'the last one');
     const verb = home.spawn(['backup', join(target, 'backup')]);
     // Polled without rest, and then held, so that it cannot finish first.
-    while (fs.readdirSync(target).length < 2 && verb.child.exitCode === null) {
+    const hasBegun = (name) => name !== 'backup' && fs.statSync(join(target, name)).size > 0;
+    while (!fs.readdirSync(target).some(hasBegun) && verb.child.exitCode === null) {
       await new Promise(setImmediate);
     }
     verb.child.kill('SIGSTOP');
