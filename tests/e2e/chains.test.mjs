@@ -293,6 +293,7 @@ describeHome('upkeep', { 'pool-size': 1 }, (home) => {
 
   it('names a missing image and a lost row', async () => {
     // A pool that refills would take the image from the cache again.
+    await home.removeAll();
     await home.restart({ 'pool-size': 0 });
     const box = await home.create();
     const snapshot = await seal(box);
