@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "http/reply.h"
 #include "http/request.h"
 
 /* With any port, which a tunnel may change. */
@@ -50,4 +51,14 @@ int browser_check_origin(const struct call *call, struct error *err)
     if ((origin && !is_own_origin(call, origin)) || (site && !text_equal(site, "same-origin")))
         return fail(err, 403, "forbidden", "only the dashboard's own page may use a sign-in");
     return 0;
+}
+
+bool browser_redirect(const struct call *call, const char *target)
+{
+    const char *accepted = http_header(call->conn, "accept");
+    if (call->conn->parser.method != HTTP_GET || !accepted || !strstr(accepted, "text/html") ||
+        (!text_equal(target, "/") && !text_equal(target, "/dashboard/")))
+        return false;
+    http_reply(call->conn, 302, "text/plain", "Location: /dashboard\r\n", (struct bytes){0});
+    return true;
 }

@@ -202,6 +202,9 @@ static void discard_body(struct http_conn *conn)
 static int dispatch(struct call *call, char *target, const struct route **ret_route,
                     struct error *err)
 {
+    *ret_route = NULL;
+    if (browser_redirect(call, target))
+        return 0;
     struct error no_route;
     const struct route *route = *ret_route =
         route_find(call->conn->parser.method, strsep(&target, "?"), call->params, &no_route);

@@ -19,6 +19,7 @@ static const char *phrase_of(int status)
     } phrases[] = {
         {200, "OK"},
         {201, "Created"},
+        {302, "Found"},
         {400, "Bad Request"},
         {401, "Unauthorized"},
         {403, "Forbidden"},

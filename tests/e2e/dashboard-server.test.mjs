@@ -42,6 +42,16 @@ describeDashboard('the dashboard, for a server', {}, (home, { visit, enter, resu
     assertError(await home.as(secret).api('GET', SANDBOXES), 401, 'forbidden');
   });
 
+  it('leads a browser to itself from / and /dashboard/, and no program', async (t) => {
+    for (const path of ['/', '/dashboard/']) {
+      const user = await visit(t);
+      await user.page.goto((await linkFromCli(home)).replace('/dashboard', path));
+      await user.sees('No sandboxes yet');
+      assert.equal(new URL(user.page.url()).pathname, '/dashboard');
+      assertError(await home.as(null).api('GET', path), 401, 'forbidden');
+    }
+  });
+
   it('creates, pages, forks and deletes drives, by the keyboard too', async (t) => {
     const user = await resume(t);
     const { keyboard } = user.page;
