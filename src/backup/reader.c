@@ -1,8 +1,7 @@
 #include "backup/reader.h"
 
-#include <zstd.h>
-
 #include "base/text.h"
+#include "disk/compression.h"
 #include "disk/sparse.h"
 #include "wire/tar.h"
 
@@ -16,11 +15,7 @@
     (error_set(err, 400, "bad_request", "it is damaged: " __VA_ARGS__), -1)
 
 struct reader {
-    archive_source *source;
-    void *context;
-    ZSTD_DCtx *unpacker;
-    ZSTD_inBuffer input;
-    bool is_between_frames;
+    struct decompressor *decompressor;
     struct hash hash; /* of what the tar reader has taken; NULL after the checksum's header */
     struct tar_reader tar;
     struct tar_extras extras;
@@ -34,30 +29,10 @@ struct reader {
 static ssize_t unpack(void *context, void *into, size_t len, struct error *err)
 {
     struct reader *reader = context;
-    ZSTD_outBuffer output = {into, len, 0};
-    for (;;) {
-        bool has_input = reader->input.pos < reader->input.size;
-        if (has_input || !reader->is_between_frames) {
-            size_t left = ZSTD_decompressStream(reader->unpacker, &output, &reader->input);
-            if (ZSTD_isError(left))
-                return fail_input(err, "it is damaged, or is no backup (zstd: %s)",
-                                  ZSTD_getErrorName(left));
-            reader->is_between_frames = left == 0;
-        }
-        if (output.pos > 0)
-            break;
-        if (reader->input.pos < reader->input.size)
-            continue;
-        struct bytes more;
-        int found = reader->source(reader->context, &more, err);
-        if (found <= 0)
-            return found < 0 || reader->is_between_frames ? found
-                                                          : fail_input(err, "it is cut short");
-        reader->input = (ZSTD_inBuffer){more.at, more.len, 0};
-    }
-    if (reader->hash.context)
-        hash_add(&reader->hash, bytes_of(into, output.pos));
-    return (ssize_t)output.pos;
+    ssize_t n = decompressor_read(reader->decompressor, into, len, err);
+    if (n > 0 && reader->hash.context)
+        hash_add(&reader->hash, bytes_of(into, (size_t)n));
+    return n;
 }
 
 static int read_exactly(struct reader *reader, void *into, size_t len, struct error *err)
@@ -113,10 +88,7 @@ static int read_manifest(struct reader *reader, struct error *err)
 struct reader *reader_new(archive_source *source, void *context, struct error *err)
 {
     auto_reader reader = NEW(struct reader);
-    reader->source = source;
-    reader->context = context;
-    reader->unpacker = must(ZSTD_createDCtx());
-    reader->is_between_frames = true;
+    reader->decompressor = decompressor_new("backup", ANY_FRAMES, source, context);
     reader->hash = hash_begin();
     reader->tar = (struct tar_reader){.read = unpack, .source = reader, .extras = &reader->extras};
     return read_manifest(reader, err) < 0 ? NULL : TAKE(reader);
@@ -127,7 +99,7 @@ void reader_free(struct reader **pointer)
     auto_free struct reader *reader = TAKE(*pointer);
     if (!reader)
         return;
-    ZSTD_freeDCtx(reader->unpacker);
+    decompressor_free(&reader->decompressor);
     hash_free(&reader->hash);
     tar_extras_free(&reader->extras);
     json_decref(reader->summary);

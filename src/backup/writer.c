@@ -2,44 +2,25 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <zstd.h>
 
 #include "base/text.h"
+#include "disk/compression.h"
 #include "wire/tar.h"
 
 /* Most of a backup is disks, and the daemon's CPU time is the sandboxes'. */
-#define LEVEL 1
+#define LEVEL COMPRESSION_FAST
 #define TAR_EXTENSION ((enum tar_type)'x')
 
 struct writer {
-    archive_sink *sink;
-    void *context;
-    ZSTD_CCtx *packer;
+    struct compressor *compressor;
     struct hash hash;
     int64_t last_size; /* of the last member, whose padding is still owed */
-    uint8_t packed[256 * KIB];
 };
-
-static int pack(struct writer *writer, struct bytes data, ZSTD_EndDirective mode, struct error *err)
-{
-    ZSTD_inBuffer input = {data.at, data.len, 0};
-    size_t left;
-    do {
-        ZSTD_outBuffer output = {writer->packed, sizeof writer->packed, 0};
-        left = ZSTD_compressStream2(writer->packer, &output, &input, mode);
-        if (ZSTD_isError(left))
-            return fail_internal(err, "compress: %s", ZSTD_getErrorName(left));
-        if (output.pos > 0 &&
-            writer->sink(writer->context, bytes_of(writer->packed, output.pos), err) < 0)
-            return -1;
-    } while (input.pos < input.size || (mode == ZSTD_e_end && left > 0));
-    return 0;
-}
 
 int writer_put(struct writer *writer, struct bytes data, struct error *err)
 {
     hash_add(&writer->hash, data);
-    return pack(writer, data, ZSTD_e_continue, err);
+    return compressor_add(writer->compressor, data, err);
 }
 
 static int begin(struct writer *writer, enum tar_type type, const char *name, int64_t size,
@@ -69,12 +50,8 @@ struct writer *writer_new(archive_sink *sink, void *context, const json_t *manif
                           struct error *err)
 {
     auto_writer writer = NEW(struct writer);
-    writer->sink = sink;
-    writer->context = context;
+    writer->compressor = compressor_new(LEVEL, sink, context);
     writer->hash = hash_begin();
-    writer->packer = must(ZSTD_createCCtx());
-    ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_compressionLevel, LEVEL);
-    ZSTD_CCtx_setParameter(writer->packer, ZSTD_c_checksumFlag, 1);
     return add_json(writer, MEMBER_MANIFEST, manifest, err) < 0 ? NULL : TAKE(writer);
 }
 
@@ -84,7 +61,7 @@ void writer_free(struct writer **pointer)
     if (!writer)
         return;
     hash_free(&writer->hash);
-    ZSTD_freeCCtx(writer->packer);
+    compressor_free(&writer->compressor);
 }
 
 int writer_add_folder(struct writer *writer, const char *path, struct error *err)
@@ -158,5 +135,7 @@ int writer_finish(struct writer *writer, const json_t *report, struct error *err
     buf_printf(&end, "%s\n", hash_end(&writer->hash).hex);
     tar_add_padding(&end, writer->last_size);
     tar_add_end(&end);
-    return pack(writer, buf_bytes(&end), ZSTD_e_end, err);
+    if (compressor_add(writer->compressor, buf_bytes(&end), err) < 0)
+        return -1;
+    return compressor_finish(writer->compressor, err);
 }

@@ -3,9 +3,9 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <zstd.h>
 
 #include "base/io.h"
+#include "disk/compression.h"
 #include "disk/hash.h"
 #include "disk/qcow2.h"
 
@@ -17,11 +17,9 @@
 struct stream {
     int fd;
     struct error *err;
-    bool ended;
     struct hash hash;
-    ZSTD_CCtx *packer;
-    ZSTD_DCtx *unpacker;
-    ZSTD_inBuffer input;
+    struct compressor *compressor;
+    struct decompressor *decompressor;
     uint8_t packed[CLUSTER], block[CLUSTER];
 };
 
@@ -37,30 +35,23 @@ static struct stream *stream_new(int fd, struct error *err)
 static void stream_free(struct stream **stream)
 {
     hash_free(&(*stream)->hash);
-    ZSTD_freeCCtx((*stream)->packer);
-    ZSTD_freeDCtx((*stream)->unpacker);
+    compressor_free(&(*stream)->compressor);
+    decompressor_free(&(*stream)->decompressor);
     free(*stream);
 }
 
-static int pack(struct stream *out, struct bytes data, ZSTD_EndDirective mode)
+static int write_packed(void *context, struct bytes data, struct error *err)
 {
-    ZSTD_inBuffer input = {data.at, data.len, 0};
-    size_t left;
-    do {
-        ZSTD_outBuffer output = {out->packed, sizeof out->packed, 0};
-        left = ZSTD_compressStream2(out->packer, &output, &input, mode);
-        if (ZSTD_isError(left))
-            return fail_internal(out->err, "compress: %s", ZSTD_getErrorName(left));
-        if (io_write_all(out->fd, bytes_of(out->packed, output.pos), NO_DEADLINE) < 0)
-            return fail_internal(out->err, "write the archive: %m");
-    } while (input.pos < input.size || (mode == ZSTD_e_end && left > 0));
+    struct stream *out = context;
+    if (io_write_all(out->fd, data, NO_DEADLINE) < 0)
+        return fail_internal(err, "write the archive: %m");
     return 0;
 }
 
 static int put(struct stream *out, struct bytes data)
 {
     hash_add(&out->hash, data);
-    return pack(out, data, ZSTD_e_continue);
+    return compressor_add(out->compressor, data, out->err);
 }
 
 static int put_number(struct stream *out, size_t width, uint64_t value)
@@ -102,50 +93,37 @@ int archive_write(int to_fd, struct bytes manifest, int image_fd, struct stack *
                   struct error *err)
 {
     CLEANUP(stream_free) struct stream *out = stream_new(to_fd, err);
-    out->packer = must(ZSTD_createCCtx());
-    ZSTD_CCtx_setParameter(out->packer, ZSTD_c_checksumFlag, 1);
+    out->compressor = compressor_new(COMPRESSION_USUAL, write_packed, out);
     if (put(out, bytes_of_text(MAGIC)) < 0 || put_number(out, 4, ARCHIVE_VERSION) < 0 ||
         put_number(out, 4, manifest.len) < 0 || put(out, manifest) < 0 ||
         put_number(out, 8, (uint64_t)disk->size) < 0 || put_image(out, image_fd) < 0 ||
         stack_walk(disk, put_cluster, out, err) < 0 || put_number(out, 8, LAST_CLUSTER) < 0)
         return -1;
     struct digest digest = hash_end(&out->hash);
-    return pack(out, bytes_of(digest.hex, DIGEST_DIGITS), ZSTD_e_end);
+    if (compressor_add(out->compressor, bytes_of(digest.hex, DIGEST_DIGITS), err) < 0)
+        return -1;
+    return compressor_finish(out->compressor, err);
 }
 
-/* Returns 0 at the end of the file. */
-static ssize_t refill(struct stream *in)
+static int read_packed(void *context, struct bytes *ret, struct error *err)
 {
+    struct stream *in = context;
     ssize_t n = io_wait(in->fd, POLLIN, NO_DEADLINE) < 0 ? -1 : read(in->fd, in->packed, CLUSTER);
     if (n < 0)
-        return fail_internal(in->err, "read the archive: %m");
-    in->input = (ZSTD_inBuffer){in->packed, (size_t)n, 0};
-    return n;
-}
-
-/* Returns how many bytes it got, which is less than `len` only at the end of the frame. */
-static ssize_t unpack(struct stream *in, void *into, size_t len)
-{
-    ZSTD_outBuffer output = {into, len, 0};
-    while (output.pos < len && !in->ended) {
-        size_t left = ZSTD_decompressStream(in->unpacker, &output, &in->input);
-        if (ZSTD_isError(left))
-            return fail_input(in->err, "it is damaged, or is no export (zstd: %s)",
-                              ZSTD_getErrorName(left));
-        in->ended = left == 0;
-        if (in->ended || output.pos == len || in->input.pos < in->input.size)
-            continue;
-        ssize_t n = refill(in);
-        if (n <= 0)
-            return n < 0 ? -1 : fail_input(in->err, "it is cut short");
-    }
-    return (ssize_t)output.pos;
+        return fail_internal(err, "read the archive: %m");
+    *ret = bytes_of(in->packed, (size_t)n);
+    return n > 0;
 }
 
 static int take_unhashed(struct stream *in, void *into, size_t len)
 {
-    ssize_t n = unpack(in, into, len);
-    return n < 0 ? -1 : (size_t)n < len ? fail_input(in->err, "it is cut short") : 0;
+    for (size_t done = 0; done < len;) {
+        ssize_t n = decompressor_read(in->decompressor, (char *)into + done, len - done, in->err);
+        if (n <= 0)
+            return n < 0 ? -1 : fail_input(in->err, "it is cut short");
+        done += (size_t)n;
+    }
+    return 0;
 }
 
 static int take(struct stream *in, void *into, size_t len)
@@ -225,9 +203,7 @@ static int take_end(struct stream *in)
         return -1;
     if (memcmp(in->block, digest.hex, DIGEST_DIGITS) != 0)
         return fail_input(in->err, "its checksum is wrong");
-    ssize_t more = unpack(in, in->block, 1);
-    if (more == 0)
-        more = in->input.pos < in->input.size ? 1 : refill(in);
+    ssize_t more = decompressor_read(in->decompressor, in->block, 1, in->err);
     return more > 0 ? fail_input(in->err, "something follows its end") : (int)more;
 }
 
@@ -235,7 +211,7 @@ int64_t archive_read(int from_fd, const struct archive_limits *limits,
                      const struct archive_parts *parts, struct error *err)
 {
     CLEANUP(stream_free) struct stream *in = stream_new(from_fd, err);
-    in->unpacker = must(ZSTD_createDCtx());
+    in->decompressor = decompressor_new("export", ONE_FRAME, read_packed, in);
     uint64_t size;
     if (take_version(in) < 0 ||
         take_file(in, 4, ARCHIVE_MANIFEST_MAX, "its manifest is too long", parts->manifest_fd) <

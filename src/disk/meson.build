@@ -1,4 +1,4 @@
 library_sources += files(
-  'archive.c', 'fuse.c', 'hash.c', 'loop.c', 'qcow2.c', 'reader.c', 'server.c', 'sparse.c',
-  'stack.c', 'tool.c', 'volume.c', 'workspace.c',
+  'archive.c', 'compression.c', 'fuse.c', 'hash.c', 'loop.c', 'qcow2.c', 'reader.c', 'server.c',
+  'sparse.c', 'stack.c', 'tool.c', 'volume.c', 'workspace.c',
 )
