@@ -2,7 +2,6 @@
 #include "api/handlers.h"
 #include "base/text.h"
 #include "core/approvals.h"
-#include "http/reply.h"
 
 #define DEFAULT_TIMEOUT_MS (INT64_C(10) * 60000)
 #define TIMEOUT_MAX_MS (INT64_C(24) * 3600000)
@@ -46,29 +45,15 @@ static bool is_pending(const json_t *approval)
     return text_equal(json_text_at(approval, "status"), "pending");
 }
 
-/* JSON may begin with white space, so a long wait sends its headers and then some of that. */
-static void wait_aloud(struct call *call)
+static int poll_answer(void *context, json_t **ret)
 {
-    struct http_conn *conn = call->conn;
-    auto_json *approval = NULL;
-    http_stream_begin(conn, "application/json");
-    do {
-        http_stream_add(conn, bytes_of_text(" "));
-        if (http_flush(conn, deadline_in(FILLER_MS)) < 0)
-            return;
-        json_decref(approval);
-        approval = approval_get(call->core, &call->token, call->params[0], deadline_in(FILLER_MS),
-                                &(struct error){0});
-    } while (is_pending(approval));
-    if (!approval) {
-        conn->keep_alive = false;
-        return;
-    }
-    auto_json *reply = JSON("{sO}", "approval", approval);
-    auto_buf text = {0};
-    json_append(reply, &text);
-    http_stream_add(conn, buf_bytes(&text));
-    http_stream_end(conn);
+    struct call *call = context;
+    auto_json *approval = approval_get(call->core, &call->token, call->params[0],
+                                       deadline_in(FILLER_MS), &(struct error){0});
+    if (!approval || is_pending(approval))
+        return approval ? 0 : -1;
+    *ret = JSON("{sO}", "approval", approval);
+    return 1;
 }
 
 int handle_approval_get(struct call *call, struct error *err)
@@ -80,7 +65,7 @@ int handle_approval_get(struct call *call, struct error *err)
                                        wait ? deadline_in(FILLER_MS) : 0, err);
     if (!wait || !is_pending(approval))
         return reply_with(call, TAKE(approval));
-    wait_aloud(call);
+    call_reply_when_ready(call, poll_answer, call);
     return 0;
 }
 

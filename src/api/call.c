@@ -12,6 +12,7 @@
 #include "metrics/counters.h"
 
 #define RETRY_AFTER_S 5
+#define FILLER_WRITE_MS 10000
 
 static void reply_json(struct http_conn *conn, int status, const char *extra, json_t *value)
 {
@@ -25,6 +26,28 @@ int call_reply(struct call *call, json_t *value)
 {
     reply_json(call->conn, 200, "", value);
     return 0;
+}
+
+void call_reply_when_ready(struct call *call, call_poller *poller, void *context)
+{
+    struct http_conn *conn = call->conn;
+    auto_json *reply = NULL;
+    int ready;
+    http_stream_begin(conn, "application/json");
+    do {
+        http_stream_add(conn, bytes_of_text(" "));
+        if (http_flush(conn, deadline_in(FILLER_WRITE_MS)) < 0)
+            return;
+    } while ((ready = poller(context, &reply)) == 0);
+    /* It is too late for an error status. A client asks again if the body breaks off. */
+    if (ready < 0) {
+        conn->keep_alive = false;
+        return;
+    }
+    auto_buf text = {0};
+    json_append(reply, &text);
+    http_stream_add(conn, buf_bytes(&text));
+    http_stream_end(conn);
 }
 
 void call_reply_error(const struct call *call, const struct error *err, json_t *details)

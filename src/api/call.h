@@ -26,6 +26,12 @@ typedef int call_handler(struct call *call, struct error *err);
 /* Takes `value`. Returns 0, so that a handler can end with it. */
 int call_reply(struct call *call, json_t *value);
 
+/* Waits some seconds at most. Returns 1 with the reply, 0 if there is none yet, or -1. */
+typedef int call_poller(void *context, json_t **ret);
+
+/* For a long wait: sends the headers, and then white space, with which JSON may begin. */
+void call_reply_when_ready(struct call *call, call_poller *poller, void *context);
+
 /* Takes `details`, which join the code and message and may be NULL. */
 void call_reply_error(const struct call *call, const struct error *err, json_t *details);
 

@@ -122,29 +122,13 @@ int handle_command_start(struct call *call, struct error *err)
     return call_reply(call, wrap_command(&command));
 }
 
-/* JSON may begin with white space, so a long wait sends its headers and then some of that. */
-static void wait_aloud(struct call *call, struct command *command)
+static int poll_exit(void *command, json_t **ret)
 {
-    struct http_conn *conn = call->conn;
-    struct error err;
-    int event = COMMAND_QUIET;
-    http_stream_begin(conn, "application/json");
-    while (event == COMMAND_QUIET) {
-        http_stream_add(conn, bytes_of_text(" "));
-        if (http_flush(conn, NO_DEADLINE) < 0)
-            return;
-        event = command_next(command, deadline_in(FILLER_MS), NULL, &err);
-    }
-    /* It is too late for an error status. A client asks again if the body breaks off. */
-    if (event < 0) {
-        conn->keep_alive = false;
-        return;
-    }
-    auto_json *reply = wrap_command(command);
-    auto_buf text = {0};
-    json_append(reply, &text);
-    http_stream_add(conn, buf_bytes(&text));
-    http_stream_end(conn);
+    int event = command_next(command, deadline_in(FILLER_MS), NULL, &(struct error){0});
+    if (event < 0 || event == COMMAND_QUIET)
+        return event < 0 ? -1 : 0;
+    *ret = wrap_command(command);
+    return 1;
 }
 
 int handle_command_get(struct call *call, struct error *err)
@@ -159,7 +143,7 @@ int handle_command_get(struct call *call, struct error *err)
         return -1;
     if (event == COMMAND_EXITED || !wait)
         return call_reply(call, wrap_command(&command));
-    wait_aloud(call, &command);
+    call_reply_when_ready(call, poll_exit, &command);
     return 0;
 }
 
