@@ -94,6 +94,12 @@ static int tool_next(struct tool *tool, struct bytes *ret, struct error *err)
                       output.exit_code);
 }
 
+/* Of one that has failed. Released agents have no exit code for this, only these very words. */
+static bool tool_is_unknown(const struct tool *tool)
+{
+    return text_after(buf_text(&tool->complaint), TOOL_UNKNOWN);
+}
+
 static int tool_finish(struct tool *tool, struct error *err)
 {
     struct bytes unasked;
@@ -190,33 +196,39 @@ int handle_file_write(struct call *call, struct error *err)
     return received < 0 || unpacked < 0 ? -1 : call_reply(call, json_object());
 }
 
+enum path_need {
+    PATH_OPTIONAL,
+    PATH_REQUIRED
+};
+
 struct place {
     const char *path, *cwd;
 };
 
-/* Decodes the path, the cwd and one flag. */
-static int decode_place(const struct call *call, const char *flag_name, bool *flag,
+/* `flag` is the one further field that the call takes, or NULL. */
+static int decode_place(const struct call *call, enum path_need need, const struct field *flag,
                         struct place *ret, struct error *err)
 {
     *ret = (struct place){0};
     const struct field fields[] = {
-        {"path", FIELD_TEXT, &ret->path, 1, PATH_MAX - 1},
+        {"path", FIELD_TEXT, &ret->path, need == PATH_REQUIRED ? 1 : 0, PATH_MAX - 1},
         {"cwd", FIELD_TEXT, &ret->cwd, 0, PATH_MAX - 1},
-        {flag_name, FIELD_BOOL, flag, 0, 0},
+        flag ? *flag : (struct field){0},
     };
-    if (FIELDS_DECODE(call->body, fields, err) < 0)
+    if (fields_decode(call->body, fields, ARRAY_LEN(fields) - !flag, err) < 0)
         return -1;
-    return ret->path ? 0 : fail_input(err, "path is required");
+    return ret->path || need == PATH_OPTIONAL ? 0 : fail_input(err, "path is required");
 }
 
 int handle_file_read(struct call *call, struct error *err)
 {
     bool archive = false;
+    const struct field flag = {"archive", FIELD_BOOL, &archive, 0, 0};
     struct place place;
     auto_tool tool = TOOL_INIT;
     struct bytes data;
     const char *reader = token_may_write(&call->token) ? "read" : "peek";
-    if (decode_place(call, "archive", &archive, &place, err) < 0 ||
+    if (decode_place(call, PATH_REQUIRED, &flag, &place, err) < 0 ||
         tool_start(call, "file.read", archive ? "pack" : reader, place.cwd, place.path, &tool, err))
         return -1;
     int more = tool_next(&tool, &data, err);
@@ -240,13 +252,9 @@ int handle_file_read(struct call *call, struct error *err)
 
 int handle_file_list(struct call *call, struct error *err)
 {
-    struct place place = {0};
-    const struct field fields[] = {
-        {"path", FIELD_TEXT, &place.path, 0, PATH_MAX - 1},
-        {"cwd", FIELD_TEXT, &place.cwd, 0, PATH_MAX - 1},
-    };
+    struct place place;
     auto_tool tool = TOOL_INIT;
-    if (FIELDS_DECODE(call->body, fields, err) < 0 ||
+    if (decode_place(call, PATH_OPTIONAL, NULL, &place, err) < 0 ||
         tool_start(call, "file.list", "list", place.cwd, place.path, &tool, err) < 0)
         return -1;
     auto_json *entries = json_array();
@@ -257,7 +265,7 @@ int handle_file_list(struct call *call, struct error *err)
         buf_add(&pending, data.at, data.len);
         is_cut = entries_take(&pending, entries, err);
     }
-    if (more < 0 && strstr(err->message, TOOL_UNKNOWN))
+    if (more < 0 && tool_is_unknown(&tool))
         return fail_input(err, "this session began under a Sandlot that could not list files");
     if (more < 0 || is_cut < 0)
         return -1;
@@ -269,9 +277,10 @@ int handle_file_list(struct call *call, struct error *err)
 int handle_file_mkdir(struct call *call, struct error *err)
 {
     bool recursive = true;
+    const struct field flag = {"recursive", FIELD_BOOL, &recursive, 0, 0};
     struct place place;
     auto_tool tool = TOOL_INIT;
-    if (decode_place(call, "recursive", &recursive, &place, err) < 0 ||
+    if (decode_place(call, PATH_REQUIRED, &flag, &place, err) < 0 ||
         tool_start(call, "file.mkdir", recursive ? "mkdirs" : "mkdir", place.cwd, place.path, &tool,
                    err) < 0 ||
         tool_finish(&tool, err) < 0)
