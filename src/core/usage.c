@@ -8,6 +8,8 @@
 #include "core/mounts.h"
 
 #define BUSY_SECONDS 3
+/* A report goes without the counters of a keeper that is stuck. */
+#define REPORT_PATIENCE_MS 1000
 #define DAY_MS 86400000
 #define DATE_SIZE sizeof "2026-01-31"
 
@@ -83,11 +85,16 @@ void usage_take_counters(struct session *session, const json_t *report)
     session->egress_bytes = json_int_at(report, "egressBytes");
 }
 
-int64_t usage_measure_running(const struct core *core, struct session *session)
+static int64_t measure(const struct core *core, struct session *session, int64_t patience_ms)
 {
-    auto_json *status = keeper_status(core, session->id, deadline_in(KEEPER_REPLY_MS));
+    auto_json *status = keeper_status(core, session->id, deadline_in(patience_ms));
     usage_take_counters(session, status);
     return session->output_bytes + usage_top_layer_bytes(core, session->id);
+}
+
+int64_t usage_measure_running(const struct core *core, struct session *session)
+{
+    return measure(core, session, KEEPER_REPLY_MS);
 }
 
 static void add_to(json_t *total, const char *key, int64_t amount)
@@ -210,7 +217,7 @@ static int add_storage(struct db *db, const char *project_id, const struct usage
 static int add_running(struct core *core, struct session *session, const struct usage_query *query,
                        json_t *groups, struct error *err)
 {
-    int64_t stored_bytes = usage_measure_running(core, session);
+    int64_t stored_bytes = measure(core, session, REPORT_PATIENCE_MS);
     auto_sandbox sandbox = {0};
     auto_db db = store_read(core->store);
     int found = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
