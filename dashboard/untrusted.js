@@ -2,7 +2,7 @@
 import { h } from './dom.js';
 
 // Controls, what reorders text, what has no ink, and spaces other than the plain one.
-const HIDDEN = /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|[^\P{Z} ]/gu;
+export const HIDDEN = /[\p{C}\p{Default_Ignorable_Code_Point}\u2800\ufffc\ufffd]|[^\P{Z} ]/gu;
 // Further ones are spelled out all the same, but cost no element.
 const MARKS_MAX = 500;
 

@@ -112,16 +112,21 @@ bool percent_decode(char *text)
     return true;
 }
 
-/* Controls, and what is invisible or reorders the text around it. */
-static bool misleads(uint32_t c)
+bool character_is_invisible(uint32_t c)
 {
+    /* dashboard/untrusted.js has the same ones, and a test compares them. */
     static const uint32_t ranges[][2] = {
-        {0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},       {0x61c, 0x61c},
-        {0x180e, 0x180e}, {0x200b, 0x200f}, {0x2028, 0x202f},   {0x2060, 0x206f},
-        {0xfeff, 0xfeff}, {0xfff9, 0xffff}, {0xe0000, 0xe007f},
+        {0, 0x1f},          {0x7f, 0xa0},       {0xad, 0xad},        {0x34f, 0x34f},
+        {0x600, 0x605},     {0x61c, 0x61c},     {0x6dd, 0x6dd},      {0x70f, 0x70f},
+        {0x890, 0x891},     {0x8e2, 0x8e2},     {0x115f, 0x1160},    {0x1680, 0x1680},
+        {0x17b4, 0x17b5},   {0x180b, 0x180f},   {0x2000, 0x200f},    {0x2028, 0x202f},
+        {0x205f, 0x206f},   {0x2800, 0x2800},   {0x3000, 0x3000},    {0x3164, 0x3164},
+        {0xd800, 0xf8ff},   {0xfe00, 0xfe0f},   {0xfeff, 0xfeff},    {0xffa0, 0xffa0},
+        {0xfff0, 0xffff},   {0x110bd, 0x110bd}, {0x110cd, 0x110cd},  {0x13430, 0x1343f},
+        {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0x10ffff},
     };
-    for (size_t i = 0; i < ARRAY_LEN(ranges); i++)
-        if (c >= ranges[i][0] && c <= ranges[i][1])
+    for (size_t i = 0; i < ARRAY_LEN(ranges) && c >= ranges[i][0]; i++)
+        if (c <= ranges[i][1])
             return true;
     return false;
 }
@@ -131,7 +136,7 @@ void name_escape(const char *name, struct buf *out)
     for (struct bytes rest = bytes_of_text(name); rest.len > 0;) {
         struct bytes from = rest;
         uint32_t c;
-        if (!utf8_take(&rest, &c) || misleads(c)) {
+        if (!utf8_take(&rest, &c) || character_is_invisible(c)) {
             buf_printf(out, "\\x%02x", *from.at);
             rest = bytes_of(from.at + 1, from.len - 1);
         } else if (c == '\\') {

@@ -14,5 +14,8 @@ void percent_encode(const char *text, struct buf *out);
 /* Decodes in place. Refuses a malformed escape and %00. */
 bool percent_decode(char *text);
 
+/* Controls, and what shows as nothing or as a plain space, or moves the text around it. */
+bool character_is_invisible(uint32_t c);
+
 /* Makes a file's name printable, and different for any two names. */
 void name_escape(const char *name, struct buf *out);

@@ -1,5 +1,6 @@
 #include "core/approvals.h"
 
+#include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "core/access.h"
@@ -27,28 +28,11 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t settled = PTHREAD_COND_INITIALIZER;
 static struct approval *approvals; /* the oldest first */
 
-/* What shows as nothing or as a plain space, or moves the text around it. */
-static bool is_invisible(uint32_t c)
-{
-    static const uint32_t ranges[][2] = {
-        {0, 0x8},         {0xa, 0x1f},        {0x7f, 0xa0},       {0xad, 0xad},
-        {0x34f, 0x34f},   {0x61c, 0x61c},     {0x115f, 0x1160},   {0x1680, 0x1680},
-        {0x17b4, 0x17b5}, {0x180b, 0x180f},   {0x2000, 0x200f},   {0x2028, 0x202f},
-        {0x205f, 0x206f}, {0x2800, 0x2800},   {0x3000, 0x3000},   {0x3164, 0x3164},
-        {0xe000, 0xf8ff}, {0xfe00, 0xfe0f},   {0xfeff, 0xfeff},   {0xffa0, 0xffa0},
-        {0xfff0, 0xffff}, {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0x10ffff},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(ranges); i++)
-        if (c >= ranges[i][0] && c <= ranges[i][1])
-            return true;
-    return false;
-}
-
 static void add_visible(struct buf *out, struct bytes text)
 {
     uint32_t c;
     for (struct bytes from = text; utf8_take(&text, &c); from = text) {
-        if (is_invisible(c))
+        if (c != '\t' && character_is_invisible(c))
             buf_printf(out, "<U+%04X>", c);
         else
             buf_add(out, from.at, from.len - text.len);
