@@ -1,9 +1,9 @@
 # Folders in their order: each may include only those before it.
 library_sources = []
 foreach folder : [
-  'base', 'wire', 'http', 'config', 'metrics', 'jail', 'disk', 'store', 'image', 'policy', 'net',
-  'oci', 'registry', 'engine', 'template', 'broker', 'gateway', 'egress', 'keeper', 'core',
-  'backup', 'dashboard', 'api', 'ingress', 'daemon', 'client', 'mcp', 'cli',
+  'base', 'wire', 'http', 'peer', 'config', 'metrics', 'jail', 'disk', 'store', 'objects', 'image',
+  'policy', 'net', 'oci', 'registry', 'engine', 'template', 'broker', 'gateway', 'egress', 'keeper',
+  'core', 'backup', 'dashboard', 'api', 'ingress', 'daemon', 'client', 'mcp', 'cli',
 ]
   subdir(folder)
 endforeach

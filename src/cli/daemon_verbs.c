@@ -13,7 +13,7 @@
 #include "keeper/link.h"
 #include "template/template.h"
 
-#define SETTINGS_MAX 48
+#define SETTINGS_MAX 64
 
 struct flag setting_flags[SETTINGS_MAX + 1];
 

@@ -6,6 +6,8 @@
 #define PUBLIC_REGISTRY "docker.io"
 
 #define SETTING_WORD_SIZE 16
+#define SETTING_REGION_SIZE 32
+#define SETTING_NAME_SIZE 64
 #define SETTING_TEXT_SIZE 512
 #define SETTING_LIST_SIZE 8192
 
@@ -38,6 +40,16 @@ struct settings {
     char ports_url_scheme[SETTING_TEXT_SIZE];
     char log_format[SETTING_WORD_SIZE];
     char log_requests[SETTING_WORD_SIZE];
+    char database[SETTING_TEXT_SIZE];
+    char object_store[SETTING_TEXT_SIZE];
+    char object_store_credentials[PATH_MAX];
+    char secret_key[PATH_MAX];
+    char region[SETTING_REGION_SIZE];
+    char node_name[SETTING_NAME_SIZE];
+    char node_listen[SETTING_TEXT_SIZE];
+    char node_address[SETTING_TEXT_SIZE];
+    int64_t node_lease_ms;
+    int64_t layer_cache;
     int64_t ports_url_port;
     int64_t pool_size;
     int64_t pool_idle_ms;

@@ -25,6 +25,13 @@ struct core {
     /* Called once port_find has stopped finding the subdomain. May be NULL. */
     void (*port_unpublished)(const char *subdomain);
 
+    /* All empty or NULL on one machine, so that `node_id = $1` finds its rows there too. */
+    char cluster_id[ID_SIZE], node_id[ID_SIZE];
+    char node_address[ADDRESS_SIZE]; /* set with how the daemon is reached */
+    struct peers *peers;
+    struct roster *roster;
+    struct replicas *replicas;
+
     struct store *store;
     uint8_t key[KEY_SIZE]; /* seals secrets in the store */
     struct image_rules *image_rules;
@@ -44,6 +51,11 @@ struct core {
     int64_t admitted, starting;
     bool closing;
 };
+
+static inline bool in_cluster(const struct core *core)
+{
+    return *core->node_id;
+}
 
 /*
  * Needs host.home, host.settings and how the daemon is reached. Prepares what is missing, and

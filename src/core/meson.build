@@ -14,3 +14,6 @@ library_sources += files(
   'suggestion.c', 'tags.c', 'traffic.c', 'upkeep_check.c', 'upkeep_collect.c', 'upkeep_measure.c',
   'upkeep_query.c', 'uplink.c', 'usage.c', 'vault.c', 'webhooks.c', 'wishes.c',
 )
+subdir('cluster')
+subdir('replicas')
+subdir('shared')

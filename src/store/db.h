@@ -10,7 +10,10 @@
 struct store;
 struct db;
 
-/* Creates the database or brings it up to date. One from a later release is refused. */
+/*
+ * Opens a file, or a postgres:// URL. Creates the tables or brings them up to date. Those of a
+ * later release are refused.
+ */
 struct store *store_open(const char *path, struct error *err);
 void store_close(struct store **store);
 
@@ -19,6 +22,15 @@ struct db *store_read(struct store *store);
 struct db *store_begin(struct store *store, struct error *err);
 void db_release(struct db **db);
 #define auto_db CLEANUP(db_release) struct db *
+
+/* For single statements that write outside the writers' turn, each a commit of its own. */
+struct db *store_aside(struct store *store);
+/* The same on a connection that no request can take, for a node's lease. */
+struct db *store_reserved(struct store *store);
+
+/* From now on each store_begin runs this once it has its turn, and fails if this does. */
+typedef int store_guard(struct db *db, void *context, struct error *err);
+void store_set_guard(struct store *store, store_guard *guard, void *context);
 
 /* Durable when it returns. */
 int db_commit(struct db *db, struct error *err);

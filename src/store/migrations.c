@@ -219,7 +219,51 @@ static const char version_4[] =
     "UPDATE sandboxes SET isolation = 'microvm';"
     "UPDATE images SET is_imported = 1"
     "  WHERE name = '' AND digest NOT IN (SELECT digest FROM image_names);";
+
+/* For clusters. On one machine every node_id is '', and the new tables stay empty. */
+static const char version_5[] =
+    ADD("sessions", "node_id" TEXT)
+    ADD("sessions", "object" TEXT)
+    ADD("sessions", "is_stranded" INT)
+    ADD("attachments", "node_id" TEXT)
+    ADD("layers", "node_id" TEXT)
+    ADD("layers", "object" TEXT)
+    ADD("images", "node_id" TEXT)
+    ADD("images", "object" TEXT)
+    ADD("snapshots", "safe_at" INT)
+    ADD("tokens", "node_id" TEXT)
+    "CREATE INDEX sessions_on_node ON sessions (node_id) WHERE stopped_at = 0;"
+    "CREATE INDEX sessions_stranded ON sessions (node_id) WHERE is_stranded = 1;"
+    "CREATE INDEX sessions_by_object ON sessions (object) WHERE object <> '';"
+    "CREATE INDEX layers_by_node ON layers (node_id, object);"
+    "CREATE INDEX layers_by_object ON layers (object) WHERE object <> '';"
+
+    "CREATE TABLE cluster (id" KEY ", key_check" TEXT ", created_at" INT ");"
+
+    "CREATE TABLE nodes (id" KEY ", name" TEXT ", region" TEXT ", address" TEXT ", status" TEXT ","
+    "  version" TEXT ", host" TEXT ", term" INT ", beat" INT ", lease_ms" INT ", sandboxes" INT ","
+    "  memory_bytes" INT ", promised_memory" INT ", memory_room" INT ", disk_room" INT ","
+    "  joined_at" INT ", seen_at" INT ");"
+
+    "CREATE TABLE holds (name" KEY ", node_id" TEXT ", ticket" TEXT ");"
+
+    "CREATE TABLE objects (id" KEY ", node_id" TEXT ", state" TEXT ", size_bytes" INT ","
+    "  created_at" INT ", doomed_at" INT ");"
+    "CREATE INDEX objects_by_state ON objects (state, doomed_at);"
+
+    /* Which nodes have a layer's file or an image. Only a hint, for placement. */
+    "CREATE TABLE copies (file" TEXT ", node_id" TEXT ", PRIMARY KEY (file, node_id));"
+    "CREATE INDEX copies_by_node ON copies (node_id);"
+
+    "CREATE TABLE audit (id" KEY ", node_id" TEXT ", project_id" TEXT ", logged_at" INT ","
+    "  place" INT ", line" TEXT ");"
+    "CREATE INDEX audit_by_place ON audit (place);"
+    "CREATE INDEX audit_by_project ON audit (project_id, place);"
+
+    /* Short-lived things that one machine keeps in memory, and a cluster must share. */
+    "CREATE TABLE notes (id" KEY ", kind" TEXT ", node_id" TEXT ", body" TEXT ", expires_at" INT ");"
+    "CREATE INDEX notes_by_kind ON notes (kind, expires_at);";
 /* clang-format on */
 
-const char *const migrations[] = {version_1, version_2, version_3, version_4};
+const char *const migrations[] = {version_1, version_2, version_3, version_4, version_5};
 const size_t migration_count = ARRAY_LEN(migrations);

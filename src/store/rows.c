@@ -26,7 +26,7 @@ TABLE(project_table, "projects", COLUMN(id), COLUMN(team_id), COLUMN(name), COLU
 #define ROW struct token
 TABLE(token_table, "tokens", COLUMN(id), COLUMN(digest), COLUMN(name), COLUMN(kind), COLUMN(scope),
       COLUMN(team_id), COLUMN(project_id), COLUMN(file), COLUMN(created_at), COLUMN(expires_at),
-      COLUMN(revoked_at));
+      COLUMN(revoked_at), COLUMN(node_id));
 #undef ROW
 
 #define ROW struct delivery
@@ -42,7 +42,7 @@ TABLE(usage_table, "usage", COLUMN(session_id), COLUMN(project_id), COLUMN(sandb
 
 #define ROW struct image
 TABLE(image_table, "images", COLUMN(digest), COLUMN(name), COLUMN(config), COLUMN(size_bytes),
-      COLUMN(is_imported), COLUMN(created_at));
+      COLUMN(is_imported), COLUMN(created_at), COLUMN(node_id), COLUMN(object));
 #undef ROW
 
 #define ROW struct image_name
@@ -75,13 +75,15 @@ TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_
       COLUMN(notified_of), COLUMN(updated_at), COLUMN(networked), COLUMN(pending_layer_id),
       COLUMN(last_snapshot_id), COLUMN(wants_snapshot), COLUMN(snapshot_expiration),
       COLUMN(snapshotted_at), COLUMN(is_rolled_back), COLUMN(runtime), COLUMN(logs_expire),
-      COLUMN(logs_gone), COLUMN(ingress_bytes), COLUMN(egress_bytes));
+      COLUMN(logs_gone), COLUMN(ingress_bytes), COLUMN(egress_bytes), COLUMN(node_id),
+      COLUMN(object), COLUMN(is_stranded));
 #undef ROW
 
 #define ROW struct layer
 TABLE(layer_table, "layers", COLUMN(id), COLUMN(parent_id), COLUMN(project_id), COLUMN(sandbox_id),
       COLUMN(drive_id), COLUMN(file), COLUMN(size_bytes), COLUMN(file_bytes), COLUMN(mtime_ns),
-      COLUMN(checksum), COLUMN(damage), COLUMN(is_clean), COLUMN(disk_bytes), COLUMN(by_container));
+      COLUMN(checksum), COLUMN(damage), COLUMN(is_clean), COLUMN(disk_bytes), COLUMN(by_container),
+      COLUMN(node_id), COLUMN(object));
 #undef ROW
 
 #define ROW struct snapshot
@@ -91,7 +93,7 @@ TABLE(snapshot_table, "snapshots", COLUMN(id), COLUMN(project_id), COLUMN(sandbo
       COLUMN(runtime), COLUMN(cwd), COLUMN(overlay_options), COLUMN(region),
       COLUMN(failover_regions), COLUMN(disk_bytes), COLUMN(size_bytes), COLUMN(expiration),
       COLUMN(own_expiration), COLUMN(is_evicted), COLUMN(is_orphan), COLUMN(expires_at),
-      COLUMN(created_at), COLUMN(updated_at), COLUMN(last_used_at));
+      COLUMN(created_at), COLUMN(updated_at), COLUMN(last_used_at), COLUMN(safe_at));
 #undef ROW
 
 #define ROW struct drive
@@ -102,7 +104,8 @@ TABLE(drive_table, "drives", COLUMN(id), COLUMN(project_id), COLUMN(name), COLUM
 
 #define ROW struct attachment
 TABLE(attachment_table, "attachments", COLUMN(id), COLUMN(session_id), COLUMN(drive_id),
-      COLUMN(sandbox_name), COLUMN(is_writer), COLUMN(base_layer_id), COLUMN(pending_layer_id));
+      COLUMN(sandbox_name), COLUMN(is_writer), COLUMN(base_layer_id), COLUMN(pending_layer_id),
+      COLUMN(node_id));
 #undef ROW
 
 #define ROW struct secret
@@ -118,6 +121,18 @@ TABLE(network_table, "networks", COLUMN(name), COLUMN(source_address), COLUMN(in
 #define ROW struct signing_key
 TABLE(signing_key_table, "signing_keys", COLUMN(id), COLUMN(sealed_key), COLUMN(public_key),
       COLUMN(created_at));
+#undef ROW
+
+#define ROW struct node
+TABLE(node_table, "nodes", COLUMN(id), COLUMN(name), COLUMN(region), COLUMN(address),
+      COLUMN(status), COLUMN(version), COLUMN(host), COLUMN(term), COLUMN(beat), COLUMN(lease_ms),
+      COLUMN(sandboxes), COLUMN(memory_bytes), COLUMN(promised_memory), COLUMN(memory_room),
+      COLUMN(disk_room), COLUMN(joined_at), COLUMN(seen_at));
+#undef ROW
+
+#define ROW struct object
+TABLE(object_table, "objects", COLUMN(id), COLUMN(node_id), COLUMN(state), COLUMN(size_bytes),
+      COLUMN(created_at), COLUMN(doomed_at));
 #undef ROW
 
 void project_free(struct project *row)

@@ -8,6 +8,7 @@
 #define NAME_SIZE 129
 #define WORD_SIZE 32
 #define REFERENCE_SIZE 512 /* of an image */
+#define ADDRESS_SIZE 272   /* HOST:PORT */
 #define DIGEST_SIZE sizeof(struct digest)
 /* For a snapshot's lifetime, where 0 means that it never ends. */
 #define EXPIRATION_UNSET (-1)
@@ -41,7 +42,8 @@ struct token {
     char scope[WORD_SIZE]; /* project, team or server */
     char team_id[ID_SIZE];
     char project_id[ID_SIZE];
-    char file[WORD_SIZE]; /* that holds it, if it is one of the home's own */
+    char file[WORD_SIZE];  /* that holds it, if it is one of the home's own */
+    char node_id[ID_SIZE]; /* whose home that is */
     int64_t created_at, expires_at, revoked_at;
 };
 
@@ -66,8 +68,9 @@ struct usage {
 struct image {
     char digest[DIGEST_SIZE];
     char name[REFERENCE_SIZE];
-    char *config;        /* JSON: user, uid, gid, home, cwd, env */
-    int64_t is_imported; /* its SquashFS was not made here */
+    char *config;                           /* JSON: user, uid, gid, home, cwd, env */
+    int64_t is_imported;                    /* its SquashFS was not made here */
+    char node_id[ID_SIZE], object[ID_SIZE]; /* as in a layer */
     int64_t size_bytes;
     int64_t created_at;
 };
@@ -129,6 +132,9 @@ struct session {
     char sandbox_name[NAME_SIZE];
     char status[WORD_SIZE];
     char engine[WORD_SIZE];
+    char node_id[ID_SIZE];
+    char object[ID_SIZE]; /* its commands and logs, once its node has drained */
+    int64_t is_stranded;  /* its node was lost, and may yet bring its disk back */
     int64_t vcpus, timeout;
     char region[WORD_SIZE];
     char *cwd;
@@ -162,6 +168,8 @@ struct layer {
     char file[ID_SIZE];                          /* for HOME_LAYER */
     int64_t size_bytes;                          /* that it takes of the host's disk */
     int64_t file_bytes, mtime_ns;                /* 0 if they were never recorded */
+    char node_id[ID_SIZE];                       /* that made the file */
+    char object[ID_SIZE]; /* set once the object store has it, and all below it */
     char checksum[DIGEST_SIZE];
     char damage[256];
     int64_t is_clean;     /* its file system has no journal to replay */
@@ -189,6 +197,7 @@ struct snapshot {
     int64_t disk_bytes, size_bytes;
     int64_t expiration;     /* how long it lasts after each use; 0 is for ever */
     int64_t own_expiration; /* the same, once keepLastSnapshots has let go of it */
+    int64_t safe_at;        /* when the object store came to have all of it */
     int64_t is_evicted;
     int64_t is_orphan; /* it goes with the last sandbox that needs it */
     int64_t expires_at;
@@ -212,6 +221,7 @@ struct attachment {
     char session_id[ID_SIZE];
     char drive_id[ID_SIZE];
     char sandbox_name[NAME_SIZE];
+    char node_id[ID_SIZE];
     int64_t is_writer;
     char base_layer_id[ID_SIZE], pending_layer_id[ID_SIZE];
 };
@@ -244,6 +254,33 @@ struct signing_key {
     int64_t created_at;
 };
 
+/* A machine of a cluster. */
+struct node {
+    char id[ID_SIZE];
+    char name[NAME_SIZE];
+    char region[WORD_SIZE];
+    char address[ADDRESS_SIZE]; /* where other nodes reach it */
+    char status[WORD_SIZE];     /* ready, draining, drained, left or lost */
+    char version[WORD_SIZE];
+    char host[DIGEST_SIZE]; /* tells a copy of its home, or another boot, from it */
+    int64_t term;           /* counts its joins */
+    int64_t beat, lease_ms; /* see core/cluster/lease.h */
+    int64_t sandboxes;
+    int64_t memory_bytes, promised_memory;
+    int64_t memory_room, disk_room; /* that it may still promise */
+    int64_t joined_at, seen_at;
+};
+
+/* Something in the object store. Its row comes before it, and goes after it. */
+struct object {
+    char id[ID_SIZE];
+    char node_id[ID_SIZE]; /* that uploads it */
+    char state[WORD_SIZE]; /* uploading, stored or doomed */
+    int64_t size_bytes;
+    int64_t created_at, doomed_at;
+};
+
+extern const struct db_table node_table, object_table;
 extern const struct db_table team_table, delivery_table, usage_table, project_table, token_table,
     image_table, sandbox_table, session_table, layer_table, snapshot_table, secret_table,
     network_table, signing_key_table, image_name_table, drive_table, attachment_table;

@@ -1,0 +1,24 @@
+/* This node's copy of the list of nodes. It is as old as the lease's last renewal. */
+#pragma once
+
+#include "core/core.h"
+
+#define NODE_READY "ready"
+#define NODE_DRAINING "draining"
+#define NODE_DRAINED "drained" /* it still answers requests, and holds nothing that is needed */
+#define NODE_LEFT "left"       /* the same, and its daemon has ended */
+#define NODE_LOST "lost"
+
+/* Whether its daemon should be there to answer. */
+bool node_is_present(const struct node *node);
+
+void roster_open(struct core *core);
+int roster_refresh(const struct core *core, struct db *db, struct error *err);
+
+/* Asks the store if the copy lacks it, or has it as absent. Returns 0 if there is none. */
+int roster_find(const struct core *core, const char *id, struct node *ret, struct error *err);
+/* Always asks the store, and corrects the copy. For after a failure to reach the node. */
+int roster_reread(const struct core *core, const char *id, struct node *ret, struct error *err);
+
+/* Rows of node_table, by id. */
+void roster_list(const struct core *core, struct db_rows *into);
