@@ -41,7 +41,7 @@ struct user {
     int64_t snapshots, total, own, logs;
 };
 
-struct node {
+struct surveyed_layer {
     const struct layer *layer;
     struct user *last_user;
     bool is_shared;
@@ -49,7 +49,7 @@ struct node {
 
 struct survey {
     struct db_rows layers, needs, extras;
-    struct node *nodes; /* by id */
+    struct surveyed_layer *nodes; /* by id */
     struct user *users;
     size_t user_count;
     int64_t workspace_bytes, drive_bytes, shared_bytes, log_bytes, snapshots;
@@ -66,7 +66,7 @@ static void survey_free(struct survey *survey)
 
 static int compare_node(const void *id, const void *node)
 {
-    return strcmp(id, ((const struct node *)node)->layer->id);
+    return strcmp(id, ((const struct surveyed_layer *)node)->layer->id);
 }
 
 static int compare_user(const void *finding, const void *user)
@@ -104,7 +104,7 @@ static void add_need(struct survey *survey, const struct finding *need)
         return;
     user->snapshots += need->number;
     survey->snapshots += need->number;
-    struct node *node;
+    struct surveyed_layer *node;
     for (const char *id = need->detail;
          (node = bsearch(id, survey->nodes, survey->layers.count, sizeof *node, compare_node)) &&
          node->last_user != user;
@@ -144,7 +144,8 @@ static void add_up(const struct core *core, struct survey *survey)
         add_need(survey, db_rows_at(&survey->needs, i));
     for (size_t i = 0; i < survey->extras.count; i++)
         add_extra(core, survey, db_rows_at(&survey->extras, i));
-    for (const struct node *it = survey->nodes; it < survey->nodes + survey->layers.count; it++) {
+    for (const struct surveyed_layer *it = survey->nodes; it < survey->nodes + survey->layers.count;
+         it++) {
         int64_t size = it->layer->size_bytes;
         *(*it->layer->drive_id ? &survey->drive_bytes : &survey->workspace_bytes) += size;
         if (it->is_shared)
