@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "disk/workspace.h"
 #include "engine/agent_calls.h"
 #include "image/initramfs.h"
@@ -15,6 +16,9 @@
 #define TEMPLATES_KEPT 12
 #define STATE_MAX (64 * MIB)
 #define NEW_FILE (O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC)
+
+/* An error code that does not leave this file. */
+#define GUEST_PANICKED "guest_panicked"
 
 #define STAGE_NAME(stage) ((stage) == TEMPLATE_BARE ? "bare" : "blank")
 #define MEMORY_FILE(dir, stage) PATH("%s/%s.memory", dir, STAGE_NAME(stage))
@@ -34,14 +38,30 @@ static int write_initramfs(const struct machine_spec *spec, const char *path, st
     return initramfs_write(spec->kernel_dir, spec->engine->uses_vsock, path, err);
 }
 
-/* QEMU 7.2's emulation now and then lets one vCPU run code that the other is patching. */
-static bool deserves_another_try(const struct machine_spec *spec, const struct error *err)
+/* As machine_blame, but a panic gets its own code. */
+static int blame(struct machine *machine, struct error *err)
 {
-    bool has_panicked = strstr(err->message, "Kernel panic") || strstr(err->message, "RIP: ");
-    if (!spec->engine->emulated || !has_panicked)
-        return false;
-    log_line("a boot failed, and is tried once more: %s", err->message);
-    return true;
+    machine_blame(machine, err);
+    const char *printed = machine->console.tail;
+    if (strstr(printed, "Kernel panic") || strstr(printed, "RIP: "))
+        TEXT_COPY(err->code, GUEST_PANICKED);
+    return -1;
+}
+
+/* QEMU 7.2's emulation now and then lets one vCPU run code that the other is patching. */
+static int retry_after_panic(const struct engine *engine,
+                             int (*attempt)(const void *context, struct error *err),
+                             const void *context, struct error *err)
+{
+    for (bool may_retry = engine->emulated; attempt(context, err) < 0; may_retry = false) {
+        if (!text_equal(err->code, GUEST_PANICKED))
+            return -1;
+        TEXT_COPY(err->code, "internal");
+        if (!may_retry)
+            return -1;
+        log_line("a boot failed, and is tried once more: %s", err->message);
+    }
+    return 0;
 }
 
 static struct machine *boot(const struct machine_spec *spec, const struct boot_order *order,
@@ -54,7 +74,7 @@ static struct machine *boot(const struct machine_spec *spec, const struct boot_o
         return NULL;
     if (spec->engine->boot(machine, order, err) < 0 ||
         agent_await_boot(machine, order->deadline, err) < 0) {
-        machine_blame(machine, err);
+        blame(machine, err);
         return NULL;
     }
     return TAKE(machine);
@@ -121,7 +141,7 @@ static int build(const char *dir, const void *context, struct error *err)
         return -1;
     if (save_bare(machine, dir, memory, err) < 0 ||
         save_blank(machine, dir, spec->rehearsal, err) < 0)
-        return machine_blame(machine, err);
+        return blame(machine, err);
     return fchmod(memory, 0400) < 0 ? fail_internal(err, "seal %s: %m", memory_path) : 0;
 }
 
@@ -148,6 +168,18 @@ static void describe(const struct template_spec *spec, struct buf *key)
     engine->describe(&spec->machine, key);
 }
 
+struct wanted {
+    const char *dir;
+    const struct template_spec *spec;
+};
+
+static int ensure_once(const void *context, struct error *err)
+{
+    const struct wanted *it = context;
+    cache_builder *builder = it->spec->machine.engine->steward ? build_for_container : build;
+    return cache_ensure(it->dir, builder, it->spec, err);
+}
+
 int template_ensure(const char *cache, const struct template_spec *spec, char ret_dir[PATH_MAX],
                     struct error *err)
 {
@@ -156,10 +188,8 @@ int template_ensure(const char *cache, const struct template_spec *spec, char re
     path_format(ret_dir, "%s/templates/%.32s", cache, digest_of(buf_bytes(&key)).hex);
 
     bool is_new = !file_exists(ret_dir);
-    cache_builder *builder = spec->machine.engine->steward ? build_for_container : build;
-    if (cache_ensure(ret_dir, builder, spec, err) < 0 &&
-        (!deserves_another_try(&spec->machine, err) ||
-         cache_ensure(ret_dir, builder, spec, err) < 0))
+    if (retry_after_panic(spec->machine.engine, ensure_once, &(struct wanted){ret_dir, spec}, err) <
+        0)
         return fail_context(err, "build a memory template");
     if (is_new)
         cache_trim(PATH("%s/templates", cache), TEMPLATES_KEPT);
@@ -181,14 +211,23 @@ int template_restore(const char *dir, enum template_stage stage, struct machine 
     return machine->spec.engine->restore(machine, buf_bytes(&state), err);
 }
 
-static int time_boot(const char *cache, const struct machine_spec *spec, int64_t patience_ms,
-                     struct boot_report *ret, struct error *err)
+struct trial {
+    const char *cache;
+    const struct machine_spec *spec;
+    int64_t patience_ms;
+    struct boot_report *report;
+};
+
+static int time_boot(const void *context, struct error *err)
 {
-    const char *initramfs = PATH("%s/initramfs-%d", cache, gettid());
+    const struct trial *trial = context;
+    const struct machine_spec *spec = trial->spec;
+    struct boot_report *ret = trial->report;
+    const char *initramfs = PATH("%s/initramfs-%d", trial->cache, gettid());
     if (write_initramfs(spec, initramfs, err) < 0)
         return -1;
     int64_t start = clock_ns(CLOCK_MONOTONIC);
-    struct boot_order order = {.initramfs = initramfs, .deadline = deadline_in(patience_ms)};
+    struct boot_order order = {.initramfs = initramfs, .deadline = deadline_in(trial->patience_ms)};
     auto_machine machine = boot(spec, &order, err);
     int64_t elapsed = clock_ns(CLOCK_MONOTONIC) - start;
     unlink(initramfs);
@@ -204,7 +243,6 @@ static int time_boot(const char *cache, const struct machine_spec *spec, int64_t
 int template_trial_boot(const char *cache, const struct machine_spec *spec, int64_t patience_ms,
                         struct boot_report *ret, struct error *err)
 {
-    if (time_boot(cache, spec, patience_ms, ret, err) == 0)
-        return 0;
-    return deserves_another_try(spec, err) ? time_boot(cache, spec, patience_ms, ret, err) : -1;
+    struct trial trial = {cache, spec, patience_ms, ret};
+    return retry_after_panic(spec->engine, time_boot, &trial, err);
 }
