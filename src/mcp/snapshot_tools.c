@@ -63,5 +63,5 @@ const struct mcp_tool tool_delete_snapshot = {
     (const struct member[]){{"snapshotId", MEMBER_TEXT, REQUIRED, .max = WORD_MAX}, {0}},
     snapshot_results,
     delete_snapshot,
-    TOOL_NEEDS_SNAPSHOTS | TOOL_DESTROYS | TOOL_IS_IDEMPOTENT,
+    TOOL_MAKES_SANDBOX | TOOL_NEEDS_SNAPSHOTS | TOOL_DESTROYS | TOOL_IS_IDEMPOTENT,
 };

@@ -8,8 +8,8 @@ enum tool_trait {
     TOOL_READS_ONLY = 1,
     TOOL_DESTROYS = 2,
     TOOL_IS_IDEMPOTENT = 4,
-    TOOL_RUNS_CODE = 8, /* so it may reach what the network policy allows */
-    TOOL_MAKES_SANDBOX = 16,
+    TOOL_RUNS_CODE = 8,      /* so it may reach what the network policy allows */
+    TOOL_MAKES_SANDBOX = 16, /* or is only for those that the agent has made */
     TOOL_NEEDS_SNAPSHOTS = 32,
     TOOL_PUBLISHES = 64,
 };

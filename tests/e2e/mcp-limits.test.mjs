@@ -195,6 +195,12 @@ describeWorld('the limits of an MCP server', {}, (world, home) => {
     }
   });
 
+  it('offers no deletion to an agent that can have no sandbox of its own', async (t) => {
+    const agent = await start(t, ['--sandbox', 'mine', '--max-sandboxes', '0']);
+    const offered = agent.tools.map(({ name }) => name).filter((it) => /delete|snapshot/.test(it));
+    assert.deepEqual(offered, ['snapshot_sandbox']);
+  });
+
   it('withholds the tools and the sudo that its flags rule out', async (t) => {
     const flags = '--sandbox mine --max-sandboxes 0 --max-snapshots 0 --no-ports --no-sudo';
     const agent = await start(t, flags.split(' '));
