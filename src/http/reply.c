@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/crypto.h"
+#include "base/encoding.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "http/tls.h"
@@ -48,6 +49,18 @@ static bool speaks_1_1(const struct http_conn *conn)
     return conn->parser.http_major == 1 && conn->parser.http_minor >= 1;
 }
 
+/* These ids are no secrets, so their randomness can wait in memory, and save a system call each. */
+static void generate_request_id(char out[ID_SIZE])
+{
+    static _Thread_local uint8_t stock[16][ID_DIGITS / 2];
+    static _Thread_local size_t left;
+    if (left == 0) {
+        random_fill(stock, sizeof stock);
+        left = ARRAY_LEN(stock);
+    }
+    hex_encode(bytes_of(stock[--left], sizeof *stock), stpcpy(out, "req_"));
+}
+
 const char *http_name_request(struct http_conn *conn)
 {
     if (*conn->request_id)
@@ -55,7 +68,7 @@ const char *http_name_request(struct http_conn *conn)
     const char *given = conn->head_done ? http_header(conn, "x-request-id") : NULL;
     if (!given || !*given || given[strspn(given, ID_CHARACTERS)] ||
         !TEXT_COPY(conn->request_id, given))
-        id_generate("req_", conn->request_id);
+        generate_request_id(conn->request_id);
     return conn->request_id;
 }
 
