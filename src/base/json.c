@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <stdio.h>
+
 #include "base/file.h"
 
 const char *json_text_at(const json_t *object, const char *key)
@@ -35,10 +37,72 @@ static int append_piece(const char *piece, size_t len, void *out)
     return 0;
 }
 
+static void append_by_jansson(const json_t *value, struct buf *out)
+{
+    json_dump_callback(value, append_piece, out, JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+}
+
+static void append_string(const char *text, size_t len, struct buf *out)
+{
+    size_t plain = 0;
+    for (uint8_t c; plain < len && (c = (uint8_t)text[plain]) >= ' '; plain++)
+        if (c > '~' || c == '"' || c == '\\')
+            break;
+    if (plain < len) {
+        auto_json *string = json_stringn_nocheck(text, len);
+        append_by_jansson(string, out);
+        return;
+    }
+    char *room = buf_reserve(out, len + 2);
+    room[0] = room[len + 1] = '"';
+    memcpy(room + 1, text, len);
+    buf_grew(out, len + 2);
+}
+
+static void append_object(const json_t *object, struct buf *out)
+{
+    const char *key;
+    json_t *member;
+    char before = '{';
+    json_object_foreach ((json_t *)object, key, member) {
+        buf_add(out, &before, 1);
+        before = ',';
+        append_string(key, strlen(key), out);
+        buf_add(out, ":", 1);
+        json_append(member, out);
+    }
+    buf_add_text(out, before == '{' ? "{}" : "}");
+}
+
+static void append_array(const json_t *array, struct buf *out)
+{
+    buf_add(out, "[", 1);
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        if (i > 0)
+            buf_add(out, ",", 1);
+        json_append(json_array_get(array, i), out);
+    }
+    buf_add(out, "]", 1);
+}
+
+/* Jansson writes the same bytes, but took a third of a read's instructions. It gets the hard cases.
+ */
 void json_append(const json_t *value, struct buf *out)
 {
-    json_dump_callback(value, append_piece, out,
-                       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    char digits[sizeof "-9223372036854775808"];
+    if (json_is_object(value))
+        append_object(value, out);
+    else if (json_is_array(value))
+        append_array(value, out);
+    else if (json_is_string(value))
+        append_string(json_string_value(value), json_string_length(value), out);
+    else if (json_is_integer(value))
+        buf_add(out, digits,
+                (size_t)sprintf(digits, "%" JSON_INTEGER_FORMAT, json_integer_value(value)));
+    else if (json_is_boolean(value))
+        buf_add_text(out, json_is_true(value) ? "true" : "false");
+    else
+        append_by_jansson(value, out);
 }
 
 json_t *json_parse_object(struct bytes text)
