@@ -27,7 +27,7 @@ static const struct {
      "    local -a found\n"
      "    found=(${(f)\"$(sandlot " COMPLETE_VERB " \"${(@)words[2,CURRENT]}\" 2>/dev/null)\"})\n"
      "    found=(\"${(@)found/$'\\t'/:}\")\n"
-     "    _describe sandlot found || _files\n"
+     "    _describe sandlot found || { compset -P 1 '-*='; _files }\n"
      "}\n"
      "if [[ $funcstack[1] == _sandlot ]]; then _sandlot; else compdef _sandlot sandlot; fi\n"},
     {"fish", "function __sandlot_complete\n"
@@ -35,7 +35,9 @@ static const struct {
              "    set -l current (commandline -ct)\n"
              "    set -l found (sandlot " COMPLETE_VERB " $words[2..] \"$current\" 2>/dev/null)\n"
              "    string join \\n -- $found\n"
-             "    set -q found[1]; or __fish_complete_path \"$current\"\n"
+             "    set -q found[1]; and return\n"
+             "    set -l parts (string match -r -- '^(-[^=]*=|)(.*)' \"$current\")\n"
+             "    string join \\n -- \"$parts[2]\"(__fish_complete_path \"$parts[3]\")\n"
              "end\n"
              "complete -c sandlot -f -a '(__sandlot_complete)'\n"},
 };
