@@ -1,7 +1,7 @@
 # A thin front for Meson and scripts/.
 
-.PHONY: all quickstart test test-full test-kvm test-systemd bench lint format install uninstall \
-	clients deb clean
+.PHONY: all quickstart test test-full test-cluster test-kvm test-systemd bench lint format \
+	install uninstall clients deb clean
 # Targets share one build folder and one package manager.
 .NOTPARALLEL:
 
@@ -16,8 +16,12 @@ test:
 
 test-full:
 	@SANDLOT_TEST_FULL=1 scripts/test.sh
+	@SANDLOT_TEST_FULL=1 scripts/test-cluster.sh
 	@scripts/test-kvm.sh
 	@scripts/test-systemd.sh
+
+test-cluster:
+	@scripts/test-cluster.sh $(TESTS)
 
 test-kvm:
 	@scripts/test-kvm.sh $(TESTS)
@@ -26,7 +30,8 @@ test-systemd:
 	@scripts/test-systemd.sh
 
 bench:
-	@scripts/install-packages.sh build run bench
+	@scripts/install-packages.sh build run bench node cluster
+	@scripts/install-cluster-tools.sh weed
 	@scripts/build.sh
 	python3 bench/run.py $(PARTS)
 

@@ -12,7 +12,9 @@ done < <(sed -nE 's,^\| .src/([a-z]+). \|.*,\1,p' docs/development.md)
 
 status=0
 for file; do
-    own=$(basename -- "$(dirname -- "$file")")
+    # A subfolder has the rank of its folder.
+    own=${file#src/}
+    own=${own%%/*}
     [[ $own != guest ]] || own=wire
     [[ -v rank[$own] ]] || die "docs/development.md does not list the folder of $file"
     while read -r folder; do

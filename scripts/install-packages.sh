@@ -18,6 +18,7 @@ distribution_family() {
 
 satisfied() {
     local probe
+    # This also expands a probe that is a glob.
     for probe in ${1//,/ }; do
         case $probe in
         /*) [[ -e $probe ]] ;;

@@ -5,7 +5,8 @@
 source "$(dirname -- "$0")/common.sh"
 shopt -s nullglob
 
-scripts/install-packages.sh build run test node ${SANDLOT_TEST_FULL:+full}
+scripts/install-packages.sh build run test node cluster ${SANDLOT_TEST_FULL:+full}
+scripts/install-cluster-tools.sh weed
 scripts/install-node-modules.sh
 scripts/install-python-tools.sh test
 # Meson looks for the test libraries only when it configures, which may predate their install.

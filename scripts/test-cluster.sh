@@ -1,0 +1,17 @@
+#!/bin/bash
+# test-cluster.sh [FILE...]: tests clusters of several nodes on real PostgreSQL, S3 and Nomad. They
+# run microVMs, unless SANDLOT_TEST_ISOLATION is container.
+
+# shellcheck source=scripts/common.sh
+source "$(dirname -- "$0")/common.sh"
+
+scripts/install-packages.sh build run test node cluster
+scripts/install-cluster-tools.sh weed nomad
+scripts/install-node-modules.sh
+scripts/build.sh
+
+SANDLOT_TEST_NODE22=$(scripts/find-node22.sh)
+export SANDLOT_TEST_NODE22
+
+(($#)) || set -- tests/cluster/*.test.mjs
+node --test --test-concurrency=1 --test-reporter=spec "$@"
