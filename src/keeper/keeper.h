@@ -12,6 +12,7 @@
 #include "base/thread.h"
 #include "egress/egress.h"
 #include "engine/machine.h"
+#include "keeper/lease.h"
 #include "keeper/link.h"
 #include "keeper/samples.h"
 #include "wire/agent.h"
@@ -42,6 +43,8 @@ struct keeper {
     struct buf to_agent;
     int64_t expires_at; /* on the wall clock, as the API reports it */
 
+    struct lease_watch lease;
+
     struct channel *channels;
     uint32_t last_channel;
     int64_t output_kept;
@@ -53,6 +56,7 @@ struct keeper {
     int64_t stop_requested_at;
     int64_t stop_deadline;
     bool discard;
+    bool keep; /* its user did not ask for this end, so the disk is kept, persistent or not */
     struct error fault; /* why the session ended badly, if it did */
 
     struct samples samples;

@@ -84,6 +84,7 @@ static int operation_stop(struct keeper *keeper, struct frame_reader *link, cons
     const char *fault = json_text_at(request, "fault");
     if (*fault)
         keeper_fail_session(keeper, fault);
+    keeper->keep |= json_bool_at(request, "keep") && !keeper->stop_reason;
     keeper->discard |= json_bool_at(request, "discard");
     begin_stop(keeper, json_bool_at(request, "snapshot") ? "snapshot" : "requested",
                keeper->discard ? 0 : GRACE_MS);
@@ -233,8 +234,18 @@ static void guard_disk_reserve(struct keeper *keeper, int64_t *written)
         keeper_fail_session(keeper, "the host's disk is down to its reserve");
 }
 
+static void mind_lease(struct keeper *keeper)
+{
+    if (!lease_watch_has_lapsed(&keeper->lease))
+        return;
+    keeper->keep |= !keeper->stop_reason;
+    keeper_fail_session(keeper, "its node could not renew its lease");
+    keeper->stop_deadline = MIN(keeper->stop_deadline, lease_watch_deadline(&keeper->lease));
+}
+
 static enum outcome check_limits(struct keeper *keeper)
 {
+    mind_lease(keeper);
     if (epoch_ms() >= keeper->expires_at)
         begin_stop(keeper, "timeout", GRACE_MS);
     /* Drives outlive the sandbox, so what it wrote to them is still flushed. */
@@ -282,6 +293,7 @@ static enum outcome run_session(struct keeper *keeper)
         };
         int64_t expiry =
             keeper->stop_reason ? NO_DEADLINE : deadline_in(keeper->expires_at - epoch_ms());
+        expiry = MIN(expiry, lease_watch_deadline(&keeper->lease));
         pthread_mutex_unlock(&keeper->lock);
         poll(fds, WATCHED, deadline_timeout(MIN(next_tick, expiry)));
         pthread_mutex_lock(&keeper->lock);
@@ -335,6 +347,7 @@ void keeper_supervise(struct keeper *keeper)
         keeper->stop_reason = "error";
     auto_json *result = JSON("{ss ss sb}", "reason", keeper->stop_reason, "fault",
                              keeper->fault.message, "discard", keeper->discard);
+    json_object_set_new(result, "keep", json_boolean(keeper->keep));
     json_object_set_new(result, "flushed", json_boolean(outcome == FLUSHED));
     json_put_int(result, "requestedStopAt", keeper->stop_requested_at);
 

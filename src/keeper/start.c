@@ -160,6 +160,7 @@ int keeper_claim(struct keeper *keeper, const json_t *request, struct error *err
     if (keeper->egress && egress_configure(keeper->egress, network, err) < 0)
         return -1;
     keeper->cpu_ms_at_claim = machine_cpu_ms(machine);
+    lease_watch_begin(json_object_get(request, "lease"), &keeper->lease);
     keeper->output_limit = json_int_at(request, "outputLimit");
     keeper->disk_reserve = json_int_at(request, "diskReserve");
     if ((keeper->paused && machine->spec.engine->resume(machine, err) < 0) ||

@@ -224,8 +224,8 @@ static const char version_4[] =
 static const char version_5[] =
     ADD("sessions", "node_id" TEXT)
     ADD("sessions", "object" TEXT)
-    ADD("sessions", "is_stranded" INT)
     ADD("attachments", "node_id" TEXT)
+    ADD("attachments", "stranded_of" TEXT)
     ADD("layers", "node_id" TEXT)
     ADD("layers", "object" TEXT)
     ADD("images", "node_id" TEXT)
@@ -233,17 +233,19 @@ static const char version_5[] =
     ADD("snapshots", "safe_at" INT)
     ADD("tokens", "node_id" TEXT)
     "CREATE INDEX sessions_on_node ON sessions (node_id) WHERE stopped_at = 0;"
-    "CREATE INDEX sessions_stranded ON sessions (node_id) WHERE is_stranded = 1;"
+    "CREATE INDEX attachments_by_node ON attachments (node_id);"
+    "CREATE INDEX attachments_stranded ON attachments (stranded_of);"
     "CREATE INDEX sessions_by_object ON sessions (object) WHERE object <> '';"
     "CREATE INDEX layers_by_node ON layers (node_id, object);"
     "CREATE INDEX layers_by_object ON layers (object) WHERE object <> '';"
 
-    "CREATE TABLE cluster (id" KEY ", key_check" TEXT ", created_at" INT ");"
+    "CREATE TABLE cluster (id" KEY ", key_check" TEXT ", network_changes" INT ","
+    "  created_at" INT ");"
 
     "CREATE TABLE nodes (id" KEY ", name" TEXT ", region" TEXT ", address" TEXT ", status" TEXT ","
     "  version" TEXT ", host" TEXT ", term" INT ", beat" INT ", lease_ms" INT ", sandboxes" INT ","
     "  memory_bytes" INT ", promised_memory" INT ", memory_room" INT ", disk_room" INT ","
-    "  joined_at" INT ", seen_at" INT ");"
+    "  missed_rules" INT ", joined_at" INT ", seen_at" INT ");"
 
     "CREATE TABLE holds (name" KEY ", node_id" TEXT ", ticket" TEXT ");"
 

@@ -76,7 +76,7 @@ TABLE(session_table, "sessions", COLUMN(id), COLUMN(sandbox_id), COLUMN(project_
       COLUMN(last_snapshot_id), COLUMN(wants_snapshot), COLUMN(snapshot_expiration),
       COLUMN(snapshotted_at), COLUMN(is_rolled_back), COLUMN(runtime), COLUMN(logs_expire),
       COLUMN(logs_gone), COLUMN(ingress_bytes), COLUMN(egress_bytes), COLUMN(node_id),
-      COLUMN(object), COLUMN(is_stranded));
+      COLUMN(object));
 #undef ROW
 
 #define ROW struct layer
@@ -104,8 +104,8 @@ TABLE(drive_table, "drives", COLUMN(id), COLUMN(project_id), COLUMN(name), COLUM
 
 #define ROW struct attachment
 TABLE(attachment_table, "attachments", COLUMN(id), COLUMN(session_id), COLUMN(drive_id),
-      COLUMN(sandbox_name), COLUMN(is_writer), COLUMN(base_layer_id), COLUMN(pending_layer_id),
-      COLUMN(node_id));
+      COLUMN(sandbox_name), COLUMN(is_writer), COLUMN(stranded_of), COLUMN(base_layer_id),
+      COLUMN(pending_layer_id), COLUMN(node_id));
 #undef ROW
 
 #define ROW struct secret
@@ -127,7 +127,7 @@ TABLE(signing_key_table, "signing_keys", COLUMN(id), COLUMN(sealed_key), COLUMN(
 TABLE(node_table, "nodes", COLUMN(id), COLUMN(name), COLUMN(region), COLUMN(address),
       COLUMN(status), COLUMN(version), COLUMN(host), COLUMN(term), COLUMN(beat), COLUMN(lease_ms),
       COLUMN(sandboxes), COLUMN(memory_bytes), COLUMN(promised_memory), COLUMN(memory_room),
-      COLUMN(disk_room), COLUMN(joined_at), COLUMN(seen_at));
+      COLUMN(disk_room), COLUMN(missed_rules), COLUMN(joined_at), COLUMN(seen_at));
 #undef ROW
 
 #define ROW struct object

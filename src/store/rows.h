@@ -134,7 +134,6 @@ struct session {
     char engine[WORD_SIZE];
     char node_id[ID_SIZE];
     char object[ID_SIZE]; /* its commands and logs, once its node has drained */
-    int64_t is_stranded;  /* its node was lost, and may yet bring its disk back */
     int64_t vcpus, timeout;
     char region[WORD_SIZE];
     char *cwd;
@@ -222,6 +221,7 @@ struct attachment {
     char drive_id[ID_SIZE];
     char sandbox_name[NAME_SIZE];
     char node_id[ID_SIZE];
+    char stranded_of[ID_SIZE]; /* see core/cluster/stranded.h */
     int64_t is_writer;
     char base_layer_id[ID_SIZE], pending_layer_id[ID_SIZE];
 };
@@ -268,6 +268,7 @@ struct node {
     int64_t sandboxes;
     int64_t memory_bytes, promised_memory;
     int64_t memory_room, disk_room; /* that it may still promise */
+    int64_t missed_rules;           /* it could not be told of a change to a firewall */
     int64_t joined_at, seen_at;
 };
 

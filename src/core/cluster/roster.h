@@ -22,3 +22,13 @@ int roster_reread(const struct core *core, const char *id, struct node *ret, str
 
 /* Rows of node_table, by id. */
 void roster_list(const struct core *core, struct db_rows *into);
+
+/* Shows each node to `visit` without a copy, under the roster's lock. */
+typedef void roster_visitor(const struct node *node, void *context);
+void roster_visit(const struct core *core, roster_visitor *visit, void *context);
+
+/* Counts a start against the node's room until the next refresh tells the truth. */
+void roster_charge(const struct core *core, const char *id, int64_t memory, int64_t disk);
+
+/* One node does the chores that are the whole cluster's. Two at once do no harm. */
+bool roster_is_first(const struct core *core);
