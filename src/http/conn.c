@@ -76,6 +76,7 @@ struct http_conn *http_conn_new(int fd, llhttp_type_t reads)
 {
     struct http_conn *conn = NEW(struct http_conn);
     conn->fd = fd;
+    conn->head_max = HTTP_HEAD_MAX;
     llhttp_init(&conn->parser, reads, &callbacks);
     conn->parser.data = conn;
     return conn;
@@ -88,6 +89,7 @@ void http_conn_free(struct http_conn **pointer)
         return;
     tls_close(&conn->tls);
     fd_drop(&conn->fd);
+    json_decref(conn->envelope);
     struct buf *buffers[] = {&conn->input, &conn->output, &conn->target, &conn->headers,
                              &conn->body};
     for (size_t i = 0; i < ARRAY_LEN(buffers); i++)
@@ -144,12 +146,12 @@ bool http_await_message(struct http_conn *conn, int64_t deadline)
  * Returns the length of the head, or 0 if it is not all there. Old llhttp releases take a bare CR
  * or LF for a line's end, which lets two parsers disagree, so those are refused here.
  */
-static ssize_t measure_head(const struct buf *input, size_t *checked, struct error *err)
+static ssize_t measure_head(const struct http_conn *conn, size_t *checked, struct error *err)
 {
+    const struct buf *input = &conn->input;
     for (size_t i = *checked; i < input->len; i = ++*checked) {
-        if (i >= HTTP_HEAD_MAX)
-            return fail(err, 431, "headers_too_large", "the headers are over %d bytes",
-                        (int)HTTP_HEAD_MAX);
+        if (i >= conn->head_max)
+            return fail(err, 431, "headers_too_large", "the headers are over %zu bytes", conn->head_max);
         if ((input->data[i] == '\n') != (i > 0 && input->data[i - 1] == '\r'))
             return fail_input(err, "malformed HTTP: a line does not end in CRLF");
         if (i >= 3 && memcmp(input->data + i - 3, "\r\n\r\n", 4) == 0)
@@ -164,13 +166,14 @@ int http_read_head(struct http_conn *conn, int64_t deadline, struct error *err)
     buf_clear(&conn->target);
     buf_clear(&conn->headers);
     buf_free(&conn->body);
+    json_decref(TAKE(conn->envelope));
     conn->fields = (struct field_collector){.into = &conn->headers};
     conn->continued = conn->head_done = conn->message_done = conn->keep_alive = false;
     *conn->request_id = '\0';
     conn->status = 0;
 
     ssize_t len;
-    for (size_t checked = 0; (len = measure_head(&conn->input, &checked, err)) == 0;)
+    for (size_t checked = 0; (len = measure_head(conn, &checked, err)) == 0;)
         if (fill(conn, deadline, err) < 0)
             return -1;
     if (len < 0 || parse(conn, (size_t)len, err) < 0)

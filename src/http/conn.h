@@ -6,6 +6,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "http/collector.h"
 
 #define HTTP_HEAD_MAX (32 * KIB)
@@ -14,6 +15,7 @@
 struct http_conn {
     int fd;
     SSL *tls; /* NULL for plain HTTP */
+    size_t head_max;
     llhttp_t parser;
     struct buf input;
     struct buf output; /* goes out on http_flush */
@@ -22,6 +24,7 @@ struct http_conn {
     struct buf target;  /* or a response's reason */
     struct buf headers; /* name, NUL, value, NUL, and so on */
     struct buf body;    /* read and not yet taken */
+    json_t *envelope; /* see http/envelope.h; NULL unless a node has passed the request on */
     struct field_collector fields;
     bool head_done, message_done, continued;
     bool keep_alive;

@@ -11,6 +11,9 @@
 
 #define STREAM_FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
 #define KEEPALIVE_SECONDS 90
+#define QUIET_SECONDS 5
+#define PROBES 5 /* a second apart */
+#define ROUND_TRIP_MAX_MS 1000
 
 static int look_up(const char *text, struct addrinfo **ret, struct error *err)
 {
@@ -53,6 +56,25 @@ bool tcp_is_loopback(const struct tcp_address *address)
     if (address->storage.ss_family == AF_INET)
         return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
     return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+bool tcp_is_wildcard(const struct tcp_address *address)
+{
+    const struct sockaddr_in *v4 = (const void *)&address->storage;
+    const struct sockaddr_in6 *v6 = (const void *)&address->storage;
+    if (address->storage.ss_family == AF_INET)
+        return v4->sin_addr.s_addr == htonl(INADDR_ANY);
+    return IN6_IS_ADDR_UNSPECIFIED(&v6->sin6_addr);
+}
+
+void tcp_remote_host(int fd, char ret[TCP_ADDRESS_SIZE])
+{
+    struct tcp_address address = {.len = sizeof address.storage};
+    if (getpeername(fd, (void *)&address.storage, &address.len) < 0 ||
+        address.storage.ss_family == AF_UNIX ||
+        getnameinfo((void *)&address.storage, address.len, ret, TCP_ADDRESS_SIZE, NULL, 0,
+                    NI_NUMERICHOST) != 0)
+        *ret = '\0';
 }
 
 static void format(const struct tcp_address *address, char out[TCP_ADDRESS_SIZE])
@@ -138,6 +160,33 @@ void tcp_prepare_for_relay(int fd)
     enable(fd, SOL_SOCKET, SO_KEEPALIVE);
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     tcp_reset_on_close(fd);
+}
+
+void tcp_probe_when_quiet(int fd)
+{
+    enable(fd, SOL_SOCKET, SO_KEEPALIVE);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){QUIET_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES}, sizeof(int));
+}
+
+/* TCP_USER_TIMEOUT would also end a connection whose reader is there, and only takes its time. */
+bool tcp_is_unanswered(int fd)
+{
+    struct tcp_info info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) < 0 ||
+        info.tcpi_last_ack_recv < (QUIET_SECONDS + PROBES) * 1000)
+        return false;
+    bool awaits_data = info.tcpi_unacked > 0 && info.tcpi_last_data_sent > ROUND_TRIP_MAX_MS &&
+                       info.tcpi_last_data_sent < info.tcpi_last_ack_recv;
+    /* A closed window is probed ever more rarely, and the last probe may be on its way. */
+    return awaits_data || info.tcpi_probes > 2;
+}
+
+void tcp_reset(int fd)
+{
+    if (connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) < 0)
+        shutdown(fd, SHUT_RDWR);
 }
 
 void tcp_reset_on_close(int fd)

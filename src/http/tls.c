@@ -91,6 +91,13 @@ static int load_trust(SSL_CTX *context, const char *path, struct error *err)
     return 0;
 }
 
+static void explain_failure(const SSL *tls, const char *what, struct error *err)
+{
+    long verdict = SSL_get_verify_result(tls);
+    error_set(err, 500, "internal", "%s: %s", what,
+              verdict == X509_V_OK ? last_reason() : X509_verify_cert_error_string(verdict));
+}
+
 SSL *tls_connect(int fd, const char *host, struct tls_trust trust, int64_t deadline,
                  struct error *err)
 {
@@ -106,9 +113,17 @@ SSL *tls_connect(int fd, const char *host, struct tls_trust trust, int64_t deadl
                  (SSL_set1_host(tls, host) == 1 && SSL_set_tlsext_host_name(tls, host) == 1);
     if (named && shake_hands(tls, fd, deadline))
         return TAKE(tls);
-    long verdict = SSL_get_verify_result(tls);
-    error_set(err, 500, "internal", "TLS with %s: %s", host,
-              verdict == X509_V_OK ? last_reason() : X509_verify_cert_error_string(verdict));
+    explain_failure(tls, PATH("TLS with %s", host), err);
+    return NULL;
+}
+
+SSL *tls_connect_with(SSL_CTX *context, int fd, int64_t deadline, struct error *err)
+{
+    CLEANUP(tls_close) SSL *tls = must(SSL_new(context));
+    SSL_set_connect_state(tls);
+    if (shake_hands(tls, fd, deadline))
+        return TAKE(tls);
+    explain_failure(tls, "TLS", err);
     return NULL;
 }
 

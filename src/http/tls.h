@@ -27,6 +27,9 @@ struct tls_trust {
 SSL *tls_connect(int fd, const char *host, struct tls_trust trust, int64_t deadline,
                  struct error *err);
 
+/* Verifies the peer as `context` says, and no name. */
+SSL *tls_connect_with(SSL_CTX *context, int fd, int64_t deadline, struct error *err);
+
 /* As read and write are, with EAGAIN. `ret_events` then says what to wait for. */
 ssize_t tls_read(SSL *tls, void *into, size_t len, short *ret_events);
 ssize_t tls_write(SSL *tls, const void *data, size_t len, short *ret_events);

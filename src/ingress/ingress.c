@@ -11,8 +11,8 @@
 #include "core/keepers.h"
 #include "core/ports.h"
 #include "http/reply.h"
-#include "ingress/exchange.h"
-#include "ingress/heads.h"
+#include "http/exchange.h"
+#include "http/heads.h"
 
 /* A request that is being served. */
 struct visit {

@@ -1,1 +1,1 @@
-library_sources += files('exchange.c', 'heads.c', 'ingress.c')
+library_sources += files('ingress.c')

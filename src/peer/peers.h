@@ -20,5 +20,10 @@ struct peer {
 json_t *peer_call(struct peers *peers, struct peer peer, const char *operation, json_t *request,
                   int64_t deadline, struct error *err);
 
+/* The other side of peer_call: answers the request whose head has been read. The caller flushes. */
+typedef json_t *peer_answerer(void *context, const char *operation, const json_t *request,
+                              struct error *err);
+void peer_answer(struct http_conn *conn, peer_answerer *answerer, void *context);
+
 /* Ends all connections to a node that is lost, so that nothing waits for it any longer. */
 void peers_hang_up(struct peers *peers, const char *node_id);

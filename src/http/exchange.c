@@ -1,4 +1,4 @@
-#include "ingress/exchange.h"
+#include "http/exchange.h"
 
 #include <openssl/ssl.h>
 #include <poll.h>
@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "http/reply.h"
-#include "ingress/heads.h"
+#include "http/heads.h"
 
 #define READ_SIZE (64 * KIB)
 #define INTERIM_MAX 16
@@ -37,6 +37,7 @@ struct flow {
 struct exchange {
     struct flow request, response;
     bool is_tunnel, visitor_ended;
+    bool request_was_cut;
     int interim_count;
 };
 
@@ -45,6 +46,31 @@ static enum step blocked_or_failed(struct flow *flow, const struct error *err)
 {
     flow->from_events = POLLIN;
     return err->status == 408 ? BLOCKED : FAILED;
+}
+
+static enum step pass_on(struct flow *flow, struct buf *data, bool is_last)
+{
+    http_stream_add(flow->to, buf_bytes(data));
+    if (is_last) {
+        http_stream_end(flow->to);
+        flow->state = ENDING;
+    }
+    buf_clear(data);
+    return MOVED;
+}
+
+static enum step read_framed(struct flow *flow, struct error *err)
+{
+    if (http_read_more(flow->from, 0, err) < 0)
+        return blocked_or_failed(flow, err);
+    return pass_on(flow, &flow->from->body, flow->from->message_done);
+}
+
+/* What came with a head goes out in one write with it. A fault in it is met again at the next read. */
+static void gather_body(struct flow *flow)
+{
+    if (flow->state == FRAMED && flow->from->input.len > 0)
+        read_framed(flow, &(struct error){0});
 }
 
 static enum step read_head(struct exchange *exchange, struct error *err)
@@ -57,6 +83,8 @@ static enum step read_head(struct exchange *exchange, struct error *err)
         return FAILED;
     if (body == RESPONSE_INTERIM && ++exchange->interim_count > INTERIM_MAX)
         return fail_input(err, "it sent too many interim responses");
+    if (flow->from->parser.status_code == 100)
+        http_continue(flow->to);
     static const enum state states[] = {[RESPONSE_INTERIM] = AWAITS_HEAD,
                                         [RESPONSE_EMPTY] = ENDING,
                                         [RESPONSE_FRAMED] = FRAMED,
@@ -66,28 +94,12 @@ static enum step read_head(struct exchange *exchange, struct error *err)
     exchange->is_tunnel = body == RESPONSE_TUNNEL;
     if (exchange->is_tunnel)
         exchange->request.state = UNFRAMED;
+    gather_body(flow);
     return MOVED;
 }
 
-static enum step pass_on(struct flow *flow, struct buf *data)
-{
-    http_stream_add(flow->to, buf_bytes(data));
-    if (data->len == 0) {
-        http_stream_end(flow->to);
-        flow->state = ENDING;
-    }
-    buf_clear(data);
-    return MOVED;
-}
-
-static enum step read_framed(struct flow *flow, struct error *err)
-{
-    return http_read_more(flow->from, 0, err) < 0 ? blocked_or_failed(flow, err)
-                                                  : pass_on(flow, &flow->from->body);
-}
-
-/* The link hangs up once both of its directions have ended, or if the keeper has cut it. */
-static bool guest_was_cut(const struct exchange *exchange)
+/* A link hangs up once both of its directions have ended, or if the server has cut it. */
+static bool server_was_cut(const struct exchange *exchange)
 {
     bool we_ended = exchange->is_tunnel && exchange->request.state == ENDED;
     return !we_ended && io_wait(exchange->response.from->fd, 0, 0) == 0;
@@ -101,11 +113,11 @@ static enum step read_unframed(struct exchange *exchange, struct flow *flow)
             http_receive(flow->from, buf_reserve(input, READ_SIZE), READ_SIZE, &flow->from_events);
         if (n < 0)
             return errno == EAGAIN ? BLOCKED : FAILED;
-        if (n == 0 && flow == &exchange->response && guest_was_cut(exchange))
+        if (n == 0 && flow == &exchange->response && server_was_cut(exchange))
             return FAILED;
         buf_grew(input, (size_t)n);
     }
-    return pass_on(flow, input);
+    return pass_on(flow, input, input->len == 0);
 }
 
 static enum step write_output(struct exchange *exchange, struct flow *flow)
@@ -119,6 +131,7 @@ static enum step write_output(struct exchange *exchange, struct flow *flow)
     /* A server may answer without having read all of the request. */
     buf_consume(output, n < 0 ? output->len : (size_t)n);
     flow->state = n < 0 ? ENDED : flow->state;
+    exchange->request_was_cut |= n < 0;
     return MOVED;
 }
 
@@ -158,11 +171,11 @@ static bool await(struct exchange *exchange)
     bool watches_end = !exchange->is_tunnel && !exchange->visitor_ended;
     short of_visitor =
         (short)(request->from_events | response->to_events | (watches_end ? POLLRDHUP : 0));
-    short of_guest = (short)(response->from_events | request->to_events);
+    short of_server = (short)(response->from_events | request->to_events);
     /* A socket whose directions have both ended is always ready, even if nothing is asked of it. */
     struct pollfd fds[] = {
         {of_visitor || response->state != ENDED ? request->from->fd : -1, of_visitor, 0},
-        {of_guest ? response->from->fd : -1, of_guest, 0},
+        {of_server ? response->from->fd : -1, of_server, 0},
     };
     bool limited = exchange->visitor_ended && !exchange->is_tunnel && response->from_events;
     int ready = poll(fds, ARRAY_LEN(fds), limited ? SILENCE_AFTER_END_MS : -1);
@@ -171,26 +184,24 @@ static bool await(struct exchange *exchange)
     return ready != 0 && !hung_up && !(fds[0].revents & POLLERR);
 }
 
-enum exchange_end exchange_run(struct http_conn *visitor, struct http_conn *guest,
+enum exchange_end exchange_run(struct http_conn *visitor, struct http_conn *server,
                                struct error *err)
 {
-    struct exchange exchange = {{visitor, guest, FRAMED}, {guest, visitor, AWAITS_HEAD}};
+    struct exchange exchange = {{visitor, server, FRAMED}, {server, visitor, AWAITS_HEAD}};
     struct flow *request = &exchange.request, *response = &exchange.response;
-    guest->chunked_output = http_header(visitor, "transfer-encoding");
+    gather_body(request);
     while (response->state != ENDED || (exchange.is_tunnel && request->state != ENDED)) {
         enum step up = advance(&exchange, request, err);
         enum step down = up == FAILED ? BLOCKED : advance(&exchange, response, err);
         if ((up == FAILED || down == FAILED) && response->state != AWAITS_HEAD)
             return EXCHANGE_CUT;
-        if (down == FAILED) {
-            struct error cause = *err;
-            error_set(err, 502, "bad_port_response",
-                      "the sandbox's server sent no valid HTTP response: %.200s", cause.message);
-        }
         if (up == FAILED || down == FAILED)
-            return EXCHANGE_FAILED;
+            return up == FAILED ? EXCHANGE_FAILED : EXCHANGE_UNANSWERED;
         if (up == BLOCKED && down == BLOCKED && !await(&exchange))
             return EXCHANGE_CUT;
     }
+    server->keep_alive &= !exchange.is_tunnel && !exchange.request_was_cut &&
+                          request->state != FRAMED && server->output.len == 0 &&
+                          server->input.len == 0;
     return EXCHANGE_DONE;
 }

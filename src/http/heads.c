@@ -1,10 +1,10 @@
-#include "ingress/heads.h"
+#include "http/heads.h"
 
 #include <inttypes.h>
-#include <netdb.h>
 #include <strings.h>
 
 #include "base/text.h"
+#include "http/envelope.h"
 
 #define CHUNKED "Transfer-Encoding: chunked\r\n"
 
@@ -134,16 +134,15 @@ bool head_asks_upgrade(const struct http_conn *visitor)
 static void add_forwarded(const struct http_conn *visitor, const char *host, bool secure,
                           struct buf *out)
 {
-    struct sockaddr_storage peer;
-    socklen_t len = sizeof peer;
-    char address[NI_MAXHOST] = "unknown";
-    if (getpeername(visitor->fd, (void *)&peer, &len) == 0)
-        getnameinfo((void *)&peer, len, address, sizeof address, NULL, 0, NI_NUMERICHOST);
+    char address[TCP_ADDRESS_SIZE];
+    http_client_address(visitor, address);
+    if (!*address)
+        TEXT_COPY(address, "unknown");
     const char *unmapped = text_after(address, "::ffff:");
 
     buf_add_text(out, "X-Forwarded-For: ");
     /* Only a proxy that has ended TLS for us is believed about who came before it. */
-    if (secure && !visitor->tls && join_values(visitor, "x-forwarded-for", out) > 0)
+    if (secure && !http_client_uses_tls(visitor) && join_values(visitor, "x-forwarded-for", out) > 0)
         buf_add_text(out, ", ");
     const char *port = strchr(host, ':'), *usual_port = secure ? "443" : "80";
     buf_printf(out,
@@ -152,9 +151,25 @@ static void add_forwarded(const struct http_conn *visitor, const char *host, boo
                secure ? "https" : "http");
 }
 
-int head_forward_request(const struct http_conn *visitor, bool secure, struct buf *out,
+/* `connection` is a header line for a request that is no upgrade, or "". */
+static void end_request(const struct http_conn *visitor, const struct framing *framing,
+                        const char *connection, struct http_conn *server)
+{
+    struct buf *out = &server->output;
+    server->chunked_output = framing->chunked;
+    add_length(framing, out);
+    buf_add_text(out, framing->chunked ? CHUNKED : "");
+    if (head_asks_upgrade(visitor))
+        buf_printf(out, "Connection: Upgrade\r\nUpgrade: %s\r\n\r\n",
+                   http_header(visitor, "upgrade"));
+    else
+        buf_printf(out, "%s\r\n", connection);
+}
+
+int head_forward_request(const struct http_conn *visitor, bool secure, struct http_conn *guest,
                          struct error *err)
 {
+    struct buf *out = &guest->output;
     auto_buf host = {0};
     int hosts = join_values(visitor, "host", &host);
     const char *port = strchr(buf_text(&host), ':'), *target = buf_text(&visitor->target);
@@ -171,13 +186,25 @@ int head_forward_request(const struct http_conn *visitor, bool secure, struct bu
         copy_headers(visitor, not_from_visitors, out, err) < 0)
         return -1;
     add_forwarded(visitor, host.data, secure, out);
-    add_length(&framing, out);
-    buf_add_text(out, framing.chunked ? CHUNKED : "");
-    if (head_asks_upgrade(visitor))
-        buf_printf(out, "Connection: Upgrade\r\nUpgrade: %s\r\n\r\n",
-                   http_header(visitor, "upgrade"));
-    else
-        buf_add_text(out, "Connection: close\r\n\r\n");
+    end_request(visitor, &framing, "Connection: close\r\n", guest);
+    return 0;
+}
+
+int head_pass_request(const struct http_conn *client, const json_t *envelope,
+                      const struct bytes *body, struct http_conn *node, struct error *err)
+{
+    static const char *const nothing[] = {NULL}, *const expect[] = {"expect", NULL};
+    struct buf *out = &node->output;
+    buf_printf(out, "%s %s HTTP/1.1\r\n", llhttp_method_name(client->parser.method),
+               buf_text(&client->target));
+    envelope_write(envelope, out);
+    struct framing framing = {.length = body ? (int64_t)body->len : -1};
+    if ((!body && read_framing(client, &framing, err) < 0) ||
+        copy_headers(client, body ? expect : nothing, out, err) < 0)
+        return -1;
+    end_request(client, &framing, "", node);
+    if (body)
+        buf_add(out, body->at, body->len);
     return 0;
 }
 
@@ -197,11 +224,11 @@ static enum response_body frame_response(int status, const struct framing *frami
     return framing->chunked || framing->length >= 0 ? RESPONSE_FRAMED : RESPONSE_UNTIL_CLOSE;
 }
 
-int head_forward_response(const struct http_conn *guest, struct http_conn *visitor,
+int head_forward_response(const struct http_conn *server, struct http_conn *visitor,
                           struct error *err)
 {
-    int status = guest->parser.status_code;
-    const char *protocol = http_header(guest, "upgrade"), *reason = buf_text(&guest->target);
+    int status = server->parser.status_code;
+    const char *protocol = http_header(server, "upgrade"), *reason = buf_text(&server->target);
     if (status < 100 || status > 599)
         return fail_input(err, "%d is not a status", status);
     if (status == 101 && !(protocol && head_asks_upgrade(visitor)))
@@ -212,8 +239,8 @@ int head_forward_response(const struct http_conn *guest, struct http_conn *visit
     struct framing framing;
     auto_buf head = {0};
     buf_printf(&head, "HTTP/1.1 %d %s\r\n", status, is_one_line(reason) ? reason : "");
-    if (read_framing(guest, &framing, err) < 0 ||
-        copy_headers(guest, not_from_guests, &head, err) < 0)
+    if (read_framing(server, &framing, err) < 0 ||
+        copy_headers(server, not_from_guests, &head, err) < 0)
         return -1;
     enum response_body body = RESPONSE_TUNNEL;
     if (status == 101) {
