@@ -3,7 +3,9 @@
 #include <arpa/inet.h>
 #include <strings.h>
 
+#include "api/forward.h"
 #include "base/text.h"
+#include "http/envelope.h"
 #include "http/reply.h"
 #include "http/request.h"
 
@@ -15,7 +17,8 @@ static bool is_own_host(const struct call *call, const char *host)
     struct in6_addr address;
     return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1 ||
            strcasecmp(host, "localhost") == 0 ||
-           (url_parse(call->core->url, &own, &ignored) == 0 && strcasecmp(host, own.host) == 0);
+           (url_parse(call_server_url(call), &own, &ignored) == 0 &&
+            strcasecmp(host, own.host) == 0);
 }
 
 int browser_check_host(const struct call *call, struct error *err)
@@ -31,13 +34,13 @@ int browser_check_host(const struct call *call, struct error *err)
 
 static bool is_own_origin(const struct call *call, const char *origin)
 {
-    const char *scheme = call->conn->tls ? "https" : "http";
+    const char *scheme = http_client_uses_tls(call->conn) ? "https" : "http";
     if (strcasecmp(origin, PATH("%s://%s", scheme, http_header(call->conn, "host"))) == 0)
         return true;
     /* A proxy may have changed the scheme and the host. */
     struct url own, given;
     struct error ignored;
-    return url_parse(call->core->url, &own, &ignored) == 0 &&
+    return url_parse(call_server_url(call), &own, &ignored) == 0 &&
            url_parse(origin, &given, &ignored) == 0 && own.secure == given.secure &&
            strcasecmp(own.address, given.address) == 0;
 }

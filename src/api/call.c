@@ -59,7 +59,7 @@ void call_reply_error(const struct call *call, const struct error *err, json_t *
     /* Some requests are refused before they reach the router. */
     http_name_request(call->conn);
     auto_buf extra = {0};
-    if (err->status == 429)
+    if (err->status == 429 || err->status == 503)
         buf_printf(&extra, "Retry-After: %" PRId64 "\r\n",
                    call->retry_after_s ? call->retry_after_s : RETRY_AFTER_S);
     if (err->status == 401)

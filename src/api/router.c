@@ -1,8 +1,7 @@
 #include "api/router.h"
 
-#include <netdb.h>
-
 #include "api/browser.h"
+#include "api/forward.h"
 #include "api/routes.h"
 #include "base/encoding.h"
 #include "base/log.h"
@@ -11,6 +10,7 @@
 #include "core/quotas.h"
 #include "core/sessions.h"
 #include "core/sign_ins.h"
+#include "http/envelope.h"
 #include "http/reply.h"
 #include "metrics/counters.h"
 
@@ -179,7 +179,7 @@ static int authorize(struct call *call, const struct route *route, struct error 
     if (allowed < 0 && access_project(call->core, &call->token, NULL, &call->project, &ignored) < 0)
         project_free(&call->project);
     /* An operator must be able to reach a project that is being flooded. */
-    if (!token_is_admin(&call->token) &&
+    if (!token_is_admin(&call->token) && !call_is_charged(call) &&
         quota_take_request(call->core, &call->project, &call->retry_after_s, err) < 0)
         return -1;
     return allowed;
@@ -199,6 +199,15 @@ static void discard_body(struct http_conn *conn)
         buf_clear(&conn->body);
 }
 
+/* For a caller who has passed all checks. */
+static int handle(struct call *call, const struct route *route, struct error *err)
+{
+    int passed = forward_by_sandbox(call, route, err);
+    if (passed != 0)
+        return MIN(passed, 0);
+    return forward_check_owner(call->core, &call->session, err) < 0 ? -1 : route->handle(call, err);
+}
+
 static int dispatch(struct call *call, char *target, const struct route **ret_route,
                     struct error *err)
 {
@@ -209,14 +218,17 @@ static int dispatch(struct call *call, char *target, const struct route **ret_ro
     const struct route *route = *ret_route =
         route_find(call->conn->parser.method, strsep(&target, "?"), call->params, &no_route);
     bool is_open = route && route->need == NEEDS_NOTHING;
-    if (!is_open && authenticate(call, err) < 0)
+    int passed = route ? forward_by_session(call, route, err) : 0;
+    if (passed > 0)
+        return 0;
+    if (passed == 0 && !is_open && authenticate(call, err) < 0)
         return -1;
     if (!route) {
         *err = no_route;
         return -1;
     }
-    if (parse_query(target, route, call->query, err) == 0 &&
-        (is_open || authorize(call, route, err) == 0) && route->handle(call, err) == 0)
+    if (passed == 0 && parse_query(target, route, call->query, err) == 0 &&
+        (is_open || authorize(call, route, err) == 0) && handle(call, route, err) == 0)
         return 0;
     if (err->status == 403 && !is_open)
         audit_refusal(call, route);
@@ -240,17 +252,6 @@ static void put_path(json_t *fields, const struct call *call, const struct route
     json_put_text(fields, "path", path.data);
 }
 
-static void put_peer(json_t *fields, int fd)
-{
-    struct sockaddr_storage address = {0};
-    socklen_t len = sizeof address;
-    char host[NI_MAXHOST];
-    if (getpeername(fd, (struct sockaddr *)&address, &len) == 0 && address.ss_family != AF_UNIX &&
-        getnameinfo((struct sockaddr *)&address, len, host, sizeof host, NULL, 0, NI_NUMERICHOST) ==
-            0)
-        json_put_text(fields, "peer", host);
-}
-
 /* Never the query or a header, which can hold a ticket or a token. */
 static void log_request_line(const struct call *call, const struct route *route, int status,
                              const struct error *failure, int64_t elapsed_ns)
@@ -266,7 +267,10 @@ static void log_request_line(const struct call *call, const struct route *route,
         json_put_text(fields, "tokenId", call->token.id);
     if (*call->project.id)
         json_put_text(fields, "project", call->project.name);
-    put_peer(fields, call->conn->fd);
+    char address[TCP_ADDRESS_SIZE];
+    http_client_address(call->conn, address);
+    if (*address)
+        json_put_text(fields, "peer", address);
     log_event("request", fields);
 }
 
@@ -296,7 +300,8 @@ void router_serve(struct core *core, struct http_conn *conn)
         log_line("%s", err.message);
     if (failed)
         call_reply_error(&call, &err, NULL);
-    record(&call, route, failed ? &err : NULL, clock_ns(CLOCK_MONOTONIC) - began_ns);
+    if (!call.is_answered_elsewhere)
+        record(&call, route, failed ? &err : NULL, clock_ns(CLOCK_MONOTONIC) - began_ns);
     log_set_request(NULL);
     json_decref(call.query);
     json_decref(call.body);

@@ -3,12 +3,14 @@
  * token. It is sealed under the home's key, for one session and one minute, and is stored nowhere.
  */
 #include "api/fields.h"
+#include "api/forward.h"
 #include "api/handlers.h"
 #include "api/terminal.h"
 #include "base/text.h"
 #include "core/access.h"
 #include "core/secrets.h"
 #include "core/sessions.h"
+#include "http/envelope.h"
 #include "http/request.h"
 
 #define TICKET_MS 60000
@@ -24,12 +26,11 @@ static void translate(char *text, const char from[2], const char to[2])
 
 static json_t *url_for(const struct call *call, struct error *err)
 {
-    const char *public_url = call->core->host.settings.public_url;
+    const char *scheme = http_client_uses_tls(call->conn) ? "https" : "http";
     const char *host = http_header(call->conn, "host");
     struct url url;
-    if (url_parse(*public_url
-                      ? public_url
-                      : PATH("%s://%s", call->conn->tls ? "https" : "http", host ? host : ""),
+    if (url_parse(call_has_public_url(call) ? call_server_url(call)
+                                            : PATH("%s://%s", scheme, host ? host : ""),
                   &url, err) < 0) {
         error_prefix(err, "the Host header");
         return NULL;
@@ -74,7 +75,7 @@ static int redeem(struct call *call, struct error *err)
 
 int handle_terminal_connect(struct call *call, struct error *err)
 {
-    if (redeem(call, err) < 0)
+    if (redeem(call, err) < 0 || forward_check_owner(call->core, &call->session, err) < 0)
         return -1;
     if (call->session.stopped_at)
         return link_fail_stopped(err);

@@ -21,7 +21,7 @@ struct core {
     /* How the daemon is reached. */
     char url[sizeof((struct daemon_address *)0)->url];
     struct port_urls port_urls;
-    uint16_t listening_ports[2]; /* TCP, and closed to guests; 0 if unused */
+    uint16_t listening_ports[3]; /* TCP, and closed to guests; 0 if unused */
     /* Called once port_find has stopped finding the subdomain. May be NULL. */
     void (*port_unpublished)(const char *subdomain);
 

@@ -1,4 +1,4 @@
-/* Serves each connection on a thread of its own, and hands each request to the API or a port. */
+/* Serves each connection on a thread of its own, and hands each request to its server. */
 #pragma once
 
 #include "daemon/listeners.h"

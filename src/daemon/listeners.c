@@ -149,6 +149,37 @@ static void set_port_urls(struct core *core, bool secure, const char *bound)
         urls->port = (uint16_t)settings->ports_url_port;
 }
 
+/* A name in it need not resolve here. */
+static int take_node_address(struct core *core, const char *given, struct error *err)
+{
+    struct url url;
+    if (url_parse(PATH("https://%s", given), &url, err) < 0 || !text_equal(url.address, given) ||
+        text_equal(url.host, "0.0.0.0") || text_equal(url.host, "::"))
+        return fail_input(err, "node-address must be a HOST:PORT that the other nodes can dial");
+    TEXT_COPY(core->node_address, given);
+    return 0;
+}
+
+static int open_for_nodes(struct core *core, struct listeners *listeners, struct error *err)
+{
+    const struct settings *settings = &core->host.settings;
+    if (!*settings->database || !*settings->node_listen)
+        return 0;
+    struct tcp_address address;
+    if (tcp_resolve(settings->node_listen, &address, err) < 0)
+        return fail_context(err, "node-listen");
+    if (tcp_is_wildcard(&address) && !*settings->node_address)
+        return fail_input(err, "node-listen is on every address, so node-address must say which "
+                               "one the other nodes dial");
+    char bound[TCP_ADDRESS_SIZE];
+    struct listener nodes = {tcp_listen(&address, bound, err), .serves_api = true,
+                             .serves_ports = true, .serves_nodes = true};
+    if (add(listeners, nodes) < 0)
+        return fail_context(err, "node-listen");
+    core->listening_ports[2] = port_of(bound);
+    return take_node_address(core, *settings->node_address ? settings->node_address : bound, err);
+}
+
 static int open_local(const struct home *home, struct listeners *listeners, struct error *err)
 {
     listeners->home_fd = open(home->state, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -192,7 +223,7 @@ int listeners_open(struct core *core, struct listeners *ret, struct error *err)
     set_port_urls(core, ret->all[ret->count - 1].tls, bound);
     if (is_local(core->port_urls.domain))
         add_twin(ret, bound);
-    return open_local(&core->host.home, ret, err);
+    return open_for_nodes(core, ret, err) < 0 ? -1 : open_local(&core->host.home, ret, err);
 }
 
 void listeners_close(struct listeners *listeners)

@@ -1,4 +1,4 @@
-/* Where the API and published ports answer: TCP addresses, with or without TLS, and a socket. */
+/* Where the API, published ports and a cluster's other nodes are served. */
 #pragma once
 
 #include "core/core.h"
@@ -8,10 +8,11 @@ struct listener {
     int fd;
     struct certificate *tls; /* NULL for plain HTTP */
     bool serves_api, serves_ports;
+    bool serves_nodes; /* with TLS of their own, and both of the above for what they pass on */
 };
 
-/* The API's, the ports', the latter's twin on the other loopback address, and the home's socket. */
-#define LISTENERS_MAX 4
+/* The API's, the ports' and its twin on the other loopback address, the nodes', and the home's. */
+#define LISTENERS_MAX 5
 
 struct listeners {
     struct listener all[LISTENERS_MAX];

@@ -151,7 +151,8 @@ static ssize_t measure_head(const struct http_conn *conn, size_t *checked, struc
     const struct buf *input = &conn->input;
     for (size_t i = *checked; i < input->len; i = ++*checked) {
         if (i >= conn->head_max)
-            return fail(err, 431, "headers_too_large", "the headers are over %zu bytes", conn->head_max);
+            return fail(err, 431, "headers_too_large", "the headers are over %zu bytes",
+                        conn->head_max);
         if ((input->data[i] == '\n') != (i > 0 && input->data[i - 1] == '\r'))
             return fail_input(err, "malformed HTTP: a line does not end in CRLF");
         if (i >= 3 && memcmp(input->data + i - 3, "\r\n\r\n", 4) == 0)

@@ -24,7 +24,7 @@ struct http_conn {
     struct buf target;  /* or a response's reason */
     struct buf headers; /* name, NUL, value, NUL, and so on */
     struct buf body;    /* read and not yet taken */
-    json_t *envelope; /* see http/envelope.h; NULL unless a node has passed the request on */
+    json_t *envelope;   /* see http/envelope.h; NULL unless a node has passed the request on */
     struct field_collector fields;
     bool head_done, message_done, continued;
     bool keep_alive;

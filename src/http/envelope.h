@@ -1,7 +1,8 @@
 /*
  * What a node knows of a request that it passes on, and the request itself does not say. It is the
  * first header, as a JSON object. Only the nodes' listener opens one, and only in that place, so a
- * client's header of the same name means nothing. Nodes differ in release, so it only gains members.
+ * client's header of the same name means nothing. Nodes differ in release, so it only gains
+ * members.
  */
 #pragma once
 

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "base/io.h"
-#include "http/reply.h"
 #include "http/heads.h"
+#include "http/reply.h"
 
 #define READ_SIZE (64 * KIB)
 #define INTERIM_MAX 16
@@ -66,7 +66,8 @@ static enum step read_framed(struct flow *flow, struct error *err)
     return pass_on(flow, &flow->from->body, flow->from->message_done);
 }
 
-/* What came with a head goes out in one write with it. A fault in it is met again at the next read. */
+/* What came with a head goes out in one write with it. A fault in it is met again at the next read.
+ */
 static void gather_body(struct flow *flow)
 {
     if (flow->state == FRAMED && flow->from->input.len > 0)

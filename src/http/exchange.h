@@ -8,7 +8,7 @@
 
 enum exchange_end {
     EXCHANGE_DONE,
-    EXCHANGE_FAILED, /* before any response, so `err` can still be the answer */
+    EXCHANGE_FAILED,     /* before any response, so `err` can still be the answer */
     EXCHANGE_UNANSWERED, /* the same, by the server's fault; it may have acted on the request */
     EXCHANGE_CUT
 };

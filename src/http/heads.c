@@ -142,7 +142,8 @@ static void add_forwarded(const struct http_conn *visitor, const char *host, boo
 
     buf_add_text(out, "X-Forwarded-For: ");
     /* Only a proxy that has ended TLS for us is believed about who came before it. */
-    if (secure && !http_client_uses_tls(visitor) && join_values(visitor, "x-forwarded-for", out) > 0)
+    if (secure && !http_client_uses_tls(visitor) &&
+        join_values(visitor, "x-forwarded-for", out) > 0)
         buf_add_text(out, ", ");
     const char *port = strchr(host, ':'), *usual_port = secure ? "443" : "80";
     buf_printf(out,

@@ -92,7 +92,8 @@ SSL_CTX *identity_context(const uint8_t key[KEY_SIZE], const char *node_id, stru
 {
     CLEANUP(key_drop) EVP_PKEY *authority_key = derive_authority_key(key);
     CLEANUP(key_drop) EVP_PKEY *own_key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
-    CLEANUP(certificate_drop) X509 *authority = certify(AUTHORITY_NAME, authority_key, authority_key);
+    CLEANUP(certificate_drop)
+    X509 *authority = certify(AUTHORITY_NAME, authority_key, authority_key);
     CLEANUP(certificate_drop) X509 *own = certify(node_id, own_key, authority_key);
     auto_tls_context context = context_new();
     if (authority && own && X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority) == 1 &&

@@ -89,7 +89,8 @@ static void trim_kept(struct peers *peers, const char *node_id)
 {
     size_t count = 0, of_node = 0;
     for (struct peer_link *link = TAILQ_FIRST(&peers->kept); link; link = TAILQ_NEXT(link, place)) {
-        if (++count > KEPT_MAX || (text_equal(link->node_id, node_id) && ++of_node > KEPT_PER_NODE)) {
+        if (++count > KEPT_MAX ||
+            (text_equal(link->node_id, node_id) && ++of_node > KEPT_PER_NODE)) {
             link_free(&peers->kept, link);
             return;
         }
@@ -136,7 +137,8 @@ static int ping(struct peer_link *link, int64_t deadline, struct error *err)
     return conn->keep_alive ? 0 : fail_internal(err, "it answered %d", conn->parser.status_code);
 }
 
-/* Once a request has gone out, a failure no longer shows whether it arrived. So this comes first. */
+/* Once a request has gone out, a failure no longer shows whether it arrived. So this comes first.
+ */
 static bool still_works(struct peer_link *link, int64_t deadline)
 {
     if (http_receive(link->conn, &(char){0}, 1, &(short){0}) >= 0 || errno != EAGAIN)

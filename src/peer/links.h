@@ -20,7 +20,8 @@ struct peer_link *peer_link_open(struct peers *peers, struct peer peer, int64_t 
 /* After a whole response: keeps the connection for the next request, if it is keep_alive. */
 void peer_link_finish(struct peer_link **link);
 
-/* Of one that was lent and not finished, this is a reset: the request ends, and cannot come late. */
+/* Of one that was lent and not finished, this is a reset: the request ends, and cannot come late.
+ */
 void peer_link_close(struct peer_link **link);
 #define auto_peer_link CLEANUP(peer_link_close) struct peer_link *
 

@@ -69,8 +69,9 @@ void peer_answer(struct http_conn *conn, peer_answerer *answerer, void *context)
 {
     struct error err;
     json_t *answer = run(conn, answerer, context, &err);
-    auto_json *reply = answer ? JSON("{so}", "answer", answer)
-                              : JSON("{s{ss ss}}", "error", "code", err.code, "message", err.message);
+    auto_json *reply = answer
+                           ? JSON("{so}", "answer", answer)
+                           : JSON("{s{ss ss}}", "error", "code", err.code, "message", err.message);
     auto_buf text = {0};
     json_append(reply, &text);
     http_reply(conn, answer ? 200 : err.status, TYPE, "", buf_bytes(&text));
