@@ -45,3 +45,9 @@ executable(
   include_directories: src, c_args: sanitize, link_args: sanitize, link_with: sanitized,
   dependencies: libraries, override_options: ['optimization=0'], build_by_default: false,
 )
+
+# tests/cluster/objects.test.mjs builds and drives it.
+executable(
+  'bucket_client', 'cluster/bucket_client.c',
+  include_directories: src, link_with: library, dependencies: libraries, build_by_default: false,
+)
