@@ -29,6 +29,7 @@ subjects = [
   'oci', 'output', 'packet', 'policy', 'pool_demand', 'process_request', 'proxy', 'qcow2', 'record',
   'redact', 'reference', 'regex', 'review_changes', 'rules', 'samples', 'stack', 'store', 'tar',
   'text', 'url', 'volume', 'wire',
+  'bucket', 'packed', 's3',
 ]
 foreach subject : subjects
   program = executable(
