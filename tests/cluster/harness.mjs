@@ -143,6 +143,12 @@ export class Node extends Home {
     });
   }
 
+  untilDriveIsSafe(name) {
+    return until(`the drive ${name} is safe`, async () => {
+      return (await this.call('GET', `${e2e.DRIVES}/${name}`)).drive.safe;
+    });
+  }
+
   /** Kills the daemon, the keepers and their machines, as a loss of power would. */
   async kill() {
     this.noteLoops();
@@ -213,6 +219,7 @@ export class Cluster {
     this.plan = { regions, nodes, start };
     this.settings = { 'node-lease': `${LEASE_MS}ms`, ...settings };
     this.nodes = [];
+    this.added = 0;
   }
 
   async open() {
@@ -228,6 +235,7 @@ export class Cluster {
       'object-store': this.s3.url('', this.s3Link.endpoint),
       ...this.settings,
     };
+    this.isOpen = true;
     await finishAll(this.plan.regions.map((region) => this.addNode({ region })));
     if (!this.plan.start) return;
     // The first makes the key.
@@ -238,11 +246,17 @@ export class Cluster {
 
   /** One more node, whose daemon is not started. */
   async addNode(settings) {
-    const name = String.fromCharCode('a'.charCodeAt(0) + this.nodes.length);
+    const name = String.fromCharCode('a'.charCodeAt(0) + this.added++);
     const node = new Node(this, name, { region: EAST, ...settings, ...this.plan.nodes[name] });
     this.nodes.push((this[name] = node));
     await node.open();
     return node;
+  }
+
+  /** Takes away a node's machine for good, with its home. */
+  remove(node) {
+    this.nodes = this.nodes.filter((other) => other !== node);
+    return node.discard();
   }
 
   /** Waits until each of `nodes` knows that all of them take sandboxes. */
@@ -280,10 +294,26 @@ export class Cluster {
     for (const node of nodes) await node.startDaemon();
   }
 
+  /** For between tests: every node is ready again, and there is no sandbox, snapshot or drive. */
+  async reset() {
+    await this.repair();
+    for (const node of this.nodes) {
+      await until(`${node.name} is ready`, async () => {
+        const { nodes } = (await node.admin.api('GET', NODES)).body;
+        const status = nodes?.find(({ self }) => self)?.status;
+        if (/^drain/.test(status)) await node.admin.api('POST', `${NODES}/${node.id}/undrain`);
+        return status === 'ready';
+      });
+    }
+    await this.untilAllReady();
+    await this.a.removeAll();
+  }
+
   /** Deletes everything, shuts every node down, and asserts that nothing is left. */
   async close() {
     try {
-      if (!this.s3Link?.endpoint || !fs.existsSync(this.s3.dir)) return;
+      if (!this.isOpen) return;
+      this.isOpen = false;
       const hasWork = (node) => node.state && (node.daemon() || node.cgroups().length > 0);
       const busy = this.nodes.filter(hasWork);
       busy.forEach((node) => node.noteLoops());
@@ -304,7 +334,10 @@ export class Cluster {
   }
 }
 
-/** A `describe` whose tests share one cluster: see `Cluster` for `plan`. */
+/**
+ * A `describe` whose tests share one cluster: see `Cluster` for `plan`.
+ * With `resets` in it, each test finds the cluster whole and empty.
+ */
 export function describeCluster(name, plan, define, options = {}) {
   const skip = options.skip || needsTools('initdb', 'weed', 'nft').skip;
   describe(name, { ...options, skip }, () => {
@@ -317,8 +350,9 @@ export function describeCluster(name, plan, define, options = {}) {
       }
     };
     before(quotingLogs(() => cluster.open()));
-    afterEach((t) => {
+    afterEach(async (t) => {
       if (t.passed === false) t.diagnostic(cluster.logs());
+      if (plan.resets && cluster.isOpen) await quotingLogs(() => cluster.reset())();
     });
     define(cluster);
     // A test, since Node 22 exits with 0 when only a suite's hook fails.

@@ -6,6 +6,8 @@ export class Relay {
   /** Bytes that clients have sent, and have been sent. */
   sent = 0;
   received = 0;
+  /** Connections that came while it was failing. */
+  refusals = 0;
   #server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => this.#take(client));
   #sockets = new Set();
   #isFailing = false;
@@ -19,7 +21,10 @@ export class Relay {
   }
 
   #take(client) {
-    if (this.#isFailing) return client.resetAndDestroy();
+    if (this.#isFailing) {
+      this.refusals++;
+      return client.on('error', () => {}).resetAndDestroy();
+    }
     const server = connect(this.#target);
     client.on('data', ({ length }) => {
       this.sent += length;
