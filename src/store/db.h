@@ -1,6 +1,6 @@
 /*
- * The metadata store: SQLite in WAL mode, with one writer and readers that never wait for it.
- * Rows are plain structs, described by tables. SQL stays within what PostgreSQL also runs.
+ * The metadata store: SQLite or PostgreSQL, with one writer and readers that never wait for it.
+ * Rows are plain structs, described by tables. Each SQL text must run on both.
  */
 #pragma once
 
@@ -10,20 +10,28 @@
 struct store;
 struct db;
 
+/* The code of the 503 that any call may give while PostgreSQL cannot be reached. */
+#define DB_UNAVAILABLE "database_unavailable"
+
 /*
  * Opens a file, or a postgres:// URL. Creates the tables or brings them up to date. Those of a
  * later release are refused.
  */
-struct store *store_open(const char *path, struct error *err);
+struct store *store_open(const char *location, struct error *err);
+/* The same for a look at a store that others use: it creates and upgrades no table. */
+struct store *store_inspect(const char *location, struct error *err);
 void store_close(struct store **store);
 
-/* Each lends a connection until the end of the scope; an uncommitted transaction rolls back. */
+/*
+ * Each lends a connection until the end of the scope; an uncommitted transaction rolls back, and
+ * one in which a statement failed must. A reader that runs "BEGIN" sees one moment from then on.
+ */
 struct db *store_read(struct store *store);
 struct db *store_begin(struct store *store, struct error *err);
 void db_release(struct db **db);
 #define auto_db CLEANUP(db_release) struct db *
 
-/* For single statements that write outside the writers' turn, each a commit of its own. */
+/* Writes outside the writers' turn. Each statement commits, unless "BEGIN" has been run. */
 struct db *store_aside(struct store *store);
 /* The same on a connection that no request can take, for a node's lease. */
 struct db *store_reserved(struct store *store);
@@ -32,7 +40,7 @@ struct db *store_reserved(struct store *store);
 typedef int store_guard(struct db *db, void *context, struct error *err);
 void store_set_guard(struct store *store, store_guard *guard, void *context);
 
-/* Durable when it returns. */
+/* Durable when it returns. After DB_UNAVAILABLE it may have taken effect, or not. */
 int db_commit(struct db *db, struct error *err);
 
 struct db_value {

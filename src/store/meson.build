@@ -1,1 +1,4 @@
-library_sources += files('copy.c', 'db.c', 'migrations.c', 'page.c', 'rows.c')
+library_sources += files(
+  'copy.c', 'db.c', 'libpq.c', 'migrations.c', 'page.c', 'postgres.c', 'postgres_dialect.c',
+  'postgres_link.c', 'rows.c', 'sqlite.c', 'statements.c',
+)
