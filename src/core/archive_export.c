@@ -34,22 +34,20 @@ static int open_whole_chain(struct core *core, const char *layer_id, struct chai
 {
     if (chain_pin(core, layer_id, ret, err) < 0)
         return -1;
-    if (ret->count > RUN_MAX) {
-        chain_close(ret);
-        if (compaction_hasten(core, layer_id, err) < 0 || chain_pin(core, layer_id, ret, err) < 0)
-            return -1;
-    }
+    bool is_too_deep = ret->count > RUN_MAX;
+    chain_close(ret);
+    if (is_too_deep && compaction_hasten(core, layer_id, err) < 0)
+        return -1;
     /* The archive gets a checksum of its own, which must not come to vouch for damage. */
-    return layers_check(core, ret->layers, ret->count, CHECK_CONTENT, err);
+    return chain_open_checked(core, layer_id, CHECK_CONTENT, ret, err);
 }
 
-static int open_whole_image(struct core *core, const char *digest, struct error *err)
+static int open_whole_image(const struct image_use *image, struct error *err)
 {
-    const char *problem = image_file_problem(core, digest);
-    if (problem)
-        return fail(err, 409, "image_damaged", "the image images/%s.sqfs is damaged: %s", digest,
-                    problem);
-    int fd = open(HOME_IMAGE(&core->host.home, digest), O_RDONLY | O_CLOEXEC);
+    const char *digest = image->row.digest;
+    if (image_check_file(image, err) < 0)
+        return -1;
+    int fd = open(HOME_IMAGE(&image->core->host.home, digest), O_RDONLY | O_CLOEXEC);
     return fd < 0 ? fail_internal(err, "open the image %s: %m", digest) : fd;
 }
 
@@ -75,7 +73,7 @@ int archive_export(struct core *core, const struct snapshot *snapshot, archive_s
     if (image_use_begin(core, snapshot->image_digest, &image, err) < 0 ||
         open_whole_chain(core, snapshot->layer_id, &chain, err) < 0)
         return -1;
-    auto_fd image_fd = open_whole_image(core, image.row.digest, err);
+    auto_fd image_fd = open_whole_image(&image, err);
     auto_fd manifest_fd = image_fd < 0 ? -1 : write_manifest(snapshot, &chain, &image.row, err);
     auto_fd ours = -1;
     auto_fd theirs = -1;
@@ -100,5 +98,5 @@ int archive_export(struct core *core, const struct snapshot *snapshot, archive_s
         return -1;
     if (disk_job_finish(core, &tool, false, err) < 0)
         return run_blame(core, job.run, err);
-    return layers_check(core, chain.layers, chain.count, CHECK_QUICK, err);
+    return layers_check_unchanged(core, chain.layers, chain.count, err);
 }

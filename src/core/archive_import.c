@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "core/compaction.h"
 #include "core/images.h"
 #include "core/layers_draft.h"
 #include "core/layers_tool.h"
@@ -168,6 +169,7 @@ static int store(struct import *import, const struct layer *layer, struct snapsh
     int64_t quota;
     auto_db db = store_begin(import->core->store, err);
     if (!db || project_check_exists(db, import->project->id, err) < 0 ||
+        image_check_exists(db, snapshot->image_digest, err) < 0 ||
         db_insert(db, &layer_table, layer, err) < 0 || snapshot_insert(db, snapshot, err) < 0 ||
         layers_quota_room(db, import->project->id, &quota, err) < 0)
         return -1;
@@ -206,12 +208,15 @@ int archive_import(struct core *core, const struct project *project, archive_sou
         image_install_imported(core, import.image_fd, config, &image, err) < 0)
         return -1;
     TEXT_COPY(ret->project_id, project->id);
-    TEXT_COPY(ret->region, *project->default_region ? project->default_region : DEFAULT_REGION);
+    TEXT_COPY(ret->region,
+              *project->default_region ? project->default_region : core->host.settings.region);
     TEXT_COPY(ret->layer_id, layer.id);
     TEXT_COPY(ret->image_digest, image.row.digest);
     ret->size_bytes = layer.size_bytes;
-    if (store(&import, &layer, ret, err) == 0)
+    if (store(&import, &layer, ret, err) == 0) {
+        compaction_request(core, layer.id);
         return 0;
+    }
     image_use_end(&image);
     images_collect(core, NULL, &(struct error){0});
     return -1;

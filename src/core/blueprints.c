@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "core/images.h"
+#include "core/replicas/cache.h"
 
 struct order {
     struct core *core;
@@ -34,7 +35,11 @@ static int fill_order(struct job *job, void *context, struct error *err)
         return -1;
     auto_json *config = row_json(image.row.config);
     struct machine_parts parts = {HOME_IMAGE(&host->home, image.row.digest), config};
-    return host_blueprint(host, &order->shape, &parts, &order->blueprint, err);
+    if (host_blueprint(host, &order->shape, &parts, &order->blueprint, err) < 0)
+        return -1;
+    if (in_cluster(order->core))
+        cache_note_use(parts.image_path);
+    return 0;
 }
 
 static void free_order(void *context)

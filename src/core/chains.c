@@ -1,8 +1,8 @@
 #include "core/chains.h"
 
 #include "base/text.h"
-#include "core/layers_check.h"
 #include "core/layers_pins.h"
+#include "core/replicas/fetch.h"
 
 /* One statement, so that it sees a merge whole or not at all. */
 static const char in_chain[] =
@@ -44,15 +44,41 @@ int chain_pin(struct core *core, const char *layer_id, struct chain *ret, struct
     return 0;
 }
 
-int chain_open(struct core *core, const char *layer_id, struct chain *ret, struct error *err)
+static bool has_same_objects(const struct chain *a, const struct chain *b)
 {
+    for (size_t i = 0; i < a->count && i < b->count; i++)
+        if (!text_equal(a->layers[i].object, b->layers[i].object))
+            return false;
+    return a->count == b->count;
+}
+
+int chain_open_checked(struct core *core, const char *layer_id, enum check_depth depth,
+                       struct chain *ret, struct error *err)
+{
+    int64_t since = monotonic_ms();
     auto_chain chain = {0};
-    if (chain_pin(core, layer_id, &chain, err) < 0 ||
-        layers_check(core, chain.layers, chain.count, CHECK_QUICK, err) < 0)
+    if (chain_pin(core, layer_id, &chain, err) < 0)
         return -1;
+    while (layers_check(core, chain.layers, chain.count, depth, err) < 0) {
+        /* Pins hold only this node's files, so a merge or a deletion may have taken an object. */
+        bool may_be_stale = in_cluster(core) && err->status == 409;
+        if (!may_be_stale && !fetch_await_upload(core, since, err))
+            return -1;
+        auto_chain old = chain;
+        chain = (struct chain){0};
+        if (chain_pin(core, layer_id, &chain, err) < 0)
+            return -1;
+        if (may_be_stale && has_same_objects(&old, &chain))
+            return -1;
+    }
     *ret = chain;
     chain = (struct chain){0};
     return 0;
+}
+
+int chain_open(struct core *core, const char *layer_id, struct chain *ret, struct error *err)
+{
+    return chain_open_checked(core, layer_id, CHECK_QUICK, ret, err);
 }
 
 void chain_close(struct chain *chain)

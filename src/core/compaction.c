@@ -6,10 +6,8 @@
 #include "core/compaction_merge.h"
 #include "core/layers_check.h"
 #include "core/layers_pins.h"
+#include "core/replicas/uploads.h"
 
-/* A fold must free this share of what it copies. */
-#define SHARE_IN_BACKGROUND 8
-#define SHARE_ON_DEMAND 100
 #define RETRY_MS 60000
 /* Between rounds, so that a flood of stops or deletions shares its scans of the store. */
 #define REST_MS 50
@@ -44,11 +42,11 @@ static json_t *take_tops(void)
     return TAKE(tops);
 }
 
-static int merge_all(struct core *core, int64_t share, struct error *err)
+static int merge_all(struct core *core, enum fold_mode mode, struct error *err)
 {
     HOLD(&merging);
     /* First, as a fold makes a chain shallower too, and frees room. */
-    int result = fold_unheld(core, share, err);
+    int result = fold_unheld(core, mode, err);
     auto_json *taken = take_tops();
     for (void *it = json_object_iter(taken); it; it = json_object_iter_next(taken, it)) {
         struct error failure;
@@ -63,7 +61,7 @@ static int merge_all(struct core *core, int64_t share, struct error *err)
 
 static int merge_in_background(struct core *core, struct error *err)
 {
-    return merge_all(core, SHARE_IN_BACKGROUND, err);
+    return merge_all(core, FOLD_IN_BACKGROUND, err);
 }
 
 /* Of large layers, and those of a release that recorded none. */
@@ -135,16 +133,18 @@ static void *run_worker(void *argument)
 int compaction_start(struct core *core, struct error *err)
 {
     static const char current[] =
-        "WHERE parent_id <> '' AND id IN (SELECT layer_id FROM drives UNION ALL"
+        "WHERE node_id = $1 AND parent_id <> '' AND id IN (SELECT layer_id FROM drives UNION ALL"
         " SELECT layer_id FROM snapshots JOIN sandboxes ON snapshot_id = snapshots.id)";
     auto_rows layers = {0};
     auto_db db = store_read(core->store);
-    if (db_list(db, &layer_table, current, DB_NO_ARGS, &layers, err) < 0)
+    if (db_list(db, &layer_table, current, DB_ARGS(DB_TEXT(core->node_id)), &layers, err) < 0)
         return -1;
     for (size_t i = 0; i < layers.count; i++)
         add_top(((const struct layer *)db_rows_at(&layers, i))->id);
     merger.core = summer.core = core;
-    if (thread_start(run_worker, &merger, NULL) < 0 || thread_start(run_worker, &summer, NULL) < 0)
+    /* In a cluster a layer gets its checksum on the way to the object store. */
+    if (thread_start(run_worker, &merger, NULL) < 0 ||
+        (!in_cluster(core) && thread_start(run_worker, &summer, NULL) < 0))
         return fail_internal(err, "start a thread: %m");
     return 0;
 }
@@ -159,7 +159,8 @@ void compaction_stop(void)
 
 void compaction_request(struct core *core, const char *layer_id)
 {
-    (void)core;
+    if (*layer_id && in_cluster(core))
+        uploads_request();
     if (*layer_id)
         add_top(layer_id);
     HOLD(&lock);
@@ -176,5 +177,5 @@ int compaction_hasten(struct core *core, const char *layer_id, struct error *err
 
 int compaction_finish(struct core *core, struct error *err)
 {
-    return merge_all(core, SHARE_ON_DEMAND, err);
+    return merge_all(core, FOLD_ON_DEMAND, err);
 }

@@ -9,7 +9,10 @@ int compaction_start(struct core *core, struct error *err);
  */
 void compaction_stop(void);
 
-/* Once a new layer's row is stored. It never waits. With "" it only looks for layers to fold. */
+/*
+ * Once a new layer's row is stored, which in a cluster also begins its upload. It never waits. With
+ * "" it only looks for layers to fold.
+ */
 void compaction_request(struct core *core, const char *layer_id);
 
 /* Makes the layer's chain shallow now, after any merge that is under way. */

@@ -7,7 +7,10 @@
 #include "base/text.h"
 #include "core/chains.h"
 #include "core/layers_check.h"
+#include "core/replicas/ledger.h"
 
+/* A fold must free this share of what it copies. */
+#define SHARE(mode) ((mode) == FOLD_ON_DEMAND ? 100 : 8)
 /* A run this small is folded without asking what that frees. */
 #define TRIFLE_BYTES (4 * MIB)
 
@@ -60,7 +63,7 @@ static int is_worthwhile(struct core *core, const struct layer *layer, const str
         struct run run;
         if (pin_branch(core, layer->id, db_rows_at(heads, i), &chain, &run, err) < 0)
             return -1;
-        if (run.count == 0 || run_is_damaged(run))
+        if (run.count == 0 || run_must_wait(core, run))
             return 0;
         if (heads->count == 1 && run_bytes(run) <= TRIFLE_BYTES)
             return 1;
@@ -85,8 +88,11 @@ static struct digest describe_branches(const struct layer *layer, const struct d
     buf_add_uint(&text, 8, (uint64_t)share);
     buf_add_text(&text, layer->file);
     buf_add_text(&text, layer->damage);
-    for (size_t i = 0; i < heads->count; i++)
-        buf_add_text(&text, ((const struct layer *)db_rows_at(heads, i))->file);
+    for (size_t i = 0; i < heads->count; i++) {
+        const struct layer *head = db_rows_at(heads, i);
+        buf_add_text(&text, head->file);
+        buf_add_text(&text, head->object);
+    }
     return digest_of(buf_bytes(&text));
 }
 
@@ -102,8 +108,17 @@ static int release(struct core *core, const char *id, struct error *err)
     return freed.count > 0;
 }
 
+/* A fold falls to the node that made its first head, or if that is gone to those that have it. */
+static int falls_to_us(struct core *core, const struct layer *head, struct error *err)
+{
+    if (text_equal(head->node_id, core->node_id))
+        return 1;
+    int is_there = node_is_there(core, head->node_id, err);
+    return is_there < 0 ? -1 : !is_there && file_exists(HOME_LAYER(&core->host.home, head->file));
+}
+
 /* Returns 1 if it changed anything. */
-static int fold(struct core *core, const char *id, int64_t share, json_t *still_declined,
+static int fold(struct core *core, const char *id, enum fold_mode mode, json_t *still_declined,
                 struct error *err)
 {
     struct layer layer;
@@ -116,7 +131,11 @@ static int fold(struct core *core, const char *id, int64_t share, json_t *still_
         return found == 0 ? 0 : -1;
     if (heads.count == 0)
         return release(core, id, err);
+    int is_ours = mode == FOLD_ON_DEMAND ? 1 : falls_to_us(core, db_rows_at(&heads, 0), err);
+    if (is_ours <= 0)
+        return is_ours;
 
+    int64_t share = SHARE(mode);
     struct digest branches = describe_branches(&layer, &heads, share);
     int worthwhile = text_equal(json_text_at(declined, id), branches.hex)
                          ? 0
@@ -133,22 +152,36 @@ static int fold(struct core *core, const char *id, int64_t share, json_t *still_
     return worthwhile;
 }
 
-int fold_unheld(struct core *core, int64_t share, struct error *err)
+static int list_unheld(struct core *core, enum fold_mode mode, struct db_rows *into,
+                       struct error *err)
+{
+#define UNHELD "NOT " LAYER_IS_HELD " ORDER BY size_bytes DESC"
+    /* Of the layers that this node made or has, and those below them. */
+    static const char near[] =
+        "WHERE id IN (WITH RECURSIVE below (id) AS (SELECT id FROM layers WHERE node_id = $1"
+        " UNION SELECT id FROM layers JOIN copies USING (file) WHERE copies.node_id = $1"
+        " UNION SELECT parent_id FROM layers JOIN below USING (id)) SELECT id FROM below)"
+        " AND " UNHELD;
+    auto_db db = store_read(core->store);
+    if (in_cluster(core) && mode == FOLD_IN_BACKGROUND)
+        return db_list(db, &layer_table, near, DB_ARGS(DB_TEXT(core->node_id)), into, err);
+    return db_list(db, &layer_table, "WHERE " UNHELD, DB_NO_ARGS, into, err);
+#undef UNHELD
+}
+
+int fold_unheld(struct core *core, enum fold_mode mode, struct error *err)
 {
     int result = 0;
     for (bool changed = true; changed;) {
         auto_rows unheld = {0};
-        auto_db db = store_read(core->store);
-        if (db_list(db, &layer_table, "WHERE NOT " LAYER_IS_HELD " ORDER BY size_bytes DESC",
-                    DB_NO_ARGS, &unheld, err) < 0)
+        if (list_unheld(core, mode, &unheld, err) < 0)
             return -1;
-        db_release(&db);
         json_t *still_declined = must(json_object());
         changed = false;
         for (size_t i = 0; i < unheld.count; i++) {
             const struct layer *layer = db_rows_at(&unheld, i);
             struct error failure;
-            int folded = fold(core, layer->id, share, still_declined, &failure);
+            int folded = fold(core, layer->id, mode, still_declined, &failure);
             changed = changed || folded > 0;
             if (folded < 0) {
                 *err = failure;

@@ -7,11 +7,13 @@
 #include "core/compaction_plan.h"
 #include "core/layers_check.h"
 #include "core/layers_draft.h"
+#include "core/replicas/fetch.h"
+#include "core/replicas/ledger.h"
 
-bool run_is_damaged(struct run run)
+bool run_must_wait(const struct core *core, struct run run)
 {
     for (size_t i = 0; i < run.count; i++)
-        if (*run.layers[i].damage)
+        if (*run.layers[i].damage || (in_cluster(core) && !*run.layers[i].object))
             return true;
     return false;
 }
@@ -36,24 +38,30 @@ static int check_room(struct core *core, struct run run, struct error *err)
     return 0;
 }
 
-/* Nothing but a merge changes a row's file or parent, so if the top is there, the run is too. */
+/*
+ * A layer shows the same disk whatever has been merged into it. So it is enough that the top has
+ * its old file, and that the new parent, which another node may have folded away, is there.
+ */
 static int store_merge(struct layer_draft *draft, struct run run, const struct layer *merged,
-                       struct error *err)
+                       struct upload *upload, struct error *err)
 {
+    static const char unchanged[] =
+        "WHERE file = $1 AND ($2 = '' OR EXISTS (SELECT 1 FROM layers below WHERE below.id = $2))";
+    struct layer old;
     const struct layer *top = &run.layers[run.count - 1];
     auto_strings freed = {0};
     auto_db db = store_begin(draft->core->store, err);
-    int found =
-        db ? db_run(db, "SELECT 1 FROM layers WHERE file = $1", DB_ARGS(DB_TEXT(top->file)), err)
-           : -1;
+    int found = db ? db_get(db, &layer_table, unchanged,
+                            DB_ARGS(DB_TEXT(top->file), DB_TEXT(merged->parent_id)), &old, err)
+                   : -1;
     if (found <= 0)
         return found;
-    if (db_update(db, &layer_table, merged, err) < 0 ||
+    if (db_update(db, &layer_table, merged, err) < 0 || object_doom(db, old.object, err) < 0 ||
         layers_release(db, top->parent_id, &freed, err) < 0)
         return -1;
     /* A commit that fails may yet be found in the log, so both files are left for the sweep. */
     draft->is_stored = true;
-    if (db_commit(db, err) < 0)
+    if (upload_commit(db, upload, err) < 0)
         return -1;
     db_release(&db);
     strings_add(&freed, top->file);
@@ -65,7 +73,9 @@ int merge_run(struct core *core, struct run run, struct error *err)
 {
     auto_layer_draft draft = {0};
     /* The merge gets a checksum of its own, which must not come to vouch for damage. */
-    if (disk_job_may_go_on(core, true, err) < 0 || check_room(core, run, err) < 0 ||
+    if (disk_job_may_go_on(core, true, err) < 0 ||
+        fetch_layers(core, run.layers, run.count, false, err) < 0 ||
+        check_room(core, run, err) < 0 ||
         layers_check(core, run.layers, run.count, CHECK_CONTENT, err) < 0 ||
         layer_draft_begin(core, &draft, err) < 0)
         return -1;
@@ -73,10 +83,15 @@ int merge_run(struct core *core, struct run run, struct error *err)
         return run_blame(core, run, err);
     struct layer merged = run.layers[run.count - 1];
     TEXT_COPY(merged.parent_id, run.layers[0].parent_id);
-    if (layers_check(core, run.layers, run.count, CHECK_QUICK, err) < 0 ||
+    if (layers_check_unchanged(core, run.layers, run.count, err) < 0 ||
         layer_draft_publish(&draft, &merged, err) < 0)
         return -1;
-    return store_merge(&draft, run, &merged, err);
+    auto_upload upload = {0};
+    if (in_cluster(core) &&
+        upload_file(core, HOME_LAYER(&core->host.home, merged.file), &upload, err) < 0)
+        return -1;
+    TEXT_COPY(merged.object, upload.row.id);
+    return store_merge(&draft, run, &merged, &upload, err);
 }
 
 static int would_pass_quota(struct core *core, struct run run, struct error *err)
@@ -94,7 +109,7 @@ int merge_for_depth(struct core *core, const char *layer_id, struct error *err)
         if (chain_pin(core, layer_id, &chain, err) < 0)
             return err->status == 404 ? 0 : -1;
         struct run run = compaction_choose((struct run){chain.layers, chain.count});
-        if (run.count == 0 || run_is_damaged(run))
+        if (run.count == 0 || run_must_wait(core, run))
             return 0;
         int spared = chain.count > DEPTH_MAX ? 0 : would_pass_quota(core, run, err);
         if (spared != 0)

@@ -158,7 +158,8 @@ int image_name_store(struct core *core, const struct image_target *target, bool 
         TEXT_COPY(ret->source, REFERENCE_TEXT(&target->source));
     auto_db db = store_begin(core->store, err);
     if (!db || (*ret->project_id && project_check_exists(db, ret->project_id, err) < 0) ||
-        put(db, ret, err) < 0 || share_default(core, db, err) < 0 || db_commit(db, err) < 0)
+        image_check_exists(db, ret->digest, err) < 0 || put(db, ret, err) < 0 ||
+        share_default(core, db, err) < 0 || db_commit(db, err) < 0)
         return -1;
     db_release(&db);
     if (is_default(core, ret->reference) && (by_operator || !*ret->project_id))

@@ -1,6 +1,7 @@
 /* From what a create asks for to an image that is here. */
 #include "core/image_resolve.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "core/blueprints.h"
 #include "core/isolation.h"
@@ -98,5 +99,11 @@ int image_prepare_default(struct core *core, struct error *err)
     if (resolve_by(core, &(struct image_wish){0}, NO_DEADLINE, &image, err) < 0)
         return -1;
     struct shape shape = shape_for(core, image.row.digest, 0, isolation_for(&core->host, NULL));
-    return blueprint_await(core, &shape, NO_DEADLINE, NULL, err);
+    if (blueprint_await(core, &shape, NO_DEADLINE, NULL, err) == 0)
+        return 0;
+    /* Nor should the object store, or a node that has yet to upload it. */
+    if (!in_cluster(core) || (err->status != 503 && err->status != 409))
+        return -1;
+    log_line("the default image cannot be had for now: %s", err->message);
+    return 0;
 }

@@ -8,13 +8,19 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "core/layers_check.h"
 #include "core/managed.h"
+#include "core/pool.h"
+#include "core/replicas/fetch.h"
+#include "core/replicas/ledger.h"
+#include "core/replicas/uploads.h"
 
 #define CONFIG_MAX MIB
 #define BLOCK 4096
 #define CHORE_PERIOD_MS 2000
 #define UNUSED                                                                                     \
-    "WHERE NOT EXISTS (SELECT 1 FROM image_names n WHERE n.digest = images.digest)"                \
+    "WHERE (node_id = $1 OR " NODE_IS_ABSENT ")"                                                   \
+    " AND NOT EXISTS (SELECT 1 FROM image_names n WHERE n.digest = images.digest)"                 \
     " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE image_digest = images.digest)"                 \
     " AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image_digest = images.digest"                  \
     "  AND status = 'created')"
@@ -63,6 +69,14 @@ int image_use_begin(struct core *core, const char *digest, struct image_use *ret
     ret->row = row;
     row.config = NULL;
     return 0;
+}
+
+int image_check_exists(struct db *db, const char *digest, struct error *err)
+{
+    int found = db_run(db, "SELECT 1 FROM images WHERE digest = $1", DB_ARGS(DB_TEXT(digest)), err);
+    if (found == 0)
+        return fail(err, 409, "image_removed", "the image %.64s has just been removed", digest);
+    return MIN(found, 0);
 }
 
 json_t *core_image_config(struct core *core, const char *digest, struct error *err)
@@ -122,19 +136,12 @@ static int bind_config(int draft, const json_t *config)
     return io_write_at(draft, bytes_of(wanted, BLOCK), roundup(size, BLOCK));
 }
 
-bool image_is_whole(const struct core *core, const char *digest)
-{
-    struct digest found;
-    return digest_of_file(HOME_IMAGE(&core->host.home, digest), &found) == 0 &&
-           text_equal(found.hex, digest);
-}
-
 /* The digest is held. A file that is there already stays, unless it is damaged. */
 static int put_in_place(const struct core *core, const char *from, const char *digest,
                         struct error *err)
 {
     const char *to = HOME_IMAGE(&core->host.home, digest);
-    if (file_exists(to) && !image_is_whole(core, digest))
+    if (file_exists(to) && image_file_problem(core, digest))
         unlink(to);
     if (chmod(from, 0400) < 0 || file_sync(from) < 0 ||
         (linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) < 0 && errno != EEXIST) ||
@@ -175,6 +182,7 @@ static int add_row(struct image_use *image, const char *name, const json_t *conf
         return fail_internal(err, "find %s: %m", path);
     TEXT_COPY(row->name, name);
     row_set_json(&row->config, config);
+    TEXT_COPY(row->node_id, image->core->node_id);
     row->is_imported = is_imported;
     row->size_bytes = status.st_size;
     row->created_at = epoch_ms();
@@ -182,13 +190,21 @@ static int add_row(struct image_use *image, const char *name, const json_t *conf
     int found = db ? db_run(db, "SELECT 1 FROM images WHERE digest = $1",
                             DB_ARGS(DB_TEXT(row->digest)), err)
                    : -1;
-    if (found < 0 || (found && is_imported))
-        return MIN(found, 0);
-    /* The same bytes may have come in an import before they were made here. */
-    int stored = found ? db_run(db, "UPDATE images SET is_imported = 0 WHERE digest = $1",
-                                DB_ARGS(DB_TEXT(row->digest)), err)
-                       : db_insert(db, &image_table, row, err);
-    return stored < 0 ? -1 : db_commit(db, err);
+    if (found < 0)
+        return -1;
+    /* The same bytes may have come in an import before they were made here, or to another node. */
+    static const char renew[] =
+        "UPDATE images SET is_imported = is_imported * $2, node_id = $3 WHERE digest = $1";
+    int stored =
+        found
+            ? db_run(db, renew,
+                     DB_ARGS(DB_TEXT(row->digest), DB_INT(is_imported), DB_TEXT(row->node_id)), err)
+            : db_insert(db, &image_table, row, err);
+    if (stored < 0 || db_commit(db, err) < 0)
+        return -1;
+    if (in_cluster(image->core))
+        uploads_request();
+    return 0;
 }
 
 static int install(struct core *core, int draft, const json_t *config, bool is_imported,
@@ -257,10 +273,56 @@ int image_install_asset(struct core *core, const struct asset *built, struct ima
     return add_row(ret, DEFAULT_IMAGE_NAME, config, false, err);
 }
 
+/* Two copies from the cache would share their draft. */
+static pthread_mutex_t mending = PTHREAD_MUTEX_INITIALIZER;
+
+/* Spares a download, and never builds. */
+static void take_if_cached(const struct image_use *image)
+{
+    const struct host *host = &image->core->host;
+    if (!text_equal(image->row.name, DEFAULT_IMAGE_NAME) ||
+        file_exists(HOME_IMAGE(&host->home, image->row.digest)) ||
+        !asset_default_image_is_cached(&host->home))
+        return;
+    HOLD(&mending);
+    struct asset built;
+    struct error ignored;
+    if (asset_default_image(&host->home, &host->settings, &built, &ignored) == 0 &&
+        text_equal(built.digest.hex, image->row.digest))
+        asset_install_image(&host->home, &built, &ignored);
+}
+
+/* Returns 1 if it is stored, and so its copy is whole. */
+static int fetch(const struct image_use *image, bool reads_all, struct error *err)
+{
+    struct core *core = image->core;
+    if (!in_cluster(core))
+        return 0;
+    take_if_cached(image);
+    int64_t since = monotonic_ms();
+    auto_image_use again = {0};
+    const struct image *row = &image->row;
+    for (; fetch_image(core, row, reads_all, err) < 0; row = &again.row)
+        if (!fetch_await_upload(core, since, err) ||
+            image_use_begin(core, image->row.digest, &again, err) < 0)
+            return -1;
+    return *row->object != '\0';
+}
+
+int image_check_file(const struct image_use *image, struct error *err)
+{
+    int is_whole = fetch(image, true, err);
+    const char *problem = is_whole ? NULL : image_file_problem(image->core, image->row.digest);
+    if (problem)
+        return fail(err, 409, IMAGE_DAMAGED, "the image images/%s.sqfs is damaged: %s",
+                    image->row.digest, problem);
+    return MIN(is_whole, 0);
+}
+
 int image_ensure_file(const struct image_use *image, struct error *err)
 {
-    /* Two copies would share their draft. */
-    static pthread_mutex_t mending = PTHREAD_MUTEX_INITIALIZER;
+    if (fetch(image, false, err) < 0)
+        return -1;
     const struct host *host = &image->core->host;
     const char *path = HOME_IMAGE(&host->home, image->row.digest);
     if (file_exists(path))
@@ -286,17 +348,37 @@ static bool is_held(const char *digest)
     return json_object_get(uses, digest);
 }
 
+int image_drop_copy(struct core *core, const char *digest, struct error *err)
+{
+    const char *path = HOME_IMAGE(&core->host.home, digest);
+    /* Its blocks are freed when this closes, after the lock is given up. */
+    auto_fd fd = open(path, O_PATH | O_CLOEXEC);
+    auto_db db = store_read(core->store);
+    HOLD(&uses_lock);
+    int must_stay = is_held(digest)
+                        ? 1
+                        : db_run(db, "SELECT 1 FROM images WHERE digest = $1 AND object = ''",
+                                 DB_ARGS(DB_TEXT(digest)), err);
+    return must_stay < 0 ? -1 : !must_stay && fd >= 0 && unlink(path) == 0;
+}
+
+static int delete_row(struct db *db, const struct image *row, struct error *err)
+{
+    if (db_run(db, "DELETE FROM images WHERE digest = $1", DB_ARGS(DB_TEXT(row->digest)), err) < 0)
+        return -1;
+    return object_doom(db, row->object, err);
+}
+
 int images_collect(struct core *core, int64_t *ret_bytes, struct error *err)
 {
     auto_rows rows = {0};
     auto_db db = store_begin(core->store, err);
-    if (!db || db_list(db, &image_table, UNUSED, DB_NO_ARGS, &rows, err) < 0)
+    if (!db || db_list(db, &image_table, UNUSED, DB_ARGS(DB_TEXT(core->node_id)), &rows, err) < 0)
         return -1;
     HOLD(&uses_lock);
     for (size_t i = 0; i < rows.count; i++) {
         const struct image *row = db_rows_at(&rows, i);
-        if (!is_held(row->digest) && db_run(db, "DELETE FROM images WHERE digest = $1",
-                                            DB_ARGS(DB_TEXT(row->digest)), err) < 0)
+        if (!is_held(row->digest) && delete_row(db, row, err) < 0)
             return -1;
     }
     if (db_commit(db, err) < 0)
@@ -319,8 +401,10 @@ int images_chore(struct core *core, struct error *err)
     if (monotonic_ms() < due)
         return 0;
     due = deadline_in(CHORE_PERIOD_MS);
+    if (in_cluster(core) && pool_follow_default(core, err) < 0)
+        return -1;
     auto_db db = store_read(core->store);
-    int found = db_run(db, "SELECT 1 FROM images " UNUSED, DB_NO_ARGS, err);
+    int found = db_run(db, "SELECT 1 FROM images " UNUSED, DB_ARGS(DB_TEXT(core->node_id)), err);
     db_release(&db);
     return found > 0 ? images_collect(core, NULL, err) : found;
 }

@@ -40,9 +40,20 @@ int image_check_wish(const struct core *core, const char *reference, const char 
 int image_use_begin(struct core *core, const char *digest, struct image_use *ret,
                     struct error *err);
 
-/* Fails if its file is missing, unless the cache has the same default image, which may take a
- * build. */
+/* A use holds only on this node. So whoever stores a row that refers to an image checks this. */
+int image_check_exists(struct db *db, const char *digest, struct error *err);
+
+/*
+ * Fails if its file is missing, unless the object store has it, or the cache has the same default
+ * image, which may take a build.
+ */
 int image_ensure_file(const struct image_use *image, struct error *err);
+
+/* Reads all of its file, which it fetches if it can. Fails with 409 image_damaged. */
+int image_check_file(const struct image_use *image, struct error *err);
+
+/* Unlinks its file, unless it is in use or has yet to be uploaded. Returns 1 if it did. */
+int image_drop_copy(struct core *core, const char *digest, struct error *err);
 
 /* An open file in the images' folder that has no name, so that a crash leaves nothing of it. */
 int image_draft(struct core *core, struct error *err);
@@ -77,13 +88,13 @@ int image_check_name(const struct core *core, const char *name, struct error *er
 json_t *image_name(struct core *core, const char *project_id, const struct token *caller,
                    const char *name, const struct image_use *image, struct error *err);
 
-/* Removes the images that nothing refers to. `ret_bytes` may be NULL. */
+/*
+ * Removes the images that nothing refers to. One that another present node made is left to that
+ * node, which may be about to name it. `ret_bytes` may be NULL.
+ */
 int images_collect(struct core *core, int64_t *ret_bytes, struct error *err);
 /* The same now and then, at little cost when there are none. */
 int images_chore(struct core *core, struct error *err);
 
 /* At start: removes the files that no row names. */
 int images_sweep(struct core *core, struct error *err);
-
-/* Reads all of its file. */
-bool image_is_whole(const struct core *core, const char *digest);

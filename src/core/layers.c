@@ -9,6 +9,8 @@
 #include "core/layers_check.h"
 #include "core/layers_pins.h"
 #include "core/layers_tool.h"
+#include "core/replicas/cache.h"
+#include "core/replicas/ledger.h"
 #include "core/usage.h"
 #include "disk/workspace.h"
 
@@ -27,6 +29,7 @@ int layer_finish(struct core *core, const char *session_id, const char *id, stru
     struct layer layer = {.by_container = by_container};
     TEXT_COPY(layer.id, id);
     TEXT_COPY(layer.file, id);
+    TEXT_COPY(layer.node_id, core->node_id);
     if (layer_seal(HOME_LAYER(&core->host.home, id), &layer.size_bytes, err) < 0 ||
         layer_describe(core, &layer, layer.size_bytes <= CHECKSUM_AT_ONCE, err) < 0)
         return -1;
@@ -73,7 +76,8 @@ int layers_release(struct db *db, const char *top, struct strings *freed, struct
         int found = db_get(db, &layer_table, unused, DB_ARGS(DB_TEXT(id)), &layer, err);
         if (found <= 0)
             return found;
-        if (db_run(db, "DELETE FROM layers WHERE id = $1", DB_ARGS(DB_TEXT(id)), err) < 0)
+        if (db_run(db, "DELETE FROM layers WHERE id = $1", DB_ARGS(DB_TEXT(id)), err) < 0 ||
+            object_doom(db, layer.object, err) < 0)
             return -1;
         strings_add(freed, layer.file);
     }
@@ -85,15 +89,22 @@ void layers_discard(struct core *core, const struct strings *freed)
     for (size_t i = 0; i < freed->count; i++)
         pin_doom(core, freed->items[i]);
     compaction_request(core, "");
+    if (in_cluster(core))
+        cache_request();
 }
 
 /* A top is named for its session or attachment, and a keeper's draft of it adds a suffix. */
-static int is_named(struct core *core, const char *file, struct error *err)
+int layer_file_is_named(struct core *core, const char *file, struct error *err)
 {
     static const char named[] =
         "SELECT 1 FROM layers WHERE file = $1 UNION ALL"
-        " SELECT 1 FROM sessions WHERE stopped_at = 0 AND $1 IN (id, pending_layer_id) UNION ALL"
+        " SELECT 1 FROM sessions WHERE stopped_at = 0 AND id = $1 UNION ALL"
+        " SELECT 1 FROM sessions WHERE stopped_at = 0 AND pending_layer_id = $1 UNION ALL"
         " SELECT 1 FROM attachments WHERE $1 IN (id, pending_layer_id)";
+    /* What does not look like an id is the operator's. */
+    const char *digits = strchr(file, '_');
+    if (!digits || !id_is_valid("_", digits))
+        return 1;
     /* In this order: a new file keeps its pin until its row is stored. */
     if (pin_exists(file))
         return 1;
@@ -120,9 +131,7 @@ int layers_list_strays(struct core *core, int64_t idle_ms, struct strings *into,
         char *file = names.items[i];
         const char *path = PATH("%s/%s", HOME_LAYERS(&core->host.home), file);
         file[strcspn(file, ".")] = '\0';
-        /* What does not look like an id is the operator's. */
-        const char *digits = strchr(file, '_');
-        int named = digits && id_is_valid("_", digits) ? is_named(core, file, err) : 1;
+        int named = layer_file_is_named(core, file, err);
         if (named < 0)
             return -1;
         if (!named && is_abandoned(path, idle_ms))

@@ -11,10 +11,10 @@
 #define LAYER_IS_HELD                                                                              \
     "(EXISTS (SELECT 1 FROM snapshots WHERE layer_id = layers.id AND status = 'created')"          \
     " OR EXISTS (SELECT 1 FROM drives WHERE layer_id = layers.id)"                                 \
-    " OR layers.id IN (SELECT base_layer_id FROM sessions WHERE stopped_at = 0"                    \
-    "   UNION ALL SELECT pending_layer_id FROM sessions WHERE stopped_at = 0"                      \
-    "   UNION ALL SELECT base_layer_id FROM attachments"                                           \
-    "   UNION ALL SELECT pending_layer_id FROM attachments))"
+    " OR EXISTS (SELECT 1 FROM sessions WHERE stopped_at = 0 AND base_layer_id = layers.id)"       \
+    " OR EXISTS (SELECT 1 FROM sessions WHERE stopped_at = 0 AND pending_layer_id = layers.id)"    \
+    " OR EXISTS (SELECT 1 FROM attachments WHERE base_layer_id = layers.id)"                       \
+    " OR layers.id IN (SELECT pending_layer_id FROM attachments))"
 
 /*
  * Seals HOME_LAYER(id), which that session wrote, or fails with 404 if it is missing. Fills the row
@@ -38,6 +38,9 @@ int layers_release(struct db *db, const char *top, struct strings *freed, struct
 
 /* After the commit, and even if nothing was freed: what lost its holder may now be folded. */
 void layers_discard(struct core *core, const struct strings *freed);
+
+/* Returns 1 if a row or a pin names the file, or if it is the operator's. */
+int layer_file_is_named(struct core *core, const char *file, struct error *err);
 
 /* Removes the files that no row names. For the daemon's start, before any machine is launched. */
 int layers_sweep(struct core *core, struct error *err);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "core/layers_tool.h"
+#include "core/replicas/fetch.h"
 #include "disk/hash.h"
 
 #define WHOLE_NAMED_MAX 3
@@ -29,10 +30,22 @@ int layer_describe(struct core *core, struct layer *layer, bool with_checksum, s
     return 0;
 }
 
+static int check_structure(struct core *core, struct layer *layer, struct error *err)
+{
+    if (run_check_structure(core, layer, err) == 0)
+        return 0;
+    if (err->status == 400)
+        err->status = 409;
+    return -1;
+}
+
 /* Fails with 409 if the file is damaged. `found` begins as a copy of the row. */
 static int compare(struct core *core, const struct layer *row, enum check_depth depth,
                    struct layer *found, struct error *err)
 {
+    /* Its copy has been made whole, so what is still wrong with it is wrong on every node. */
+    if (*row->object)
+        return depth < CHECK_ALL && !*row->damage ? 0 : check_structure(core, found, err);
     if (layer_describe(core, found, false, err) < 0)
         return -1;
     if (row->file_bytes && found->file_bytes != row->file_bytes)
@@ -47,11 +60,7 @@ static int compare(struct core *core, const struct layer *row, enum check_depth 
     /* A checksum that is right does not say that the file was well-formed when it was taken. */
     if (depth < CHECK_ALL && !*row->damage && (!suspect || *row->checksum))
         return 0;
-    if (run_check_structure(core, found, err) == 0)
-        return 0;
-    if (err->status == 400)
-        err->status = 409;
-    return -1;
+    return check_structure(core, found, err);
 }
 
 /* Sets or clears layer->damage, and fills in what the row lacks. */
@@ -130,8 +139,8 @@ static int fail_damaged(struct core *core, const struct layer *layer, const stru
                 layer->file, layer->damage, buf_text(&advice));
 }
 
-int layers_check(struct core *core, struct layer *layers, size_t count, enum check_depth depth,
-                 struct error *err)
+static int examine_all(struct core *core, struct layer *layers, size_t count,
+                       enum check_depth depth, struct error *err)
 {
     for (struct layer *layer = layers; layer < layers + count; layer++) {
         struct layer before = *layer;
@@ -146,6 +155,22 @@ int layers_check(struct core *core, struct layer *layers, size_t count, enum che
             return fail_damaged(core, layer, &layers[count - 1], err);
     }
     return 0;
+}
+
+int layers_check(struct core *core, struct layer *layers, size_t count, enum check_depth depth,
+                 struct error *err)
+{
+    if (fetch_layers(core, layers, count, depth >= CHECK_CONTENT, err) < 0)
+        return -1;
+    return examine_all(core, layers, count, depth, err);
+}
+
+int layers_check_unchanged(struct core *core, struct layer *layers, size_t count, struct error *err)
+{
+    int fetched = fetch_layers(core, layers, count, false, err);
+    if (fetched > 0)
+        return fail(err, 503, "unavailable", "a layer was damaged while it was read; try again");
+    return fetched < 0 ? -1 : examine_all(core, layers, count, CHECK_QUICK, err);
 }
 
 const char *image_file_problem(const struct core *core, const char *digest)

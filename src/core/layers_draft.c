@@ -29,6 +29,8 @@ int layer_draft_publish(struct layer_draft *draft, struct layer *row, struct err
         file_sync_parent(path) < 0)
         return fail_internal(err, "save %s: %m", path);
     TEXT_COPY(row->file, draft->file);
+    TEXT_COPY(row->node_id, draft->core->node_id);
+    *row->object = '\0';
     return layer_describe(draft->core, row, true, err);
 }
 

@@ -1,5 +1,7 @@
 #include "core/layers_pins.h"
 
+#include <fcntl.h>
+
 pthread_mutex_t pins_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* By file: {"count", "doomed"}. */
@@ -46,6 +48,15 @@ void pin_doom(const struct core *core, const char *file)
 {
     if (change(file, 0, true))
         unlink(HOME_LAYER(&core->host.home, file));
+}
+
+bool pin_unlink_if_free(const struct core *core, const char *file)
+{
+    const char *path = HOME_LAYER(&core->host.home, file);
+    /* Its blocks are freed when this closes, after the lock is given up. */
+    auto_fd fd = open(path, O_PATH | O_CLOEXEC);
+    HOLD(&pins_lock);
+    return fd >= 0 && !json_object_get(pins, file) && unlink(path) == 0;
 }
 
 int layer_pin(struct core *core, const char *id, struct pinned_layer *ret, struct error *err)

@@ -15,6 +15,9 @@ bool pin_exists(const char *file);
 /* Unlinks a file that no row names any more, now or when its last pin is dropped. */
 void pin_doom(const struct core *core, const char *file);
 
+/* Unlinks a file that can be had again, unless it is pinned. Returns whether it did. */
+bool pin_unlink_if_free(const struct core *core, const char *file);
+
 /* One layer, without those below it. */
 struct pinned_layer {
     struct core *core;

@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "core/admission.h"
 #include "core/blueprints.h"
-#include "core/images.h"
+#include "core/image_names.h"
+#include "core/image_resolve.h"
 #include "core/isolation.h"
 #include "core/pool_demand.h"
 
@@ -53,7 +54,7 @@ static int launch(struct core *core, const struct lane *lane, struct shape *ret_
 static void retry_later(struct lane *lane, const struct error *err)
 {
     /* It is on its way, or the daemon is ending. */
-    if (text_equal(err->code, IMAGE_NOT_READY) || err->status == 503) {
+    if (text_equal(err->code, IMAGE_NOT_READY) || text_equal(err->code, "unavailable")) {
         lane->retry_at = deadline_in(REFILL_DELAY_MS);
         return;
     }
@@ -133,7 +134,7 @@ static void *tend(void *argument)
 
 int pool_start(struct core *core, struct error *err)
 {
-    struct pool *pool = core->pool = NEW(struct pool);
+    struct pool *pool = NEW(struct pool);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);
     const struct settings *settings = &core->host.settings;
@@ -146,6 +147,7 @@ int pool_start(struct core *core, struct error *err)
         if (lane->isolation == isolation_for(&core->host, NULL))
             demand_fill(&lane->demand, monotonic_ms());
     }
+    core->pool = pool;
     if (thread_start(tend, core, &pool->filler) < 0)
         return fail_internal(err, "start the pool: %m");
     return 0;
@@ -169,6 +171,28 @@ void pool_renew(struct core *core)
     pool->is_launch_stale = true;
     pool->refill_at = 0;
     pthread_cond_signal(&pool->changed);
+}
+
+struct digest pool_image(struct core *core)
+{
+    struct pool *pool = core->pool;
+    if (!pool)
+        return (struct digest){0};
+    HOLD(&pool->lock);
+    return pool->image;
+}
+
+int pool_follow_default(struct core *core, struct error *err)
+{
+    struct digest image = pool_image(core);
+    struct image_target target;
+    struct image_name name;
+    if (image_target_of_wish(core, &(struct image_wish){0}, &target, err) < 0)
+        return -1;
+    int found = *image.hex ? image_name_find(core, &target, &name, err) : 0;
+    if (found > 0 && !text_equal(name.digest, image.hex))
+        pool_renew(core);
+    return MIN(found, 0);
 }
 
 void pool_stop(struct core *core)

@@ -23,6 +23,12 @@ void pool_stop(struct core *core);
 /* Replaces every machine, since the default image or the kernel has changed. */
 void pool_renew(struct core *core);
 
+/* Does so if the default image is no longer the pool's, as when another node has changed it. */
+int pool_follow_default(struct core *core, struct error *err);
+
+/* Empty if it is not known. */
+struct digest pool_image(struct core *core);
+
 bool pool_take(struct core *core, const struct shape *shape, enum pool_kind kind,
                struct keeper_handle *ret);
 

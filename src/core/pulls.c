@@ -107,10 +107,10 @@ static int use_if_current(struct pull *pull, const struct digest *digest, struct
 {
     struct image_name name;
     int found = image_name_find(pull->core, &pull->wish.target, &name, err);
-    if (found <= 0 || !text_equal(name.source_digest, digest->hex) ||
-        !image_is_whole(pull->core, name.digest))
+    if (found <= 0 || !text_equal(name.source_digest, digest->hex))
         return MIN(found, 0);
-    return image_use_begin(pull->core, name.digest, ret, err) == 0;
+    return image_use_begin(pull->core, name.digest, ret, err) == 0 &&
+           image_check_file(ret, err) == 0;
 }
 
 static int build_from(struct pull *pull, struct fetch *fetch, struct image_use *ret,
@@ -160,8 +160,13 @@ static int ensure_built_in(struct pull *pull, struct error *err)
     job_report(pull->job, (struct progress){"building"});
     struct asset built;
     auto_image_use image = {0};
-    if (asset_default_image(&host->home, &host->settings, &built, err) < 0 ||
-        image_install_asset(pull->core, &built, &image, err) < 0)
+    if (asset_default_image(&host->home, &host->settings, &built, err) < 0)
+        return -1;
+    /* Another node may have been quicker. */
+    found = image_name_find(pull->core, &pull->wish.target, &pull->name, err);
+    if (found != 0)
+        return MIN(found, 0);
+    if (image_install_asset(pull->core, &built, &image, err) < 0)
         return -1;
     return conclude(pull, "", &image, err);
 }

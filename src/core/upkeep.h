@@ -11,5 +11,8 @@ json_t *upkeep_measure(struct core *core, const struct project *project, struct 
 
 json_t *upkeep_collect(struct core *core, struct error *err);
 
-/* Reads everything, and changes nothing but the marks that say which layers are damaged. */
+/*
+ * Reads everything, and changes nothing but the marks that say which layers are damaged. In a
+ * cluster that is every object and this node's copies, and it mends one from the other.
+ */
 json_t *upkeep_check(struct core *core, struct error *err);

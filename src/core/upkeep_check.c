@@ -5,6 +5,8 @@
 #include "core/layers.h"
 #include "core/layers_check.h"
 #include "core/layers_pins.h"
+#include "core/replicas/ledger.h"
+#include "core/replicas/mend.h"
 #include "core/upkeep_query.h"
 
 #define ABOVE "(SELECT id FROM above)"
@@ -92,6 +94,27 @@ static int check_rows(struct check *check, struct error *err)
     return 0;
 }
 
+/*
+ * For a file in a cluster: sets `problem`, or leaves it empty. Returns 1 if this node has a copy,
+ * or should have. What a present node has yet to upload is for that node to check.
+ */
+static int check_replica(struct core *core, const struct replica *replica, const char *node_id,
+                         struct error *problem, struct error *err)
+{
+    if (*replica->object) {
+        if (replica_mend(core, replica, err) == 0)
+            return file_exists(REPLICA_PATH(core, replica));
+        *problem = *err;
+        return err->status == 409 ? 0 : -1;
+    }
+    if (text_equal(node_id, core->node_id) || file_exists(REPLICA_PATH(core, replica)))
+        return 1;
+    int is_there = node_is_there(core, node_id, err);
+    if (is_there == 0)
+        error_set(problem, 409, "", "it is only on the node %s, which is gone", node_id);
+    return MIN(is_there, 0);
+}
+
 static int check_layer(struct check *check, const char *id, struct error *err)
 {
     auto_pinned_layer pinned = {0};
@@ -99,12 +122,16 @@ static int check_layer(struct check *check, const char *id, struct error *err)
     if (found <= 0)
         return found;
     struct layer *layer = &pinned.row;
-    if (layer_check_and_mark(check->core, layer, err) < 0)
+    struct replica replica = replica_of_layer(layer);
+    struct error elsewhere = {0};
+    int is_here = check_replica(check->core, &replica, layer->node_id, &elsewhere, err);
+    if (is_here < 0 || (is_here && layer_check_and_mark(check->core, layer, err) < 0))
         return -1;
-    check->layers++;
-    return *layer->damage ? add_fault(check, "layer", PATH("layers/%s.qcow2", layer->file),
-                                      layer->damage, needing_layer, id, err)
-                          : 0;
+    check->layers += is_here || *layer->object;
+    const char *problem = *elsewhere.message ? elsewhere.message : layer->damage;
+    return *problem ? add_fault(check, "layer", PATH("layers/%s.qcow2", layer->file), problem,
+                                needing_layer, id, err)
+                    : 0;
 }
 
 static int check_image(struct check *check, const char *digest, struct error *err)
@@ -112,8 +139,15 @@ static int check_image(struct check *check, const char *digest, struct error *er
     auto_image_use image = {0};
     if (image_use_begin(check->core, digest, &image, err) < 0)
         return err->status == 404 ? 0 : -1;
-    const char *problem = image_file_problem(check->core, digest);
-    check->images++;
+    struct replica replica = replica_of_image(&image.row);
+    struct error elsewhere = {0};
+    int is_here = check_replica(check->core, &replica, image.row.node_id, &elsewhere, err);
+    if (is_here < 0)
+        return -1;
+    const char *problem = *elsewhere.message ? elsewhere.message : NULL;
+    if (is_here && !*replica.object)
+        problem = image_file_problem(check->core, digest);
+    check->images += is_here || *replica.object;
     return problem ? add_fault(check, "image", PATH("images/%s.sqfs", digest), problem,
                                needing_image, digest, err)
                    : 0;
@@ -151,7 +185,8 @@ json_t *upkeep_check(struct core *core, struct error *err)
 {
     auto_json *faults = must(json_array());
     struct check check = {core, faults};
-    if (check_database(&check, err) < 0)
+    /* PostgreSQL has checks of its own. */
+    if (!in_cluster(core) && check_database(&check, err) < 0)
         return NULL;
     /* A broken database may fail any query, and is then the one thing to report. */
     bool is_broken = json_array_size(faults) > 0;

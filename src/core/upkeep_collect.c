@@ -4,6 +4,7 @@
 
 #include "core/chains.h"
 #include "core/images.h"
+#include "core/replicas/collect.h"
 #include "core/retention.h"
 
 static int64_t count_expired(struct core *core, int64_t now, struct error *err)
@@ -58,6 +59,18 @@ static int remove_strays(struct core *core, int64_t *ret_files, int64_t *ret_byt
     return 0;
 }
 
+/* Their bytes are not this disk's, and so are no part of freedBytes. */
+static void collect_objects(struct core *core, json_t *report)
+{
+    struct collected collected = {0};
+    struct error err;
+    if (collect_all(core, &collected, &err) < 0)
+        json_put_text(report, "warning", err.message);
+    json_t *freed = json_object_get(report, "freed");
+    json_put_int(freed, "objects", collected.objects);
+    json_put_int(freed, "objectBytes", collected.bytes);
+}
+
 json_t *upkeep_collect(struct core *core, struct error *err)
 {
     auto_rows before = {0};
@@ -77,9 +90,13 @@ json_t *upkeep_collect(struct core *core, struct error *err)
     int64_t layer_bytes = measure_shrinking(core, &before, err);
     if (layer_bytes < 0)
         return NULL;
-    return JSON("{sI s{sI sI sI sI sI} ss*}", "freedBytes",
-                (json_int_t)(layer_bytes + image_bytes + stray_bytes), "freed", "snapshots",
-                (json_int_t)snapshots, "layerBytes", (json_int_t)layer_bytes, "imageBytes",
-                (json_int_t)image_bytes, "strayFiles", (json_int_t)stray_files, "strayBytes",
-                (json_int_t)stray_bytes, "warning", merged ? NULL : unmerged.message);
+    json_t *report =
+        JSON("{sI s{sI sI sI sI sI} ss*}", "freedBytes",
+             (json_int_t)(layer_bytes + image_bytes + stray_bytes), "freed", "snapshots",
+             (json_int_t)snapshots, "layerBytes", (json_int_t)layer_bytes, "imageBytes",
+             (json_int_t)image_bytes, "strayFiles", (json_int_t)stray_files, "strayBytes",
+             (json_int_t)stray_bytes, "warning", merged ? NULL : unmerged.message);
+    if (in_cluster(core))
+        collect_objects(core, report);
+    return report;
 }

@@ -176,11 +176,21 @@ int asset_kernel(const struct home *home, const struct settings *settings, struc
     return ensure_current(home, &(struct job){&kernel, settings}, ret, err);
 }
 
-bool asset_kernel_is_cached(const struct home *home)
+static bool is_cached(const struct home *home, const struct recipe *recipe)
 {
     char entry[PATH_MAX];
-    find_current(home, &kernel, entry);
+    find_current(home, recipe, entry);
     return file_exists(entry);
+}
+
+bool asset_kernel_is_cached(const struct home *home)
+{
+    return is_cached(home, &kernel);
+}
+
+bool asset_default_image_is_cached(const struct home *home)
+{
+    return is_cached(home, &image);
 }
 
 int asset_default_image(const struct home *home, const struct settings *settings, struct asset *ret,

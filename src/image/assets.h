@@ -21,6 +21,7 @@ bool asset_kernel_is_cached(const struct home *home);
 /* Holds root.sqfs and config.json. */
 int asset_default_image(const struct home *home, const struct settings *settings, struct asset *ret,
                         struct error *err);
+bool asset_default_image_is_cached(const struct home *home);
 
 /* A kernel and an image that are built anew from today's packages, beside the current ones. */
 struct edition {
