@@ -250,7 +250,7 @@ static const char version_5[] =
     "CREATE TABLE holds (name" KEY ", node_id" TEXT ", ticket" TEXT ");"
 
     "CREATE TABLE objects (id" KEY ", node_id" TEXT ", state" TEXT ", size_bytes" INT ","
-    "  created_at" INT ", doomed_at" INT ");"
+    "  checksum" TEXT ", created_at" INT ", doomed_at" INT ");"
     "CREATE INDEX objects_by_state ON objects (state, doomed_at);"
 
     /* Which nodes have a layer's file or an image. Only a hint, for placement. */

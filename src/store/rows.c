@@ -131,8 +131,8 @@ TABLE(node_table, "nodes", COLUMN(id), COLUMN(name), COLUMN(region), COLUMN(addr
 #undef ROW
 
 #define ROW struct object
-TABLE(object_table, "objects", COLUMN(id), COLUMN(node_id), COLUMN(state), COLUMN(size_bytes),
-      COLUMN(created_at), COLUMN(doomed_at));
+TABLE(object_table, "objects", COLUMN(id), COLUMN(node_id), COLUMN(state), COLUMN(checksum),
+      COLUMN(size_bytes), COLUMN(created_at), COLUMN(doomed_at));
 #undef ROW
 
 void project_free(struct project *row)

@@ -277,6 +277,7 @@ struct object {
     char id[ID_SIZE];
     char node_id[ID_SIZE]; /* that uploads it */
     char state[WORD_SIZE]; /* uploading, stored or doomed */
+    char checksum[DIGEST_SIZE];
     int64_t size_bytes;
     int64_t created_at, doomed_at;
 };
