@@ -7,7 +7,6 @@
 #include "base/encoding.h"
 #include "core/commands.h"
 #include "core/processes.h"
-#include "core/retention.h"
 #include "http/reply.h"
 #include "wire/stream.h"
 
@@ -22,7 +21,7 @@ static json_t *wrap_command(const struct command *command)
 
 static int open_command(const struct call *call, struct command *ret, struct error *err)
 {
-    if (retention_check_logs(&call->session, err) < 0)
+    if (commands_fetch(call->core, &call->session, err) < 0)
         return -1;
     return command_open(call->core, &call->session, call->params[1], ret, err);
 }
@@ -149,7 +148,7 @@ int handle_command_get(struct call *call, struct error *err)
 
 int handle_command_list(struct call *call, struct error *err)
 {
-    if (retention_check_logs(&call->session, err) < 0)
+    if (commands_fetch(call->core, &call->session, err) < 0)
         return -1;
     return call_reply(
         call, JSON("{so}", "commands", commands_list(call->core, &call->session, shape_command)));

@@ -1,6 +1,11 @@
 #include "core/commands.h"
 
 #include "base/io.h"
+#include "base/text.h"
+#include "core/cluster/roster.h"
+#include "core/replicas/replicas.h"
+#include "core/retention.h"
+#include "peer/peers.h"
 
 #define RECORD_PATH(core, session_id, id)                                                          \
     PATH("%s/%s", HOME_SESSION(&(core)->host.home, session_id), id)
@@ -38,6 +43,27 @@ int command_start(struct core *core, const struct session *session, const char *
         return err->status == 400 ? -1 : fail(err, 400, "sandbox_lost", LOST);
     ret->following = true;
     return 0;
+}
+
+int commands_fetch(struct core *core, const struct session *session, struct error *err)
+{
+    if (retention_check_logs(session, err) < 0)
+        return -1;
+    if (!in_cluster(core))
+        return 0;
+    if (*session->object)
+        return replicas_fetch_logs(core, session, err);
+    if (text_equal(session->node_id, core->node_id))
+        return 0;
+    struct node node;
+    int found = roster_find(core, session->node_id, &node, err);
+    if (found == 0)
+        return fail(err, 404, "logs_expired",
+                    "the commands of %s were only on a node that has been removed", session->id);
+    return found < 0 ? -1
+                     : fail(err, 503, NODE_UNREACHABLE,
+                            "the commands of %s are only on node %s, which cannot be reached",
+                            session->id, node.id);
 }
 
 int command_open(struct core *core, const struct session *session, const char *id,

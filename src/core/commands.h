@@ -21,6 +21,12 @@ void command_close(struct command *command);
 int command_start(struct core *core, const struct session *session, const char *id, json_t *request,
                   struct command *ret, struct error *err);
 
+/*
+ * Must come before the two calls below, since records expire, and may be on another node. That is
+ * never a 410, which would make a client resume the sandbox.
+ */
+int commands_fetch(struct core *core, const struct session *session, struct error *err);
+
 int command_open(struct core *core, const struct session *session, const char *id,
                  struct command *ret, struct error *err);
 
