@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <inttypes.h>
 
 #include "base/file.h"
@@ -25,8 +26,10 @@ struct download {
     int64_t tail_wanted;
     struct packed_index index;
     int64_t run_bytes;
+    /* The kernel takes one write to a file at a time, and lets the other writers spin. */
+    pthread_mutex_t writing;
 
-    pthread_mutex_t mutex;
+    pthread_mutex_t mutex; /* guards all below */
     const struct piece *next;
     bool has_failed;
     struct error err;
@@ -134,15 +137,24 @@ static int64_t end_of(const struct piece *piece)
     return piece->stored_at + piece->stored_len;
 }
 
+static int write_in_turn(struct download *download, struct bytes data, off_t offset)
+{
+    HOLD(&download->writing);
+    return sparse_write(download->fd, data, offset);
+}
+
 static int write_piece(struct reader *reader, const struct piece *piece, struct bytes stored,
                        struct error *err)
 {
-    const struct packed_index *index = &reader->download->index;
+    struct download *download = reader->download;
+    off_t offset = (off_t)piece->number * download->index.piece_size;
     struct bytes plain;
-    if (piece_unpack(index, piece, stored, reader->zstd, &reader->room, &plain, err) < 0)
+    if (piece_unpack(&download->index, piece, stored, reader->zstd, &reader->room, &plain, err) < 0)
         return -1;
-    if (sparse_write(reader->download->fd, plain, (off_t)piece->number * index->piece_size) < 0)
+    if (write_in_turn(download, plain, offset) < 0)
         return fail_internal(err, "write the file: %m");
+    /* The disk works meanwhile, and leaves the caller's sync little to wait for. */
+    sync_file_range(download->fd, offset, (off_t)plain.len, SYNC_FILE_RANGE_WRITE);
     return 0;
 }
 
@@ -245,7 +257,8 @@ static int fill_file(struct download *download, const char *checksum, int64_t ma
 int packed_download(struct bucket *bucket, const char *key, const char *checksum, int fd,
                     int64_t max_bytes, struct error *err)
 {
-    struct download download = {bucket, key, fd, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct download download = {bucket, key, fd, .writing = PTHREAD_MUTEX_INITIALIZER,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
     int result = fill_file(&download, checksum, max_bytes, err);
     buf_free(&download.tail);
     packed_index_free(&download.index);
