@@ -35,5 +35,5 @@ int handle_snapshot_import(struct call *call, struct error *err)
     if (archive_import(call->core, &call->project, receive_piece, call->conn, &snapshot, err) < 0)
         return -1;
     call_audit_done(call, "snapshot.import", JSON("{ss}", "target", snapshot.id));
-    return call_reply(call, JSON("{so}", "snapshot", shape_snapshot(&snapshot)));
+    return call_reply(call, JSON("{so}", "snapshot", shape_snapshot(call->core, &snapshot)));
 }

@@ -5,6 +5,7 @@
 #include "api/lists.h"
 #include "base/text.h"
 #include "core/drives.h"
+#include "core/snapshots.h"
 #include "http/reply.h"
 
 static json_t *shape_drive(const struct core *core, const void *row)
@@ -24,6 +25,11 @@ static json_t *shape_drive(const struct core *core, const void *row)
     if (drive_find_writer(db, drive->id, &writer, &(struct error){0}) > 0 && *writer.session_id) {
         json_put_text(shape, "currentSessionId", writer.session_id);
         json_put_text(shape, "currentSandboxName", writer.sandbox_name);
+    }
+    if (in_cluster(core)) {
+        bool is_safe =
+            !*drive->layer_id || layer_is_safe(db, drive->layer_id, &(struct error){0}) > 0;
+        json_object_set_new(shape, "safe", json_boolean(is_safe));
     }
     return shape;
 }

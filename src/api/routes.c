@@ -4,6 +4,7 @@
 #include "api/drive_routes.h"
 #include "api/handlers.h"
 #include "api/image_routes.h"
+#include "api/node_routes.h"
 #include "api/review_routes.h"
 #include "api/upkeep_routes.h"
 #include "base/encoding.h"
@@ -92,6 +93,11 @@ static const struct route routes[] = {
     {HTTP_GET, "/metrics", NEEDS_METRICS, handle_metrics},
     {HTTP_GET, OWN "/stats", NEEDS_READ, handle_stats},
     {HTTP_GET, OWN "/sandboxes/*/stats", NEEDS_READ, handle_sandbox_stats, "since "},
+
+    {HTTP_GET, OWN "/nodes", NEEDS_ADMIN, handle_node_list},
+    {HTTP_POST, OWN "/nodes/*/drain", NEEDS_ADMIN, handle_node_drain},
+    {HTTP_POST, OWN "/nodes/*/undrain", NEEDS_ADMIN, handle_node_undrain},
+    {HTTP_DELETE, OWN "/nodes/*", NEEDS_ADMIN, handle_node_forget, "force "},
 
     {HTTP_GET, OWN "/status", NEEDS_READ, handle_status},
     {HTTP_GET, OWN "/usage", NEEDS_READ, handle_usage, "since until by "},

@@ -1,6 +1,7 @@
 #include "api/config.h"
 #include "api/handlers.h"
 #include "api/lists.h"
+#include "api/placing.h"
 #include "api/shapes.h"
 #include "base/text.h"
 #include "core/access.h"
@@ -30,7 +31,7 @@ static json_t *start_for_log(const struct sandbox_view *view)
     return details;
 }
 
-int handle_sandbox_create(struct call *call, struct error *err)
+static int create_here(struct call *call, struct error *err)
 {
     struct sandbox_wish wish;
     auto_view view = {0};
@@ -41,7 +42,17 @@ int handle_sandbox_create(struct call *call, struct error *err)
     return call_reply(call, shape_view(call->core, &view));
 }
 
-int handle_sandbox_fork(struct call *call, struct error *err)
+int handle_sandbox_create(struct call *call, struct error *err)
+{
+    struct sandbox_wish wish;
+    if (!call_needs_placing(call))
+        return create_here(call, err);
+    if (config_decode(call, CONFIG_CREATE, &wish, err) < 0)
+        return -1;
+    return place_create(call, &wish, NULL, create_here, err);
+}
+
+static int fork_here(struct call *call, struct error *err)
 {
     const char *source = call->params[0];
     struct sandbox_wish wish;
@@ -54,6 +65,16 @@ int handle_sandbox_fork(struct call *call, struct error *err)
     json_put_text(details, "source", source);
     call_audit_done(call, "sandbox.fork", details);
     return call_reply(call, shape_view(call->core, &view));
+}
+
+int handle_sandbox_fork(struct call *call, struct error *err)
+{
+    struct sandbox_wish wish;
+    if (!call_needs_placing(call))
+        return fork_here(call, err);
+    if (config_decode(call, CONFIG_FORK, &wish, err) < 0)
+        return -1;
+    return place_create(call, &wish, call->params[0], fork_here, err);
 }
 
 static int set_order(const char *sort_by, struct page *page, struct error *err)
@@ -114,22 +135,31 @@ int handle_sandbox_list(struct call *call, struct error *err)
     return list_reply(call, &sandbox_table, &page, "sandboxes", shape_row, err);
 }
 
+static int resume_here(struct call *call, struct error *err)
+{
+    auto_view view = {0};
+    if (sandbox_resume(call->core, &call->project, call->params[0], &view, err) < 0)
+        return -1;
+    if (view.resumed)
+        call_audit_done(call, "sandbox.resume", start_for_log(&view));
+    return call_reply(call, shape_view(call->core, &view));
+}
+
 int handle_sandbox_get(struct call *call, struct error *err)
 {
     const char *name = call->params[0];
     bool resume = false;
-    auto_view view = {0};
     if (call_query_flag(call, "resume", &resume, err) < 0)
         return -1;
-    if (resume && token_may_write(&call->token)
-            ? sandbox_resume(call->core, &call->project, name, &view, err) < 0
-            : sandbox_get(call->core, call->project.id, name, &view, err) < 0)
+    if (resume && token_may_write(&call->token))
+        return call_needs_placing(call) ? place_resume(call, name, resume_here, err)
+                                        : resume_here(call, err);
+    auto_view view = {0};
+    if (sandbox_get(call->core, call->project.id, name, &view, err) < 0)
         return -1;
     /* Clients ask to resume by default, which to a reader of a running sandbox means nothing. */
     if (resume && view.session.stopped_at && call_require_write(call, err) < 0)
         return -1;
-    if (view.resumed)
-        call_audit_done(call, "sandbox.resume", start_for_log(&view));
     return call_reply(call, shape_view(call->core, &view));
 }
 

@@ -57,9 +57,10 @@ int handle_session_stop(struct call *call, struct error *err)
     int has_snapshot = snapshot_of_stop(db, session->id, &snapshot, err);
     if (has_sandbox < 0 || has_snapshot < 0)
         return -1;
-    return call_reply(call, JSON("{so so* so*}", "session", shape_session(call->core, session),
-                                 "sandbox", has_sandbox ? shape_sandbox(&sandbox) : NULL,
-                                 "snapshot", has_snapshot ? shape_snapshot(&snapshot) : NULL));
+    return call_reply(call,
+                      JSON("{so so* so*}", "session", shape_session(call->core, session), "sandbox",
+                           has_sandbox ? shape_sandbox(&sandbox) : NULL, "snapshot",
+                           has_snapshot ? shape_snapshot(call->core, &snapshot) : NULL));
 }
 
 int handle_session_extend(struct call *call, struct error *err)

@@ -1,5 +1,6 @@
 #include "api/shapes.h"
 
+#include "core/cluster/remote.h"
 #include "core/isolation.h"
 #include "core/keepers.h"
 #include "core/ports.h"
@@ -100,6 +101,7 @@ static json_t *shape_stored_session(const struct session *session)
     json_put_text(shape, "isolation", isolation_name(isolation_of_engine(session->engine)));
     put_resources(shape, session->vcpus, session->timeout);
     put_json_if(shape, "networkPolicy", session->network_policy);
+    put_text_if(shape, "node", session->node_id);
     put_text_if(shape, "sourceSnapshotId", session->snapshot_id);
     put_int_if(shape, "snapshottedAt", session->snapshotted_at);
     put_text_if(shape, "runtime", session->runtime);
@@ -125,14 +127,14 @@ json_t *shape_session(const struct core *core, const struct session *session)
 {
     json_t *shape = shape_stored_session(session);
     auto_json *status =
-        session->stopped_at ? NULL : keeper_status(core, session->id, deadline_in(COUNTERS_MS));
+        session->stopped_at ? NULL : session_status(core, session, deadline_in(COUNTERS_MS));
     if (status)
         put_transfer(shape, json_int_at(status, "ingressBytes"),
                      json_int_at(status, "egressBytes"));
     return shape;
 }
 
-json_t *shape_snapshot(const struct snapshot *snapshot)
+json_t *shape_snapshot(const struct core *core, const struct snapshot *snapshot)
 {
     json_t *shape =
         JSON("{ss ss ss ss}", "id", snapshot->id, "sourceSessionId", snapshot->session_id, "region",
@@ -143,6 +145,10 @@ json_t *shape_snapshot(const struct snapshot *snapshot)
     put_int_if(shape, "expiresAt", snapshot->expires_at);
     json_put_int(shape, "lastUsedAt", snapshot->last_used_at);
     put_text_if(shape, "parentId", snapshot->parent_id);
+    if (in_cluster(core)) {
+        json_object_set_new(shape, "safe", json_boolean(snapshot->safe_at));
+        put_int_if(shape, "safeAt", snapshot->safe_at);
+    }
     json_put_int(shape, "sizeBytes", snapshot->size_bytes);
     json_put_int(shape, "createdAt", snapshot->created_at);
     json_put_int(shape, "updatedAt", snapshot->updated_at);

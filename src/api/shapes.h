@@ -8,7 +8,7 @@
 json_t *shape_sandbox(const struct sandbox *sandbox);
 /* Asks the keeper of one that runs for its traffic, so no store connection should be held. */
 json_t *shape_session(const struct core *core, const struct session *session);
-json_t *shape_snapshot(const struct snapshot *snapshot);
+json_t *shape_snapshot(const struct core *core, const struct snapshot *snapshot);
 json_t *shape_command(const struct record_reader *record);
 
 /* {sandbox, session, routes, resumed} */

@@ -28,7 +28,7 @@ int handle_snapshot_take(struct call *call, struct error *err)
     if (was_running)
         call_audit_done(call, "snapshot.create", JSON("{ss}", "target", snapshot.id));
 
-    json_t *reply = JSON("{so so}", "snapshot", shape_snapshot(&snapshot), "session",
+    json_t *reply = JSON("{so so}", "snapshot", shape_snapshot(call->core, &snapshot), "session",
                          shape_session(call->core, session));
     if (live)
         json_put_int(reply, "pausedUs", capture.paused_us);
@@ -37,7 +37,7 @@ int handle_snapshot_take(struct call *call, struct error *err)
 
 static json_t *shape_row(const struct core *core, const void *row)
 {
-    return shape_snapshot(row);
+    return shape_snapshot(core, row);
 }
 
 int handle_snapshot_list(struct call *call, struct error *err)
@@ -54,7 +54,7 @@ int handle_snapshot_list(struct call *call, struct error *err)
 
 int handle_snapshot_get(struct call *call, struct error *err)
 {
-    return call_reply(call, JSON("{so}", "snapshot", shape_snapshot(&call->snapshot)));
+    return call_reply(call, JSON("{so}", "snapshot", shape_snapshot(call->core, &call->snapshot)));
 }
 
 int handle_snapshot_delete(struct call *call, struct error *err)
@@ -67,7 +67,8 @@ int handle_snapshot_delete(struct call *call, struct error *err)
     return handle_snapshot_get(call, err);
 }
 
-static json_t *shape_node(struct db *db, const struct snapshot *snapshot, struct error *err)
+static json_t *shape_node(const struct core *core, struct db *db, const struct snapshot *snapshot,
+                          struct error *err)
 {
     auto_rows rows = {0};
     if (lineage_siblings(db, snapshot, &rows, err) < 0)
@@ -75,15 +76,16 @@ static json_t *shape_node(struct db *db, const struct snapshot *snapshot, struct
     size_t shown = MIN(rows.count, SIBLINGS_MAX);
     json_t *siblings = json_array();
     for (size_t i = 0; i < shown; i++)
-        json_array_append_new(siblings, shape_snapshot(db_rows_at(&rows, i)));
-    return JSON("{so so so}", "snapshot", shape_snapshot(snapshot), "siblings", siblings, "count",
-                json_sprintf("%zu%s", shown + 1, rows.count > shown ? "+" : ""));
+        json_array_append_new(siblings, shape_snapshot(core, db_rows_at(&rows, i)));
+    return JSON("{so so so}", "snapshot", shape_snapshot(core, snapshot), "siblings", siblings,
+                "count", json_sprintf("%zu%s", shown + 1, rows.count > shown ? "+" : ""));
 }
 
 /* A page leaves out its anchor, so that its last node can be the next page's. */
-static json_t *walk(struct db *db, struct snapshot *at, const struct page *page, struct error *err)
+static json_t *walk(const struct core *core, struct db *db, struct snapshot *at,
+                    const struct page *page, struct error *err)
 {
-    auto_json *anchor = shape_node(db, at, err);
+    auto_json *anchor = shape_node(core, db, at, err);
     auto_json *nodes = json_array();
     if (!anchor)
         return NULL;
@@ -91,7 +93,7 @@ static json_t *walk(struct db *db, struct snapshot *at, const struct page *page,
     int more;
     while ((more = lineage_step(db, at, page->ascending, err)) > 0 &&
            json_array_size(nodes) < (size_t)page->limit) {
-        if (json_array_append_new(nodes, shape_node(db, at, err)) < 0)
+        if (json_array_append_new(nodes, shape_node(core, db, at, err)) < 0)
             return NULL;
         TEXT_COPY(last, at->id);
     }
@@ -118,7 +120,7 @@ int handle_snapshot_tree(struct call *call, struct error *err)
         return -1;
     if (!text_equal(anchor.project_id, call->project.id))
         return fail_missing(err, "there is no snapshot %.64s", id);
-    json_t *tree = walk(db, &anchor, &page, err);
+    json_t *tree = walk(call->core, db, &anchor, &page, err);
     db_release(&db);
     return tree ? call_reply(call, tree) : -1;
 }

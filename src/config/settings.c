@@ -233,3 +233,21 @@ int settings_load(const struct home *home, struct settings *ret, struct error *e
     *ret = settings;
     return 0;
 }
+
+int settings_check(const struct settings *settings, struct error *err)
+{
+    static const char letters[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    const char *region = settings->region, *database = settings->database;
+    if (!*region || region[strspn(region, letters)])
+        return fail_input(err, "region can have only letters, digits, - and _");
+    for (const char *c = settings->node_name; *c; c++)
+        if (*c != '.' && !strchr(letters, *c))
+            return fail_input(err, "node-name can have only letters, digits, ., - and _");
+    if (*database && !text_after(database, "postgres://") && !text_after(database, "postgresql://"))
+        return fail_input(err, "database must be a postgres:// URL");
+    if (!*database != !*settings->object_store || !*database != !*settings->node_listen)
+        return fail_input(err, "a cluster's node needs all of database, object-store and "
+                               "node-listen, and one machine none of them");
+    return 0;
+}

@@ -97,3 +97,6 @@ extern const size_t setting_count;
 int settings_load(const struct home *home, struct settings *ret, struct error *err);
 
 int settings_set(struct settings *settings, const char *key, const char *value, struct error *err);
+
+/* Those that only make sense together. */
+int settings_check(const struct settings *settings, struct error *err);

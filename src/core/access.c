@@ -127,10 +127,11 @@ static int find_home_project(struct db *db, const struct token_wish *wish, struc
     return found == 0 ? fail_missing(err, "there is no project \"%.128s\"", name) : MIN(found, 0);
 }
 
-static int issue(struct db *db, const struct token_wish *wish, const char *file, struct token *ret,
+/* `ret` says which file of which node is to hold it, if any. */
+static int issue(struct db *db, const struct token_wish *wish, struct token *ret,
                  struct buf *secret, struct error *err)
 {
-    *ret = (struct token){.created_at = epoch_ms()};
+    ret->created_at = epoch_ms();
     TEXT_COPY(ret->kind, wish->kind);
     /* A metrics token names no project, so a release that does not know its kind gives it none. */
     auto_project project = {0};
@@ -143,7 +144,6 @@ static int issue(struct db *db, const struct token_wish *wish, const char *file,
     TEXT_COPY(ret->scope, is_for_server ? "server" : wish->team ? "team" : "project");
     TEXT_COPY(ret->team_id, project.team_id);
     TEXT_COPY(ret->project_id, project.id);
-    TEXT_COPY(ret->file, file);
     make_secret(ret, secret);
     TEXT_COPY(ret->digest, digest_of(buf_bytes(secret)).hex);
     return db_insert(db, &token_table, ret, err) < 0 ? -1 : db_commit(db, err);
@@ -152,8 +152,9 @@ static int issue(struct db *db, const struct token_wish *wish, const char *file,
 int token_create(struct core *core, const struct token_wish *wish, struct token *ret,
                  struct buf *secret, struct error *err)
 {
+    *ret = (struct token){0};
     auto_db db = store_begin(core->store, err);
-    return db ? issue(db, wish, "", ret, secret, err) : -1;
+    return db ? issue(db, wish, ret, secret, err) : -1;
 }
 
 int token_revoke(struct core *core, const char *id, struct token *ret, struct error *err)
@@ -162,7 +163,7 @@ int token_revoke(struct core *core, const char *id, struct token *ret, struct er
     int found = db ? db_get_by_key(db, &token_table, id, ret, err) : -1;
     if (found <= 0)
         return found < 0 ? -1 : fail_missing(err, "there is no token %.64s", id);
-    if (*ret->file)
+    if (*ret->file && text_equal(ret->node_id, core->node_id))
         return fail_input(err,
                           "that is the home's own; delete the file \"%s\" and restart the daemon",
                           ret->file);
@@ -177,17 +178,24 @@ static int fill_token_file(struct core *core, const char *path, const char *kind
     const char *file = strrchr(path, '/') + 1;
     auto_buf secret = {0};
     struct token token;
-    if (file_read(path, 64 * KIB, &secret) == 0 &&
-        access_check(core, text_trim(secret.data), &token, err) == 0 &&
-        text_equal(token.file, file))
-        return 0;
+    if (file_read(path, 64 * KIB, &secret) == 0 && secret.len > 0) {
+        int checked = access_check(core, text_trim(secret.data), &token, err);
+        if (checked < 0 ? err->status >= 500
+                        : text_equal(token.file, file) && text_equal(token.node_id, core->node_id))
+            return checked;
+    }
 
+    token = (struct token){0};
+    TEXT_COPY(token.file, file);
+    TEXT_COPY(token.node_id, core->node_id);
     buf_clear(&secret);
     auto_db db = store_begin(core->store, err);
     if (!db ||
-        db_run(db, "UPDATE tokens SET revoked_at = $1 WHERE file = $2 AND revoked_at = 0",
-               DB_ARGS(DB_INT(epoch_ms()), DB_TEXT(file)), err) < 0 ||
-        issue(db, &(struct token_wish){.name = file, .kind = kind}, file, &token, &secret, err) < 0)
+        db_run(
+            db,
+            "UPDATE tokens SET revoked_at = $1 WHERE file = $2 AND node_id = $3 AND revoked_at = 0",
+            DB_ARGS(DB_INT(epoch_ms()), DB_TEXT(file), DB_TEXT(core->node_id)), err) < 0 ||
+        issue(db, &(struct token_wish){.name = file, .kind = kind}, &token, &secret, err) < 0)
         return -1;
     buf_add_text(&secret, "\n");
     if (file_replace(path, buf_bytes(&secret), 0600) < 0)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "core/cluster/lease.h"
 #include "core/quotas.h"
 
 /* What a starting machine touches, with some to spare. */
@@ -65,8 +66,9 @@ int admission_request(struct core *core, const struct project *project, struct g
     struct disk_space disk;
     HOLD(&core->lock);
     if (core->closing)
-        return fail(err, 503, "unavailable", "the daemon is shutting down");
-    if (quota_check_start(core, project, grant.vcpus, err) < 0 ||
+        return in_cluster(core) ? fail_no_room(err, "the node is shutting down")
+                                : fail(err, 503, "unavailable", "the daemon is shutting down");
+    if (lease_check(core, err) < 0 || quota_check_start(core, project, grant.vcpus, err) < 0 ||
         check_free(core, core->starting, &disk, err) < 0)
         return -1;
     bool memory_fits =
@@ -80,6 +82,19 @@ int admission_request(struct core *core, const struct project *project, struct g
     promise(core, grant, 1);
     core->starting++;
     return 0;
+}
+
+void admission_describe(struct core *core, struct node *node)
+{
+    int64_t overcommit = core->host.settings.overcommit;
+    struct disk_space disk = {0};
+    bool is_full = check_free(core, 0, &disk, &(struct error){0}) < 0;
+    HOLD(&core->lock);
+    node->sandboxes = core->admitted;
+    node->memory_bytes = core->host.memory_limit;
+    node->promised_memory = core->promised_memory;
+    node->memory_room = is_full ? 0 : node->memory_bytes * overcommit - core->promised_memory;
+    node->disk_room = disk.total * overcommit - core->promised_disk;
 }
 
 void admission_started(struct core *core)

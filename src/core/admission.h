@@ -33,3 +33,6 @@ void admission_close(struct core *core);
 /* A file that is given up when the disk is full, so that stops can still be recorded. */
 void admission_restore_ballast(const struct core *core);
 void admission_drop_ballast_if_full(const struct core *core);
+
+/* Fills in what runs here, and the room that is left. */
+void admission_describe(struct core *core, struct node *node);

@@ -1,26 +1,13 @@
 #include "core/capture.h"
 
 #include "base/text.h"
+#include "core/cluster/remote.h"
+#include "core/cluster/turns.h"
 #include "core/compaction.h"
-#include "core/holds.h"
 #include "core/live.h"
 #include "core/sessions.h"
 #include "core/settle.h"
 #include "core/snapshots.h"
-
-/* The session's own copies are replaced whenever it is read. */
-struct owner {
-    char project_id[ID_SIZE];
-    char name[NAME_SIZE];
-};
-
-static struct owner owner_of(const struct session *session)
-{
-    struct owner owner;
-    TEXT_COPY(owner.project_id, session->project_id);
-    TEXT_COPY(owner.name, session->sandbox_name);
-    return owner;
-}
 
 /* A session that is gone with its sandbox has stopped too. */
 static int reload(struct db *db, struct session *session, struct sandbox *sandbox,
@@ -59,9 +46,9 @@ static int store_intent(struct core *core, struct session *session, int64_t expi
 int capture_stopping(struct core *core, struct session *session, int64_t expiration,
                      struct snapshot *ret, struct error *err)
 {
-    struct owner owner = owner_of(session);
-    HOLD_NAME(core, owner.project_id, owner.name);
-    if (store_intent(core, session, expiration, err) < 0)
+    auto_turn turn = {0};
+    if (turn_take(core, session->project_id, session->sandbox_name, &turn, err) < 0 ||
+        store_intent(core, session, expiration, err) < 0)
         return -1;
     bool is_repeat = session->stopped_at;
     if (!is_repeat && session_stop(core, session->id, STOP_SNAPSHOT, err) < 0)
@@ -86,10 +73,12 @@ int capture_stopping(struct core *core, struct session *session, int64_t expirat
 int capture_live(struct core *core, struct session *session, struct live_capture *capture,
                  struct snapshot *ret, struct error *err)
 {
-    struct owner owner = owner_of(session);
-    HOLD_NAME(core, owner.project_id, owner.name);
+    if (session_is_elsewhere(core, session))
+        return remote_capture_live(core, session, capture, ret, err);
+    auto_turn turn = {0};
     struct sealing sealing;
-    if (live_seal_workspace(core, session->id, &sealing, err) < 0)
+    if (turn_take(core, session->project_id, session->sandbox_name, &turn, err) < 0 ||
+        live_seal_workspace(core, session->id, &sealing, err) < 0)
         return -1;
     capture->paused_us = sealing.paused_us;
 

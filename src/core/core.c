@@ -7,6 +7,9 @@
 #include "core/access.h"
 #include "core/admission.h"
 #include "core/chores.h"
+#include "core/cluster/cluster.h"
+#include "core/cluster/identity.h"
+#include "core/cluster/lease.h"
 #include "core/compaction.h"
 #include "core/image_names.h"
 #include "core/image_resolve.h"
@@ -33,14 +36,22 @@ static int check_store_is_there(const struct home *home, const char *path, struc
         path, HOME_LAYERS(home));
 }
 
-static int open_store(struct core *core, struct error *err)
+static int open_own_store(struct core *core, struct error *err)
 {
     const char *path = PATH("%s/sandlot.db", core->host.home.state);
+    if (!file_exists(path) && file_exists(HOME_CLUSTER_ID(&core->host.home)))
+        return fail_input(err, "%s is the home of a cluster's node, and `database` is not set",
+                          core->host.home.state);
     if (check_store_is_there(&core->host.home, path, err) < 0 ||
         secrets_load_key(core, !file_exists(path), err) < 0)
         return -1;
     core->store = store_open(path, err);
-    if (!core->store || access_bootstrap(core, err) < 0)
+    return core->store ? 0 : -1;
+}
+
+static int open_store(struct core *core, struct error *err)
+{
+    if ((!in_cluster(core) && open_own_store(core, err) < 0) || access_bootstrap(core, err) < 0)
         return -1;
     return images_sweep(core, err) < 0 ? -1 : image_names_open(core, err);
 }
@@ -70,7 +81,8 @@ int core_open(struct core *core, struct error *err)
         !(core->uplink = uplink_load(core, err)) || image_rules_load(core, err) < 0)
         return -1;
     int prepared = host_open(host, err);
-    if (!can_serve(prepared, err) || open_store(core, err) < 0)
+    if (!can_serve(prepared, err) || (*host->settings.database && cluster_open(core, err) < 0) ||
+        open_store(core, err) < 0)
         return -1;
 
     /* Now, so that no create has to wait for it. */
@@ -79,7 +91,7 @@ int core_open(struct core *core, struct error *err)
     admission_restore_ballast(core);
     if (host_create_cgroup(host, err) < 0 || recovery_run(core, err) < 0 ||
         chores_start(core, err) < 0 || compaction_start(core, err) < 0 ||
-        pool_start(core, err) < 0) {
+        (in_cluster(core) && cluster_start(core, err) < 0) || pool_start(core, err) < 0) {
         cgroup_remove(&host->cgroup);
         return -1;
     }
@@ -95,8 +107,10 @@ void core_close(struct core *core, bool stop_sandboxes)
     jobs_close(core);
     pool_stop(core);
     if (stop_sandboxes)
-        sessions_stop_all(core);
+        sessions_stop_all(core, STOP_PLAIN);
     compaction_stop();
+    if (in_cluster(core))
+        lease_close(core);
     HOLD(&core->lock);
     if (core->live)
         log_line("sandboxes are still running; the next daemon adopts them, and `sandlot shutdown` "

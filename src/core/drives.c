@@ -5,6 +5,8 @@
 #include "base/cache.h"
 #include "base/text.h"
 #include "core/admission.h"
+#include "core/cluster/remote.h"
+#include "core/cluster/stranded.h"
 #include "core/layers.h"
 #include "core/live.h"
 #include "core/projects.h"
@@ -88,9 +90,7 @@ int drive_ensure(struct core *core, const struct project *project, const struct 
         return MIN(found, 0);
     *ret = (struct drive){.max_bytes = bytes};
     TEXT_COPY(ret->project_id, project->id);
-    TEXT_COPY(ret->region, wish->region               ? wish->region
-                           : *project->default_region ? project->default_region
-                                                      : DEFAULT_REGION);
+    TEXT_COPY(ret->region, wish->region ? wish->region : wish_default_region(core, project));
     return store_new(db, ret, wish->name, err) < 0 ? -1 : 1;
 }
 
@@ -126,6 +126,8 @@ int drive_capture(struct core *core, const struct drive *drive, struct error *er
     int found = find_started_writer(core, drive, &writer, err);
     if (found <= 0)
         return found;
+    if (!text_equal(writer.node_id, core->node_id))
+        return remote_drive_capture(core, &writer, err);
     if (live_seal_drive(core, &writer, err) == 0 ||
         session_await_if_ending(core, writer.session_id, err) == 0)
         return 0;
@@ -193,7 +195,8 @@ int drive_delete(struct core *core, const char *project_id, const char *name_or_
         return fail_conflict(err, "the drive \"%s\" is attached to the sandbox \"%s\"", ret->name,
                              user.sandbox_name);
     auto_strings freed = {0};
-    if (used < 0 || db_run(db, "DELETE FROM drives WHERE id = $1", id, err) < 0 ||
+    if (used < 0 || stranded_give_up(db, ret->id, &freed, err) < 0 ||
+        db_run(db, "DELETE FROM drives WHERE id = $1", id, err) < 0 ||
         layers_release(db, ret->layer_id, &freed, err) < 0 || db_commit(db, err) < 0)
         return -1;
     db_release(&db);

@@ -1,6 +1,8 @@
 #include "core/firewall_sync.h"
 
 #include "base/log.h"
+#include "base/text.h"
+#include "core/cluster/remote.h"
 #include "core/firewall.h"
 #include "core/holds.h"
 #include "core/sessions.h"
@@ -47,6 +49,12 @@ int firewall_sync(struct core *core, const char *sandbox_id, struct error *err)
     db_release(&db);
     if (found <= 0)
         return found < 0 ? fail_sync(err) : 0;
+    char owner[ID_SIZE];
+    int elsewhere = remote_find_owner(core, sandbox.session_id, owner, err);
+    if (elsewhere > 0 && remote_firewall_sync(core, owner, sandbox_id, err) == 0)
+        return 0;
+    if (elsewhere != 0)
+        return text_equal(err->code, FIREWALL_SYNC_ERROR) ? -1 : fail_sync(err);
     auto_json *network = firewall_compose(core, &sandbox, err);
     if (network && firewall_send(core, sandbox.session_id, network, err) == 0)
         return 0;
@@ -79,13 +87,26 @@ static void *work(void *argument)
     return NULL;
 }
 
+int firewall_count_changes(const struct core *core, struct db *db, int64_t *ret, struct error *err)
+{
+    *ret = core->network_changes;
+    return in_cluster(core)
+               ? db_number(db, "SELECT network_changes FROM cluster", DB_NO_ARGS, ret, err)
+               : 0;
+}
+
 /* As the writer, so that a session which is starting is either listed or sees the count move. */
 static int list_running(struct core *core, const char *clauses, struct db_values args,
                         struct db_rows *into, struct error *err)
 {
     auto_db db = store_begin(core->store, err);
     core->network_changes++;
-    return !db || db_list(db, &sandbox_table, clauses, args, into, err) < 0 ? fail_sync(err) : 0;
+    if (!db || db_list(db, &sandbox_table, clauses, args, into, err) < 0 ||
+        (in_cluster(core) && (db_run(db, "UPDATE cluster SET network_changes = network_changes + 1",
+                                     DB_NO_ARGS, err) < 0 ||
+                              db_commit(db, err) < 0)))
+        return fail_sync(err);
+    return 0;
 }
 
 static int sync_where(struct core *core, const char *clauses, struct db_values args,
@@ -119,7 +140,9 @@ int firewall_sync_network(struct core *core, const char *name, struct error *err
     return sync_where(core, RUNNING " AND network_name = $1", DB_ARGS(DB_TEXT(name)), NULL, err);
 }
 
-int firewall_sync_all(struct core *core, struct error *err)
+int firewall_sync_here(struct core *core, struct error *err)
 {
-    return sync_where(core, RUNNING, DB_NO_ARGS, NULL, err);
+    static const char here[] = "WHERE id IN (SELECT sandbox_id FROM sessions WHERE stopped_at = 0"
+                               " AND networked = 1 AND node_id = $1)";
+    return sync_where(core, here, DB_ARGS(DB_TEXT(core->node_id)), NULL, err);
 }

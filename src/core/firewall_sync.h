@@ -16,7 +16,10 @@ int firewall_sync(struct core *core, const char *sandbox_id, struct error *err);
 int firewall_sync_secret(struct core *core, const char *project_id, const char *name,
                          struct error *err);
 int firewall_sync_network(struct core *core, const char *name, struct error *err);
-int firewall_sync_all(struct core *core, struct error *err);
+int firewall_sync_here(struct core *core, struct error *err);
+
+/* A count that moves with each change to a secret or a private network. */
+int firewall_count_changes(const struct core *core, struct db *db, int64_t *ret, struct error *err);
 
 /* Tells a keeper, whose session need not be stored yet. */
 int firewall_send(const struct core *core, const char *session_id, json_t *network,

@@ -6,6 +6,9 @@
 #include "base/text.h"
 #include "core/admission.h"
 #include "core/chains.h"
+#include "core/cluster/arrears.h"
+#include "core/cluster/fallback.h"
+#include "core/cluster/stranded.h"
 #include "core/compaction.h"
 #include "core/drives.h"
 #include "core/isolation.h"
@@ -26,8 +29,9 @@ static int list_attachments(const struct core *core, const char *session_id, str
                             struct error *err)
 {
     auto_db db = store_read(core->store);
-    return db_list(db, &attachment_table, "WHERE session_id = $1", DB_ARGS(DB_TEXT(session_id)),
-                   into, err);
+    return db_list(db, &attachment_table,
+                   "WHERE session_id = $1 AND node_id = $2 AND stranded_of = ''",
+                   DB_ARGS(DB_TEXT(session_id), DB_TEXT(core->node_id)), into, err);
 }
 
 /* Ends an attachment. `written` is the layer that it leaves on its drive, or NULL. */
@@ -50,17 +54,17 @@ static int detach(struct core *core, const struct attachment *attachment, struct
     return 0;
 }
 
-static int give_back_unused(struct core *core, const struct attachment *attachment,
-                            struct error *err)
+static int give_back_unused(struct core *core, const char *id, struct error *err)
 {
+    struct attachment attachment;
     auto_db db = store_read(core->store);
-    int unused = db_run(db, "SELECT 1 FROM attachments WHERE id = $1 AND session_id = ''",
-                        DB_ARGS(DB_TEXT(attachment->id)), err);
+    int unused = db_get(db, &attachment_table, "WHERE id = $1 AND session_id = ''",
+                        DB_ARGS(DB_TEXT(id)), &attachment, err);
     db_release(&db);
     if (unused <= 0)
         return unused;
     admission_drop_ballast_if_full(core);
-    return detach(core, attachment, NULL, err);
+    return detach(core, &attachment, NULL, err);
 }
 
 void mount_plan_free(struct mount_plan **pointer)
@@ -71,11 +75,27 @@ void mount_plan_free(struct mount_plan **pointer)
     struct error err;
     for (size_t i = 0; i < plan->count; i++) {
         chain_close(&plan->chains[i]);
-        if (give_back_unused(plan->core, &plan->attachments[i], &err) < 0)
-            log_line("a drive stays attached to %s until the daemon's next start: %s",
-                     plan->attachments[i].sandbox_name, err.message);
+        const struct attachment *it = &plan->attachments[i];
+        if (!*it->id || give_back_unused(plan->core, it->id, &err) == 0)
+            continue;
+        log_line("a drive stays attached to %s for now: %s", it->sandbox_name, err.message);
+        arrears_add(give_back_unused, it->id);
     }
     json_decref(plan->drives);
+}
+
+/* What a lost node has of the drive is left out, and by a writer given up for good. */
+static int leave_out_lost(struct db *db, struct drive *drive, bool is_writer, struct strings *freed,
+                          struct error *err)
+{
+    struct drive before = *drive;
+    int went_back = fallback_drive(db, drive, err);
+    if (went_back < 0 || !is_writer)
+        return MIN(went_back, 0);
+    if (went_back && (db_update(db, &drive_table, drive, err) < 0 ||
+                      layers_release(db, before.layer_id, freed, err) < 0))
+        return -1;
+    return stranded_give_up(db, drive->id, freed, err);
 }
 
 /* Reads `drive` again, since only now can its layer be held. */
@@ -93,12 +113,20 @@ static int attach(struct core *core, struct drive *drive, struct attachment *att
         return fail(err, 409, "drive_in_use",
                     "the drive \"%s\" is mounted read-write by the sandbox \"%s\"", drive->name,
                     other.sandbox_name);
+    auto_strings freed = {0};
+    if (refused < 0 ||
+        (in_cluster(core) && leave_out_lost(db, drive, attachment->is_writer, &freed, err) < 0))
+        return -1;
     id_generate(ATTACHMENT_PREFIX, attachment->id);
+    TEXT_COPY(attachment->node_id, core->node_id);
     TEXT_COPY(attachment->drive_id, drive->id);
     TEXT_COPY(attachment->base_layer_id, drive->layer_id);
-    if (refused < 0 || db_insert(db, &attachment_table, attachment, err) < 0)
+    if (db_insert(db, &attachment_table, attachment, err) < 0 || db_commit(db, err) < 0)
         return -1;
-    return db_commit(db, err);
+    db_release(&db);
+    if (freed.count > 0)
+        layers_discard(core, &freed);
+    return 0;
 }
 
 /* Adds to `entry` what the keeper needs to put the disk together. */
@@ -122,18 +150,18 @@ static int reserve(struct mount_plan *plan, const struct sandbox *sandbox, const
                    json_t *entry, struct error *err)
 {
     struct core *core = plan->core;
-    size_t index = plan->count;
+    /* Counted at once, since a commit that fails may have been stored all the same. */
+    size_t index = plan->count++;
     struct attachment *attachment = &plan->attachments[index];
     attachment->is_writer = text_equal(json_text_at(mount, "mode"), MOUNT_READ_WRITE);
     TEXT_COPY(attachment->sandbox_name, sandbox->name);
     struct drive drive;
     if (drive_get(core, sandbox->project_id, json_text_at(mount, "drive"), &drive, err) < 0 ||
-        mount_check_region(sandbox, &drive, err) < 0 ||
+        mount_check_region(sandbox, &drive, err) < 0 || stranded_await(core, drive.id, err) < 0 ||
         (attachment->is_writer ? drive_await_leaving_writer : drive_capture)(core, &drive, err) <
             0 ||
         attach(core, &drive, attachment, err) < 0)
         return -1;
-    plan->count++;
     enum isolation isolation;
     isolation_parse(sandbox->isolation, &isolation);
     if (describe_disk(core, &drive, attachment, &plan->chains[index], entry, err) < 0)

@@ -33,10 +33,9 @@ static struct tally *tally_of(struct core *core, const char *project_id)
     return tally;
 }
 
-int quota_check_start(struct core *core, const struct project *project, int64_t vcpus,
-                      struct error *err)
+static int check_tally(const struct tally *tally, const struct project *project, int64_t vcpus,
+                       struct error *err)
 {
-    const struct tally *tally = tally_of(core, project->id);
     if (project->max_vcpus && vcpus > project->max_vcpus)
         return fail_input(err, "the project may run at most %" PRId64 " vCPUs", project->max_vcpus);
     if (project->max_sandboxes && tally->sandboxes >= project->max_sandboxes)
@@ -47,6 +46,27 @@ int quota_check_start(struct core *core, const struct project *project, int64_t 
                     "the project may run %" PRId64 " vCPUs at once, and runs %" PRId64,
                     project->max_vcpus, tally->vcpus);
     return 0;
+}
+
+int quota_check_start(struct core *core, const struct project *project, int64_t vcpus,
+                      struct error *err)
+{
+    return check_tally(tally_of(core, project->id), project, vcpus, err);
+}
+
+int quota_check_stored_start(struct db *db, const struct project *project, int64_t vcpus,
+                             struct error *err)
+{
+#define RUNNING " FROM sessions WHERE project_id = $1 AND stopped_at = 0"
+    struct tally tally = {0};
+    struct db_values id = DB_ARGS(DB_TEXT(project->id));
+    if ((project->max_sandboxes &&
+         db_number(db, "SELECT COUNT(*)" RUNNING, id, &tally.sandboxes, err) < 0) ||
+        (project->max_vcpus &&
+         db_number(db, "SELECT SUM(vcpus)" RUNNING, id, &tally.vcpus, err) < 0))
+        return -1;
+#undef RUNNING
+    return check_tally(&tally, project, vcpus, err);
 }
 
 void quota_count_running(struct core *core, const char *project_id, int64_t vcpus, int sign)
@@ -110,7 +130,8 @@ int quota_check_storage(struct core *core, const struct project *project, struct
 static void stop_if_growing(struct core *core, const struct session *session)
 {
     struct error ignored;
-    if (usage_top_layer_bytes(core, session->id) > SESSION_ALLOWANCE &&
+    if (text_equal(session->node_id, core->node_id) &&
+        usage_top_layer_bytes(core, session->id) > SESSION_ALLOWANCE &&
         usage_top_layer_is_busy(core, session))
         json_decref(keeper_call(
             core, session->id,
@@ -124,8 +145,8 @@ int quota_enforce_storage(struct core *core, struct error *err)
     auto_db db = store_read(core->store);
     if (db_list(db, &project_table,
                 "WHERE max_storage > 0 AND id IN "
-                "(SELECT project_id FROM sessions WHERE stopped_at = 0)",
-                DB_NO_ARGS, &projects, err) < 0)
+                "(SELECT project_id FROM sessions WHERE stopped_at = 0 AND node_id = $1)",
+                DB_ARGS(DB_TEXT(core->node_id)), &projects, err) < 0)
         return -1;
     db_release(&db);
     for (size_t i = 0; i < projects.count; i++) {

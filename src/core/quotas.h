@@ -19,3 +19,7 @@ int quota_check_storage(struct core *core, const struct project *project, struct
 
 /* Stops the sandboxes that go on growing in a project that is past its storage. */
 int quota_enforce_storage(struct core *core, struct error *err);
+
+/* What quota_check_start checks, by the store's count, which covers all nodes. */
+int quota_check_stored_start(struct db *db, const struct project *project, int64_t vcpus,
+                             struct error *err);

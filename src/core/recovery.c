@@ -1,11 +1,19 @@
 #include "core/recovery.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "core/firewall_sync.h"
 #include "core/layers.h"
 #include "core/mounts.h"
 #include "core/sandboxes.h"
 #include "core/sessions.h"
+#include "core/settle.h"
+
+/* Longer than a folder or a top is without both its lock and its row. */
+#define IDLE_MS 60000
 
 static int is_named(struct core *core, const char *sql, const char *id, struct error *err)
 {
@@ -39,7 +47,8 @@ int recovery_run(struct core *core, struct error *err)
         return -1;
     auto_rows unfinished = {0};
     auto_db db = store_read(core->store);
-    if (db_list(db, &session_table, "WHERE stopped_at = 0", DB_NO_ARGS, &unfinished, err) < 0)
+    if (db_list(db, &session_table, "WHERE stopped_at = 0 AND node_id = $1",
+                DB_ARGS(DB_TEXT(core->node_id)), &unfinished, err) < 0)
         return -1;
     db_release(&db);
     for (size_t i = 0; i < unfinished.count; i++)
@@ -48,6 +57,47 @@ int recovery_run(struct core *core, struct error *err)
     if (sandboxes_remove_incomplete(core, err) < 0)
         return -1;
     /* The settings may be new, or a change stored and never sent. A failure is in the log. */
-    firewall_sync_all(core, &(struct error){0});
+    firewall_sync_here(core, &(struct error){0});
     return 0;
+}
+
+int recovery_sweep_ended(struct core *core, const char *id, int64_t idle_ms, struct error *err)
+{
+    const char *path = HOME_SESSION(&core->host.home, id);
+    auto_fd dir =
+        id_is_valid(SESSION_ID_PREFIX, id) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    struct stat status;
+    if (dir < 0 || fstat(dir, &status) < 0 || epoch_ms() - status.st_mtime * 1000 < idle_ms ||
+        flock(dir, LOCK_SH | LOCK_NB) < 0)
+        return 0;
+    int named = is_named(core, "SELECT 1 FROM sessions WHERE id = $1 AND logs_gone = 0", id, err);
+    if (named == 0)
+        dir_remove(path);
+    return MIN(named, 0);
+}
+
+int recovery_sweep(struct core *core, struct error *err)
+{
+    auto_strings ids = {0};
+    auto_strings strays = {0};
+    if (dir_list(HOME_SESSIONS(&core->host.home), &ids) < 0)
+        return fail_internal(err, "list the sessions: %m");
+    for (size_t i = 0; i < ids.count; i++)
+        if (recovery_sweep_ended(core, ids.items[i], IDLE_MS, err) < 0)
+            return -1;
+    if (layers_list_strays(core, IDLE_MS, &strays, err) < 0)
+        return -1;
+    for (size_t i = 0; i < strays.count; i++)
+        unlink(strays.items[i]);
+    return 0;
+}
+
+int recovery_settle_doubt(struct core *core, const char *id, struct error *err)
+{
+    /* As the writer, so that the commit in doubt has either happened or never will. */
+    auto_session session = {0};
+    auto_db db = store_begin(core->store, err);
+    int found = db ? db_get_by_key(db, &session_table, id, &session, err) : -1;
+    db_release(&db);
+    return found > 0 ? settle_session(core, id, err) : found;
 }

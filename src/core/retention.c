@@ -70,7 +70,8 @@ int retention_remove_logs(struct core *core, struct error *err)
 {
     static const char due[] =
         "WHERE logs_expire = 1 AND logs_gone = 0 AND stopped_at > 0 AND stopped_at <= $1" BATCH;
-    static const char mark[] = "UPDATE sessions SET logs_gone = 1, output_bytes = 0 WHERE id = $1";
+    static const char mark[] =
+        "UPDATE sessions SET logs_gone = 1, output_bytes = 0, object = '' WHERE id = $1";
     auto_rows rows = {0};
     if (list_due(core, &session_table, due, logs_cutoff(core), &rows, err) < 0)
         return -1;

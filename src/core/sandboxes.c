@@ -2,6 +2,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "core/cluster/fallback.h"
+#include "core/cluster/remote.h"
+#include "core/cluster/roster.h"
+#include "core/cluster/stranded.h"
+#include "core/cluster/turns.h"
 #include "core/firewall.h"
 #include "core/firewall_sync.h"
 #include "core/holds.h"
@@ -52,6 +57,7 @@ static int remove_rows(struct core *core, const struct sandbox *sandbox, bool wi
     struct db_values id = DB_ARGS(DB_TEXT(sandbox->id));
     auto_db db = store_begin(core->store, err);
     if (!db || db_list(db, &session_table, "WHERE sandbox_id = $1", id, sessions, err) < 0 ||
+        (in_cluster(core) && stranded_give_up(db, sandbox->session_id, layers, err) < 0) ||
         db_run(db, "DELETE FROM sandboxes WHERE id = $1", id, err) < 0 ||
         (with_snapshots && snapshots_drop_orphans(db, sandbox, layers, err) < 0) ||
         db_run(db, "DELETE FROM sessions WHERE sandbox_id = $1", id, err) < 0 ||
@@ -60,13 +66,34 @@ static int remove_rows(struct core *core, const struct sandbox *sandbox, bool wi
     return db_commit(db, err);
 }
 
-/* With its name held. */
+static void remove_folders(struct core *core, const struct db_rows *sessions)
+{
+    auto_json *by_node = json_object();
+    for (size_t i = 0; i < sessions->count; i++) {
+        const struct session *session = db_rows_at(sessions, i);
+        dir_remove(HOME_SESSION(&core->host.home, session->id));
+        if (text_equal(session->node_id, core->node_id))
+            continue;
+        if (!json_object_get(by_node, session->node_id))
+            json_object_set_new(by_node, session->node_id, json_array());
+        json_array_append_new(json_object_get(by_node, session->node_id), json_string(session->id));
+    }
+    const char *node_id;
+    json_t *ids;
+    json_object_foreach (by_node, node_id, ids)
+        remote_sessions_sweep(core, node_id, ids);
+}
+
+/* In its turn. */
 static int remove_sandbox(struct core *core, const char *project_id, const char *name,
                           bool with_snapshots, struct sandbox_view *ret, struct error *err)
 {
     if (!ret->session.stopped_at && (session_stop(core, ret->session.id, STOP_DISCARD, err) < 0 ||
                                      sandbox_get(core, project_id, name, ret, err) < 0))
         return -1;
+    /* Its node has only just stored it, or has yet to settle a start that it gave up. */
+    if (!ret->session.stopped_at)
+        return fail(err, 503, "unavailable", "\"%s\" is still starting", name);
 
     auto_rows sessions = {0};
     auto_strings layers = {0};
@@ -75,9 +102,7 @@ static int remove_sandbox(struct core *core, const char *project_id, const char 
         return -1;
     ports_close_removed(core, ret->sandbox.ports, "");
     /* Rows go first: after a crash here, the next daemon removes what they no longer name. */
-    const struct home *home = &core->host.home;
-    for (size_t i = 0; i < sessions.count; i++)
-        dir_remove(HOME_SESSION(home, ((struct session *)db_rows_at(&sessions, i))->id));
+    remove_folders(core, &sessions);
     layers_discard(core, &layers);
     admission_restore_ballast(core);
     return 0;
@@ -86,16 +111,19 @@ static int remove_sandbox(struct core *core, const char *project_id, const char 
 int sandbox_delete(struct core *core, const char *project_id, const char *name, bool with_snapshots,
                    struct sandbox_view *ret, struct error *err)
 {
-    HOLD_NAME(core, project_id, name);
-    if (sandbox_get(core, project_id, name, ret, err) < 0)
+    auto_turn turn = {0};
+    if (turn_take(core, project_id, name, &turn, err) < 0 ||
+        sandbox_get(core, project_id, name, ret, err) < 0)
         return -1;
     return remove_sandbox(core, project_id, name, with_snapshots, ret, err);
 }
 
 /* It may have been deleted meanwhile, and its name taken by another. Returns 0 then. */
-static int find_again(struct core *core, const struct sandbox *sandbox, struct sandbox_view *ret,
-                      struct error *err)
+static int find_again(struct core *core, const struct sandbox *sandbox, struct turn *turn,
+                      struct sandbox_view *ret, struct error *err)
 {
+    if (turn_take(core, sandbox->project_id, sandbox->name, turn, err) < 0)
+        return -1;
     if (sandbox_get(core, sandbox->project_id, sandbox->name, ret, err) < 0)
         return err->status == 404 ? 0 : -1;
     return text_equal(ret->sandbox.id, sandbox->id);
@@ -103,9 +131,9 @@ static int find_again(struct core *core, const struct sandbox *sandbox, struct s
 
 int sandbox_delete_if_unchanged(struct core *core, const struct sandbox *sandbox, struct error *err)
 {
-    HOLD_NAME(core, sandbox->project_id, sandbox->name);
+    auto_turn turn = {0};
     auto_view now = {0};
-    int found = find_again(core, sandbox, &now, err);
+    int found = find_again(core, sandbox, &turn, &now, err);
     if (found <= 0 || now.sandbox.updated_at != sandbox->updated_at)
         return MIN(found, 0);
     return remove_sandbox(core, sandbox->project_id, sandbox->name, false, &now, err);
@@ -113,19 +141,19 @@ int sandbox_delete_if_unchanged(struct core *core, const struct sandbox *sandbox
 
 static int remove_incomplete(struct core *core, const struct sandbox *sandbox, struct error *err)
 {
-    HOLD_NAME(core, sandbox->project_id, sandbox->name);
+    auto_turn turn = {0};
     auto_view now = {0};
-    int found = find_again(core, sandbox, &now, err);
+    int found = find_again(core, sandbox, &turn, &now, err);
     if (found <= 0)
         return found;
     return remove_sandbox(core, sandbox->project_id, sandbox->name, true, &now, err);
 }
 
-int sandboxes_remove_incomplete(struct core *core, struct error *err)
+static int remove_incomplete_where(struct core *core, const char *clauses, struct error *err)
 {
     auto_rows rows = {0};
     auto_db db = store_read(core->store);
-    if (db_list(db, &sandbox_table, "WHERE awaits_source = 1", DB_NO_ARGS, &rows, err) < 0)
+    if (db_list(db, &sandbox_table, clauses, DB_ARGS(DB_TEXT(core->node_id)), &rows, err) < 0)
         return -1;
     db_release(&db);
     for (size_t i = 0; i < rows.count; i++)
@@ -134,14 +162,31 @@ int sandboxes_remove_incomplete(struct core *core, struct error *err)
     return 0;
 }
 
+#define INCOMPLETE_ON                                                                              \
+    "WHERE awaits_source = 1 AND (SELECT node_id FROM sessions WHERE sessions.id = session_id)"
+
+int sandboxes_remove_incomplete(struct core *core, struct error *err)
+{
+    return remove_incomplete_where(core, INCOMPLETE_ON " = $1", err);
+}
+
+int sandboxes_remove_abandoned(struct core *core, struct error *err)
+{
+    static const char abandoned[] =
+        INCOMPLETE_ON " NOT IN (SELECT id FROM nodes WHERE id = $1"
+                      " OR (status <> '" NODE_LOST "' AND status <> '" NODE_LEFT "'))";
+    return in_cluster(core) ? remove_incomplete_where(core, abandoned, err) : 0;
+}
+
 static int start_new(struct core *core, const struct project *project, struct start_cause cause,
                      struct sandbox_view *view, struct error *err)
 {
     const char *name = view->sandbox.name;
+    /* Between nodes, the transaction that stores it decides. */
     HOLD_NAME(core, project->id, name);
     auto_view existing = {0};
     if (sandbox_get(core, project->id, name, &existing, err) == 0)
-        return fail_input(err, "a sandbox named \"%s\" already exists", name);
+        return sandbox_fail_name_taken(name, err);
     if (err->status != 404)
         return -1;
     return session_start(core, project, &view->sandbox, cause, &view->session, err);
@@ -187,8 +232,9 @@ static int resume_if_complete(struct core *core, const struct project *project, 
                               struct sandbox_view *ret, struct error *err)
 {
     const char *project_id = project->id;
-    HOLD_NAME(core, project_id, name);
-    if (sandbox_get(core, project_id, name, ret, err) < 0)
+    auto_turn turn = {0};
+    if (turn_take(core, project_id, name, &turn, err) < 0 ||
+        sandbox_get(core, project_id, name, ret, err) < 0)
         return -1;
     if (ret->sandbox.awaits_source)
         return fail(err, 409, "conflict", "\"%s\" is still being created", name);
@@ -198,10 +244,14 @@ static int resume_if_complete(struct core *core, const struct project *project, 
             return MIN(running, 0);
         if (sandbox_get(core, project_id, name, ret, err) < 0)
             return -1;
+        if (!ret->session.stopped_at)
+            return fail(err, 503, "unavailable", "the end of \"%s\" is yet to be recorded", name);
     }
     if (!*ret->sandbox.snapshot_id)
         return fail(err, 410, "snapshot_not_found",
                     "\"%s\" has stopped, and has no snapshot to resume from", name);
+    if (fallback_snapshot(core, &ret->sandbox, err) < 0)
+        return -1;
     ret->resumed = ret->is_fresh = true;
     struct start_cause cause = {START_RESUME, clock_ns(CLOCK_MONOTONIC)};
     return session_start(core, project, &ret->sandbox, cause, &ret->session, err);
@@ -230,7 +280,8 @@ static int check_update(struct core *core, const char *project_id, const char *n
 }
 
 /* A session that runs keeps its disk and its image; the next one starts from the snapshot. */
-static int roll_back(struct db *db, const char *id, struct sandbox *sandbox, struct error *err)
+static int roll_back(struct db *db, const char *id, struct sandbox *sandbox, struct strings *freed,
+                     struct error *err)
 {
     auto_snapshot snapshot = {0};
     if (snapshot_use(db, sandbox->project_id, id, &snapshot, err) < 0 ||
@@ -243,14 +294,24 @@ static int roll_back(struct db *db, const char *id, struct sandbox *sandbox, str
         return db_run(db, "UPDATE sessions SET is_rolled_back = 1 WHERE id = $1",
                       DB_ARGS(DB_TEXT(sandbox->session_id)), err);
     snapshot_shape_sandbox(&snapshot, sandbox);
-    return 0;
+    return stranded_give_up(db, sandbox->session_id, freed, err);
+}
+
+static void close_ports(struct core *core, const char *before, const struct sandbox *sandbox)
+{
+    char owner[ID_SIZE];
+    ports_close_removed(core, before, sandbox->ports);
+    if (!text_equal(before, sandbox->ports) &&
+        remote_find_owner(core, sandbox->session_id, owner, &(struct error){0}) > 0)
+        remote_ports_close_removed(core, owner, before, sandbox->ports);
 }
 
 static int store_update(struct core *core, const char *project_id, const char *name,
                         const struct sandbox_wish *wish, struct sandbox *ret, struct error *err)
 {
-    HOLD_NAME(core, project_id, name);
-    if (wish_changes_network(wish) && check_update(core, project_id, name, wish, err) < 0)
+    auto_turn turn = {0};
+    if (turn_take(core, project_id, name, &turn, err) < 0 ||
+        (wish_changes_network(wish) && check_update(core, project_id, name, wish, err) < 0))
         return -1;
     auto_db db = store_begin(core->store, err);
     if (!db || find(db, project_id, name, ret, err) < 0)
@@ -258,15 +319,18 @@ static int store_update(struct core *core, const char *project_id, const char *n
     if (wish->session_id && !(ret->expires_at && text_equal(wish->session_id, ret->session_id)))
         return link_fail_stopped(err);
     auto_free char *ports_before = must(strdup(ret->ports));
+    auto_strings freed = {0};
     ret->updated_at = epoch_ms();
     if (wish_apply(core, wish, ret, err) < 0 ||
-        (wish->snapshot_id && roll_back(db, wish->snapshot_id, ret, err) < 0) ||
+        (wish->snapshot_id && roll_back(db, wish->snapshot_id, ret, &freed, err) < 0) ||
         db_update(db, &sandbox_table, ret, err) < 0 || tags_index(db, ret, err) < 0 ||
         ports_index(db, ret, err) < 0 ||
         (wish->network_policy && session_mirror_policy(db, ret, err) < 0) || db_commit(db, err) < 0)
         return -1;
     db_release(&db);
-    ports_close_removed(core, ports_before, ret->ports);
+    if (freed.count > 0)
+        layers_discard(core, &freed);
+    close_ports(core, ports_before, ret);
     return 0;
 }
 

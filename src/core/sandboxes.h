@@ -38,3 +38,5 @@ int sandbox_delete_if_unchanged(struct core *core, const struct sandbox *sandbox
 
 /* Before the daemon serves: deletes those whose source the last daemon was still fetching. */
 int sandboxes_remove_incomplete(struct core *core, struct error *err);
+/* The same for those of nodes that are lost. */
+int sandboxes_remove_abandoned(struct core *core, struct error *err);

@@ -4,7 +4,10 @@
 
 int secrets_load_key(struct core *core, bool may_create, struct error *err)
 {
-    const char *path = PATH("%s/secret.key", core->host.home.state);
+    const char *named = core->host.settings.secret_key;
+    const char *path = *named ? named : PATH("%s/secret.key", core->host.home.state);
+    if (!may_create && *core->host.settings.database && !file_exists(path))
+        return fail_input(err, "%s is missing; copy it from one of the cluster's nodes", path);
     if (may_create && !file_exists(path)) {
         random_fill(core->key, KEY_SIZE);
         if (file_replace(path, bytes_of(core->key, KEY_SIZE), 0600) < 0)

@@ -2,6 +2,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "core/cluster/arrears.h"
+#include "core/cluster/drain.h"
+#include "core/cluster/lease.h"
+#include "core/cluster/regions.h"
+#include "core/cluster/stranded.h"
 #include "core/firewall.h"
 #include "core/firewall_sync.h"
 #include "core/isolation.h"
@@ -10,6 +15,8 @@
 #include "core/pool.h"
 #include "core/ports.h"
 #include "core/projects.h"
+#include "core/quotas.h"
+#include "core/recovery.h"
 #include "core/sessions.h"
 #include "core/settle.h"
 #include "core/stats.h"
@@ -27,6 +34,7 @@ struct start {
     bool is_new;
     enum isolation isolation;
     bool is_from_pool;
+    char lost_session_id[ID_SIZE]; /* its last one, if that may have left a disk on a lost node */
     struct origin origin;
     struct mount_plan *mounts;
     json_t *network;         /* what the keeper is told of it */
@@ -43,8 +51,10 @@ static void start_free(struct start *start)
 static int compose_network(struct start *start, struct error *err)
 {
     json_decref(start->network);
-    start->network_changes = start->core->network_changes;
-    start->network = firewall_compose(start->core, start->sandbox, err);
+    auto_db db = in_cluster(start->core) ? store_read(start->core->store) : NULL;
+    int counted = firewall_count_changes(start->core, db, &start->network_changes, err);
+    db_release(&db);
+    start->network = counted < 0 ? NULL : firewall_compose(start->core, start->sandbox, err);
     return start->network ? 0 : -1;
 }
 
@@ -73,6 +83,8 @@ static int64_t claim(struct start *start, struct keeper_handle *keeper, const js
     json_put_int(request, "timeout", sandbox->timeout);
     json_put_int(request, "outputLimit", core->host.settings.output_limit);
     json_put_int(request, "diskReserve", core->host.settings.disk_reserve);
+    if (in_cluster(core))
+        json_object_set_new(request, "lease", lease_for_keeper(core));
     mounts_add_to_claim(start->mounts, request);
     auto_json *reply = link_send(&keeper->link, request, err) < 0
                            ? NULL
@@ -125,7 +137,8 @@ static void fill_session(const struct start *start, struct session *session)
     TEXT_COPY(session->status, "running");
     bool is_container = start->isolation == ISOLATION_CONTAINER;
     TEXT_COPY(session->engine, is_container ? engine_container.name : core->host.engine->name);
-    TEXT_COPY(session->region, sandbox->region);
+    TEXT_COPY(session->node_id, core->node_id);
+    TEXT_COPY(session->region, in_cluster(core) ? core->host.settings.region : sandbox->region);
     row_set(&session->cwd, sandbox->cwd);
     row_set(&session->network_policy, sandbox->network_policy);
     row_set(&session->fault, "");
@@ -150,7 +163,10 @@ static struct db *begin_briefed(struct start *start, const struct session *sessi
     struct core *core = start->core;
     for (;;) {
         auto_db db = store_begin(core->store, err);
-        if (!db || !session->networked || start->network_changes == core->network_changes)
+        int64_t changes;
+        if (!db || firewall_count_changes(core, db, &changes, err) < 0)
+            return NULL;
+        if (!session->networked || start->network_changes == changes)
             return TAKE(db);
         db_release(&db);
         auto_json *told = TAKE(start->network);
@@ -161,11 +177,35 @@ static struct db *begin_briefed(struct start *start, const struct session *sessi
     }
 }
 
+int sandbox_fail_name_taken(const char *name, struct error *err)
+{
+    return fail_input(err, "a sandbox named \"%s\" already exists", name);
+}
+
+/* What one machine knows from its memory, and a node only from the store. */
+static int check_in_cluster(const struct start *start, struct db *db, struct error *err)
+{
+    const struct sandbox *sandbox = start->sandbox;
+    int taken = start->is_new
+                    ? db_run(db, "SELECT 1 FROM sandboxes WHERE project_id = $1 AND name = $2",
+                             DB_ARGS(DB_TEXT(sandbox->project_id), DB_TEXT(sandbox->name)), err)
+                    : 0;
+    if (taken != 0)
+        return taken < 0 ? -1 : sandbox_fail_name_taken(sandbox->name, err);
+    if (drain_check_ready(start->core, db, err) < 0)
+        return -1;
+    return quota_check_stored_start(db, start->project, sandbox->vcpus, err);
+}
+
 static int store_start(struct start *start, const struct session *session, struct error *err)
 {
     const struct sandbox *sandbox = start->sandbox;
+    auto_strings freed = {0};
     auto_db db = begin_briefed(start, session, err);
-    if (!db || project_check_exists(db, sandbox->project_id, err) < 0 ||
+    if (!db || (in_cluster(start->core) && check_in_cluster(start, db, err) < 0) ||
+        (*start->lost_session_id &&
+         stranded_give_up(db, start->lost_session_id, &freed, err) < 0) ||
+        project_check_exists(db, sandbox->project_id, err) < 0 ||
         origin_commit(db, &start->origin, err) < 0 ||
         (start->is_new ? db_insert : db_update)(db, &sandbox_table, sandbox, err) < 0 ||
         db_insert(db, &session_table, session, err) < 0 ||
@@ -207,6 +247,8 @@ static int start_admitted(struct start *start, struct session *session, struct e
     fill_session(start, session);
     if (store_start(start, session, err) < 0) {
         keeper_discard(core, &keeper);
+        if (in_cluster(core) && err->status == 503)
+            arrears_add(recovery_settle_doubt, session->id);
         return -1;
     }
     report_start(start, session);
@@ -227,6 +269,24 @@ static int check_container(const struct start *start, struct error *err)
     return isolation_check_image(start->isolation, &image.row, err);
 }
 
+/* Before any download or machine is spent on it. */
+static int check_node(struct start *start, struct error *err)
+{
+    struct core *core = start->core;
+    const struct sandbox *sandbox = start->sandbox;
+    auto_snapshot snapshot = {0};
+    if (!start->is_new && text_equal(sandbox->status, "failed"))
+        TEXT_COPY(start->lost_session_id, sandbox->session_id);
+    auto_db db = store_read(core->store);
+    if ((*sandbox->snapshot_id &&
+         db_get_by_key(db, &snapshot_table, sandbox->snapshot_id, &snapshot, err) < 0) ||
+        regions_check_here(core, sandbox, &snapshot, err) < 0)
+        return -1;
+    return start->project->max_sandboxes || start->project->max_vcpus || *snapshot.id
+               ? check_in_cluster(start, db, err)
+               : 0;
+}
+
 int session_start(struct core *core, const struct project *project, struct sandbox *sandbox,
                   struct start_cause cause, struct session *ret, struct error *err)
 {
@@ -238,7 +298,8 @@ int session_start(struct core *core, const struct project *project, struct sandb
                           cause.path != START_RESUME,
                           isolation_for(&core->host, project)};
     TEXT_COPY(sandbox->isolation, isolation_name(start.isolation));
-    if (origin_open(core, sandbox, &start.origin, err) < 0 ||
+    if ((in_cluster(core) && check_node(&start, err) < 0) ||
+        origin_open(core, sandbox, &start.origin, err) < 0 ||
         (start.isolation == ISOLATION_CONTAINER && check_container(&start, err) < 0))
         return -1;
     struct grant grant = grant_for(sandbox);

@@ -12,3 +12,5 @@ struct start_cause {
 /* Starts a session from the sandbox's snapshot, or from its image, and stores both rows. */
 int session_start(struct core *core, const struct project *project, struct sandbox *sandbox,
                   struct start_cause cause, struct session *ret, struct error *err);
+
+int sandbox_fail_name_taken(const char *name, struct error *err);

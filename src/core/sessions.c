@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "core/cluster/lease.h"
+#include "core/cluster/remote.h"
 #include "core/live.h"
 #include "core/settle.h"
 #include "core/stats.h"
@@ -19,8 +21,21 @@ struct live_session {
     struct core *core;
     struct keeper_handle keeper;
     struct grant grant;
-    char *stopped_by; /* the id of the first request that asked, or NULL */
+    struct error *outage; /* why its end cannot be recorded, if the store is away */
+    char *stopped_by;     /* the id of the first request that asked, or NULL */
 };
+
+static void pause_settling(struct live_session *live, struct error *err)
+{
+    struct core *core = live->core;
+    HOLD(&core->lock);
+    live->outage = err->status == 503 ? err : NULL;
+    pthread_cond_broadcast(&core->changed);
+    for (int64_t until = deadline_in(SETTLE_RETRY_MS);
+         cond_wait_until(&core->changed, &core->lock, until);)
+        continue;
+    live->outage = NULL;
+}
 
 static void *watch(void *argument)
 {
@@ -35,7 +50,7 @@ static void *watch(void *argument)
         if (first)
             log_line("cannot record the end of %s, and will go on trying: %s", live->keeper.id,
                      err.message);
-        sleep_ms(SETTLE_RETRY_MS);
+        pause_settling(live, &err);
     }
 
     HOLD(&core->lock);
@@ -113,12 +128,22 @@ static struct live_session *find_live(struct core *core, const char *id)
     return live;
 }
 
+bool session_is_watched(struct core *core, const char *id)
+{
+    HOLD(&core->lock);
+    return find_live(core, id) != NULL;
+}
+
 static int await_settled(struct core *core, const char *id, int64_t patience_ms, struct error *err)
 {
     HOLD(&core->lock);
     int64_t deadline = deadline_in(patience_ms);
     bool killed = false;
     for (struct live_session *live; (live = find_live(core, id));) {
+        if (live->outage && lease_check(core, &(struct error){0}) < 0) {
+            *err = *live->outage;
+            return fail_context(err, "the sandbox has stopped, and that is recorded later");
+        }
         if (monotonic_ms() < deadline) {
             cond_wait_until(&core->changed, &core->lock, deadline);
             continue;
@@ -151,11 +176,12 @@ static void mark_stopping(struct core *core, const char *id)
 static bool ask_to_stop(struct core *core, const char *id, enum stop_kind kind)
 {
     struct error err;
-    auto_json *reply = keeper_call(core, id,
-                                   JSON("{ss sb sb}", "op", "stop", "discard", kind == STOP_DISCARD,
-                                        "snapshot", kind == STOP_SNAPSHOT),
-                                   &err);
-    if (reply && kind == STOP_PLAIN)
+    auto_json *reply =
+        keeper_call(core, id,
+                    JSON("{ss sb sb sb}", "op", "stop", "discard", kind == STOP_DISCARD, "snapshot",
+                         kind == STOP_SNAPSHOT, "keep", kind == STOP_KEEP),
+                    &err);
+    if (reply && (kind == STOP_PLAIN || kind == STOP_KEEP))
         mark_stopping(core, id);
     return reply || err.status == 410;
 }
@@ -171,11 +197,22 @@ static void note_stopper(struct core *core, const char *id)
 
 int session_stop(struct core *core, const char *id, enum stop_kind kind, struct error *err)
 {
+    char owner[ID_SIZE];
+    int elsewhere = remote_find_owner(core, id, owner, err);
+    if (elsewhere != 0)
+        return elsewhere < 0 ? -1 : remote_session_stop(core, owner, id, kind, err);
     note_stopper(core, id);
     return await_settled(core, id, ask_to_stop(core, id, kind) ? STOP_MS : 0, err);
 }
 
-void sessions_stop_all(struct core *core)
+void sessions_kill_all(struct core *core)
+{
+    HOLD(&core->lock);
+    for (const struct live_session *live = core->live; live; live = live->next)
+        process_signal(live->keeper.pidfd, SIGKILL);
+}
+
+void sessions_stop_all(struct core *core, enum stop_kind kind)
 {
     auto_strings ids = {0};
     pthread_mutex_lock(&core->lock);
@@ -184,7 +221,7 @@ void sessions_stop_all(struct core *core)
     pthread_mutex_unlock(&core->lock);
 
     for (size_t i = 0; i < ids.count; i++)
-        ask_to_stop(core, ids.items[i], STOP_PLAIN);
+        ask_to_stop(core, ids.items[i], kind);
     struct error err;
     for (size_t i = 0; i < ids.count; i++)
         if (await_settled(core, ids.items[i], STOP_MS, &err) < 0)
@@ -198,6 +235,10 @@ int session_await_if_ending(struct core *core, const char *id, struct error *err
 
 int session_is_running(struct core *core, const char *id, struct error *err)
 {
+    char owner[ID_SIZE];
+    int elsewhere = remote_find_owner(core, id, owner, err);
+    if (elsewhere != 0)
+        return elsewhere < 0 ? -1 : remote_session_is_running(core, owner, id, err);
     auto_json *status = keeper_call(core, id, JSON("{ss}", "op", "status"), err);
     return status ? 1 : session_await_if_ending(core, id, err);
 }

@@ -18,12 +18,18 @@ int session_get(struct core *core, const char *id, struct session *ret, struct e
 enum stop_kind {
     STOP_PLAIN,
     STOP_SNAPSHOT, /* its row already says so */
+    STOP_KEEP,     /* a snapshot too, since it is not its user who stops it */
     STOP_DISCARD,  /* no grace, and no snapshot */
 };
 
 /* Returns once the session is settled. */
 int session_stop(struct core *core, const char *id, enum stop_kind kind, struct error *err);
-void sessions_stop_all(struct core *core);
+/* These two are for this node's sessions. The second does not wait. */
+void sessions_stop_all(struct core *core, enum stop_kind kind);
+void sessions_kill_all(struct core *core);
+
+/* Whether it is one of those. */
+bool session_is_watched(struct core *core, const char *id);
 
 /* Returns 1 if it runs. If it is ending, waits until it is settled and returns 0. */
 int session_is_running(struct core *core, const char *id, struct error *err);

@@ -82,7 +82,8 @@ static void apply_result(const json_t *result, struct session *session, struct s
 static bool keeps_workspace(const struct sandbox *sandbox, const struct session *session,
                             const json_t *result)
 {
-    return session->wants_snapshot || (sandbox->persistent && !json_bool_at(result, "discard"));
+    bool is_wanted = sandbox->persistent || json_bool_at(result, "keep");
+    return session->wants_snapshot || (is_wanted && !json_bool_at(result, "discard"));
 }
 
 static int store_snapshot(struct db *db, struct sandbox *sandbox, struct session *session,
@@ -103,6 +104,39 @@ static int store_snapshot(struct db *db, struct sandbox *sandbox, struct session
     if (db_insert(db, &layer_table, layer, err) < 0)
         return -1;
     return snapshot_record(db, sandbox, session, &order, &snapshot, freed, err);
+}
+
+int settle_lost(struct db *db, struct session *session, const struct node *node, struct error *err)
+{
+    auto_sandbox sandbox = {0};
+    if (db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err) < 0)
+        return -1;
+    /* The latest that it can have run. */
+    int64_t latest = MIN(node->seen_at + node->lease_ms, session->started_at + session->timeout);
+    auto_json *result = JSON("{ss so sI sI}", "reason", "error", "fault",
+                             json_sprintf("its node %s was lost", node->name), "stoppedAt",
+                             (json_int_t)MAX(session->started_at, MIN(latest, epoch_ms())),
+                             "requestedStopAt", (json_int_t)session->requested_stop_at);
+    apply_result(result, session, &sandbox);
+    if (usage_record(db, &sandbox, session, err) < 0)
+        return -1;
+    return store_both(db, &sandbox, session, err);
+}
+
+int settle_found(struct db *db, const char *id, struct layer *layer, struct strings *freed,
+                 struct error *err)
+{
+    auto_session session = {0};
+    auto_sandbox sandbox = {0};
+    int found = db_get_by_key(db, &session_table, id, &session, err);
+    if (found > 0)
+        found = db_get_by_key(db, &sandbox_table, session.sandbox_id, &sandbox, err);
+    if (found <= 0)
+        return found < 0 ? -1 : fail_internal(err, "the store has lost the session %s", id);
+    session.updated_at = epoch_ms();
+    if (store_snapshot(db, &sandbox, &session, layer, freed, err) < 0)
+        return -1;
+    return store_both(db, &sandbox, &session, err);
 }
 
 static void report_end(struct core *core, const struct session *session)

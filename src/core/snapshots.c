@@ -87,13 +87,31 @@ void snapshot_shape_sandbox(const struct snapshot *snapshot, struct sandbox *san
     sandbox->disk_bytes = snapshot->disk_bytes;
 }
 
+int layer_is_safe(struct db *db, const char *id, struct error *err)
+{
+    return db_run(db, "SELECT 1 FROM layers WHERE id = $1 AND object <> ''", DB_ARGS(DB_TEXT(id)),
+                  err);
+}
+
+int snapshot_measure(struct db *db, struct snapshot *snapshot, struct error *err)
+{
+    static const char chain_bytes[] =
+        "WITH RECURSIVE chain AS (SELECT parent_id, size_bytes FROM layers WHERE id = $1 UNION"
+        " SELECT layers.parent_id, layers.size_bytes FROM layers JOIN chain"
+        " ON layers.id = chain.parent_id) SELECT SUM(size_bytes) FROM chain";
+    return db_number(db, chain_bytes, DB_ARGS(DB_TEXT(snapshot->layer_id)), &snapshot->size_bytes,
+                     err);
+}
+
 int snapshot_insert(struct db *db, struct snapshot *snapshot, struct error *err)
 {
     id_generate(SNAPSHOT_ID_PREFIX, snapshot->id);
     TEXT_COPY(snapshot->status, "created");
     snapshot->created_at = snapshot->last_used_at = epoch_ms();
     set_expiry(snapshot);
-    return db_insert(db, &snapshot_table, snapshot, err);
+    int is_safe = layer_is_safe(db, snapshot->layer_id, err);
+    snapshot->safe_at = is_safe ? snapshot->created_at : 0;
+    return is_safe < 0 ? -1 : db_insert(db, &snapshot_table, snapshot, err);
 }
 
 int snapshot_drop(struct db *db, struct snapshot *snapshot, struct strings *freed,
@@ -174,7 +192,13 @@ static void describe(const struct sandbox *sandbox, const struct session *sessio
     TEXT_COPY(snapshot->overlay_options, session->overlay_options);
     TEXT_COPY(snapshot->region, session->region);
     row_set(&snapshot->cwd, session->cwd);
-    row_set(&snapshot->failover_regions, sandbox->failover_regions);
+    /* A session that has failed over must be able to resume in its sandbox's own region. */
+    auto_json *others = row_json(sandbox->failover_regions);
+    if (*session->node_id && !text_equal(session->region, sandbox->region)) {
+        others = others ? others : json_array();
+        json_array_insert_new(others, 0, json_string(sandbox->region));
+    }
+    row_set_json(&snapshot->failover_regions, others);
     snapshot->disk_bytes = sandbox->disk_bytes;
 }
 
@@ -182,17 +206,12 @@ int snapshot_record(struct db *db, struct sandbox *sandbox, struct session *sess
                     const struct snapshot_order *order, struct snapshot *ret, struct strings *freed,
                     struct error *err)
 {
-    static const char chain_bytes[] =
-        "WITH RECURSIVE chain AS (SELECT parent_id, size_bytes FROM layers WHERE id = $1 UNION"
-        " SELECT layers.parent_id, layers.size_bytes FROM layers JOIN chain"
-        " ON layers.id = chain.parent_id) SELECT SUM(size_bytes) FROM chain";
     snapshot_free(ret);
     describe(sandbox, session, ret);
     choose_lifetime(sandbox, order, ret);
     TEXT_COPY(ret->layer_id, order->layer->id);
     TEXT_COPY(ret->method, order->method);
-    if (db_number(db, chain_bytes, DB_ARGS(DB_TEXT(ret->layer_id)), &ret->size_bytes, err) < 0 ||
-        snapshot_insert(db, ret, err) < 0)
+    if (snapshot_measure(db, ret, err) < 0 || snapshot_insert(db, ret, err) < 0)
         return -1;
 
     TEXT_COPY(session->last_snapshot_id, ret->id);

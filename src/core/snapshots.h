@@ -29,6 +29,12 @@ int snapshot_check_region(const struct snapshot *snapshot, const char *region, s
 /* Gives a sandbox what it needs to start from the snapshot: its image, folder and disk size. */
 void snapshot_shape_sandbox(const struct snapshot *snapshot, struct sandbox *sandbox);
 
+/* Returns 1 if the object store has the layer, and so all that it needs. */
+int layer_is_safe(struct db *db, const char *id, struct error *err);
+
+/* Sets size_bytes from its chain of layers. */
+int snapshot_measure(struct db *db, struct snapshot *snapshot, struct error *err);
+
 /* Gives it an id, a status and its times, and stores it. Its layer's row must be there. */
 int snapshot_insert(struct db *db, struct snapshot *snapshot, struct error *err);
 

@@ -87,6 +87,11 @@ int wish_apply(struct core *core, const struct sandbox_wish *wish, struct sandbo
                           &sandbox->network_policy, &sandbox->sealed_policy, err);
 }
 
+const char *wish_default_region(const struct core *core, const struct project *project)
+{
+    return *project->default_region ? project->default_region : core->host.settings.region;
+}
+
 static void apply_defaults(const struct core *core, const struct project *project,
                            struct sandbox *sandbox)
 {
@@ -96,7 +101,7 @@ static void apply_defaults(const struct core *core, const struct project *projec
     sandbox->lead_time = DEFAULT_LEAD_TIME_MS;
     sandbox->disk_bytes = core->host.settings.disk_size;
     sandbox->snapshot_expiration = EXPIRATION_UNSET;
-    TEXT_COPY(sandbox->region, *project->default_region ? project->default_region : DEFAULT_REGION);
+    TEXT_COPY(sandbox->region, wish_default_region(core, project));
     row_set(&sandbox->sealed_authority, "");
     row_set(&sandbox->secrets, "");
     row_set(&sandbox->ports, "");
@@ -143,6 +148,16 @@ static int choose_image(struct core *core, const struct project *project,
     return 0;
 }
 
+int wish_fit_region(const char *asked, const struct sandbox *model, const struct snapshot *snapshot,
+                    struct sandbox *sandbox, struct error *err)
+{
+    if (asked)
+        return snapshot_check_region(snapshot, asked, err);
+    if (!model && snapshot_check_region(snapshot, sandbox->region, err) < 0)
+        TEXT_COPY(sandbox->region, snapshot->region);
+    return 0;
+}
+
 static int choose_snapshot(struct core *core, const struct sandbox_wish *wish,
                            struct sandbox *sandbox, struct error *err)
 {
@@ -150,11 +165,7 @@ static int choose_snapshot(struct core *core, const struct sandbox_wish *wish,
     if (snapshot_find(core, sandbox->project_id, wish->snapshot_id, &snapshot, err) < 0)
         return -1;
     TEXT_COPY(sandbox->snapshot_id, snapshot.id);
-    if (wish->region)
-        return snapshot_check_region(&snapshot, wish->region, err);
-    if (!wish->model && snapshot_check_region(&snapshot, sandbox->region, err) < 0)
-        TEXT_COPY(sandbox->region, snapshot.region);
-    return 0;
+    return wish_fit_region(wish->region, wish->model, &snapshot, sandbox, err);
 }
 
 static int choose_origin(struct core *core, const struct project *project,

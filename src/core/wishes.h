@@ -44,6 +44,12 @@ int wish_build(struct core *core, const struct project *project, const struct sa
 int wish_apply(struct core *core, const struct sandbox_wish *wish, struct sandbox *sandbox,
                struct error *err);
 
+const char *wish_default_region(const struct core *core, const struct project *project);
+
+/* A region that is asked for must be one of the snapshot's. A default that is not gives way. */
+int wish_fit_region(const char *asked, const struct sandbox *model, const struct snapshot *snapshot,
+                    struct sandbox *sandbox, struct error *err);
+
 static inline bool wish_changes_network(const struct sandbox_wish *wish)
 {
     return wish->network_policy || wish->secrets || wish->network_name;

@@ -14,6 +14,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "config/service.h"
+#include "core/cluster/drain.h"
 #include "core/isolation.h"
 #include "daemon/connections.h"
 #include "engine/container.h"
@@ -101,6 +102,27 @@ static bool minds_terminal(void)
            inherited.sa_handler != SIG_IGN;
 }
 
+/* No signal has this number. It comes through the same pipe, when a shutdown's drain is over. */
+#define DRAIN_OVER 0
+
+static void *drain(void *core)
+{
+    struct error err;
+    if (drain_to_leave(core, &err) < 0)
+        log_line("this node has not drained, and keeps the rest in its home: %s", err.message);
+    pass_signal(DRAIN_OVER);
+    return NULL;
+}
+
+/* A node answers requests while it drains, since streams and other nodes' calls pass through it. */
+static bool begin_drain(struct core *core)
+{
+    static bool has_begun;
+    if (in_cluster(core) && !has_begun)
+        has_begun = thread_start(drain, core, NULL) == 0;
+    return has_begun;
+}
+
 /* Returns the signal that ended it. */
 static int accept_until_signal(struct core *core, const struct listeners *listeners,
                                bool ends_on_hangup)
@@ -111,9 +133,10 @@ static int accept_until_signal(struct core *core, const struct listeners *listen
     for (int signal;;) {
         poll(fds, 1 + listeners->count, -1);
         if (fds[0].revents && read(signal_pipe[0], &signal, sizeof signal) > 0) {
-            if (signal != SIGHUP || ends_on_hangup)
-                return signal;
-            certificates_reload();
+            if (signal == SIGHUP && !ends_on_hangup)
+                certificates_reload();
+            else if (signal != DAEMON_SHUTDOWN_SIGNAL || !begin_drain(core))
+                return signal == DRAIN_OVER ? DAEMON_SHUTDOWN_SIGNAL : signal;
         }
         for (size_t i = 0; i < listeners->count; i++)
             if (fds[1 + i].revents)
@@ -173,7 +196,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
     signal(SIGCHLD, SIG_DFL);
     catch_crashes();
     process_raise_file_limit();
-    if (home_create(home, err) < 0)
+    if (settings_check(settings, err) < 0 || home_create(home, err) < 0)
         return -1;
 
     int lock = home_lock_daemon(home, err);

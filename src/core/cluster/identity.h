@@ -6,6 +6,9 @@
 
 #define NODE_ID_PREFIX "node_"
 #define HOME_NODE_ID(home) PATH("%s/node-id", (home)->state)
+#define HOME_CLUSTER_ID(home) PATH("%s/cluster-id", (home)->state)
+/* There while its daemon is down, if that drained before it ended. */
+#define HOME_NODE_LEFT(home) PATH("%s/node-left", (home)->state)
 
 /* The home gets its id at the first call. */
 int node_identity_load(const struct home *home, char ret_id[ID_SIZE], struct error *err);

@@ -16,11 +16,15 @@ int lease_check(const struct core *core, struct error *err);
 /* How long it still holds, or 0. */
 int64_t lease_left_ms(void);
 
+/* Counts the times that it was renewed after a failure, in which the node may have missed things.
+ */
+int64_t lease_comebacks(void);
+
 /* Renews it, and so refreshes the roster, now and not in turn. */
 void lease_hasten(void);
 
 /* For a claim: what makes a keeper mind the lease. */
 json_t *lease_for_keeper(const struct core *core);
 
-/* Stops renewing it. With `has_drained`, the node has left, and is not found lost. */
-void lease_close(struct core *core, bool has_drained);
+/* Stops renewing it. A node that has drained has then left, and is not found lost. */
+void lease_close(struct core *core);

@@ -72,6 +72,12 @@ int roster_find(const struct core *core, const char *id, struct node *ret, struc
     return copy_if_present(core->roster, id, ret) ? 1 : roster_reread(core, id, ret, err);
 }
 
+size_t roster_count(const struct core *core)
+{
+    HOLD(&core->roster->lock);
+    return core->roster->nodes.count;
+}
+
 void roster_list(const struct core *core, struct db_rows *into)
 {
     HOLD(&core->roster->lock);

@@ -20,6 +20,8 @@ int roster_find(const struct core *core, const char *id, struct node *ret, struc
 /* Always asks the store, and corrects the copy. For after a failure to reach the node. */
 int roster_reread(const struct core *core, const char *id, struct node *ret, struct error *err);
 
+size_t roster_count(const struct core *core);
+
 /* Rows of node_table, by id. */
 void roster_list(const struct core *core, struct db_rows *into);
 

@@ -1,0 +1,124 @@
+#include "core/cluster/cluster.h"
+
+#include "base/text.h"
+#include "core/chores.h"
+#include "core/cluster/drain.h"
+#include "core/cluster/identity.h"
+#include "core/cluster/lease.h"
+#include "core/cluster/remote.h"
+#include "core/cluster/roster.h"
+#include "core/cluster/stranded.h"
+#include "core/cluster/vigil.h"
+#include "core/firewall_sync.h"
+#include "core/recovery.h"
+#include "core/replicas/replicas.h"
+#include "core/secrets.h"
+#include "core/shared/shared.h"
+#include "peer/peers.h"
+
+#define SWEEP_PERIOD_MS 600000
+
+/* Its sandboxes would seem to be gone, and the sweeps would remove their disks. */
+static int check_home(const struct home *home, struct error *err)
+{
+    if (!file_exists(PATH("%s/sandlot.db", home->state)))
+        return 0;
+    return fail_input(err, "%s has a store of its own; `sandlot migrate` moves it into a cluster",
+                      home->state);
+}
+
+/* The same would befall a node that is given the wrong database, or an empty one. */
+static int check_same_cluster(const struct home *home, const char *cluster_id, struct error *err)
+{
+    auto_buf known = {0};
+    if (file_read(HOME_CLUSTER_ID(home), KIB, &known) < 0 && errno != ENOENT)
+        return fail_internal(err, "read %s: %m", HOME_CLUSTER_ID(home));
+    if (known.len == 0 || text_equal(text_trim(known.data), cluster_id))
+        return 0;
+    return fail_input(err, "this home belongs to another cluster than the database holds; correct "
+                           "`database`, restore the database, or start with a new home");
+}
+
+static int enter(struct core *core, struct error *err)
+{
+    const struct home *home = &core->host.home;
+    auto_db db = store_begin(core->store, err);
+    int exists = db ? cluster_exists(db, err) : -1;
+    if (exists < 0 || secrets_load_key(core, !exists, err) < 0 ||
+        cluster_found(db, core->key, core->cluster_id, err) < 0 ||
+        check_same_cluster(home, core->cluster_id, err) < 0 || db_commit(db, err) < 0)
+        return -1;
+    struct bytes line = bytes_of_text(PATH("%s\n", core->cluster_id));
+    if (!file_exists(HOME_CLUSTER_ID(home)) && file_replace(HOME_CLUSTER_ID(home), line, 0600) < 0)
+        return fail_internal(err, "write %s: %m", HOME_CLUSTER_ID(home));
+    return node_identity_load(home, core->node_id, err);
+}
+
+int cluster_open(struct core *core, struct error *err)
+{
+    if (check_home(&core->host.home, err) < 0 ||
+        !(core->store = store_open(core->host.settings.database, err)) || enter(core, err) < 0 ||
+        !(core->peers = peers_open(core->key, core->node_id, err)))
+        return -1;
+    roster_open(core);
+    remote_offer_all();
+    shared_open(core);
+    return lease_open(core, err) < 0 ? -1 : replicas_open(core, err);
+}
+
+static int take_missed_mark(struct core *core, struct error *err)
+{
+    struct node self;
+    int found = roster_find(core, core->node_id, &self, err);
+    if (found <= 0 || !self.missed_rules)
+        return MIN(found, 0);
+    auto_db db = store_aside(core->store);
+    return db_run(
+        db, "UPDATE nodes SET missed_rules = 0 WHERE id = $1 AND missed_rules = 1 RETURNING 1",
+        DB_ARGS(DB_TEXT(core->node_id)), err);
+}
+
+static int catch_up_on_rules(struct core *core, struct error *err)
+{
+    static int64_t seen_comebacks;
+    static bool is_due;
+    int64_t comebacks = lease_comebacks();
+    int missed = take_missed_mark(core, err);
+    is_due = is_due || missed > 0 || comebacks != seen_comebacks;
+    seen_comebacks = comebacks;
+    if (missed < 0 || (is_due && firewall_sync_here(core, err) < 0))
+        return -1;
+    is_due = false;
+    return 0;
+}
+
+static int hand_in_disks(struct core *core, struct error *err)
+{
+    static int64_t seen_comebacks = -1;
+    int64_t comebacks = lease_comebacks();
+    if (comebacks != seen_comebacks && stranded_take_back(core, err) < 0)
+        return -1;
+    seen_comebacks = comebacks;
+    return 0;
+}
+
+static int sweep_now_and_then(struct core *core, struct error *err)
+{
+    static int64_t due;
+    if (monotonic_ms() < due)
+        return 0;
+    due = deadline_in(SWEEP_PERIOD_MS);
+    return recovery_sweep(core, err);
+}
+
+int cluster_start(struct core *core, struct error *err)
+{
+    /* Each list has a thread, so that slow work holds up nothing that is urgent. */
+    static chore *const urgent[] = {vigil_expel_silent, NULL};
+    static chore *const rules[] = {catch_up_on_rules, shared_chore, NULL};
+    static chore *const slow[] = {hand_in_disks, drain_chore, sweep_now_and_then, NULL};
+    if (chores_run(core, urgent, err) < 0 || chores_run(core, rules, err) < 0 ||
+        chores_run(core, slow, err) < 0)
+        return -1;
+    return replicas_start(core, err);
+}

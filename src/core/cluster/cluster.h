@@ -1,0 +1,10 @@
+/* A daemon's life as a node. docs/cluster.md has the whole picture. */
+#pragma once
+
+#include "core/core.h"
+
+/* Opens the shared store, and joins. */
+int cluster_open(struct core *core, struct error *err);
+
+/* After recovery: begins to watch the other nodes, and to upload. */
+int cluster_start(struct core *core, struct error *err);

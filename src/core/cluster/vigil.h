@@ -1,0 +1,12 @@
+/* Watching the other nodes' beats, to find those that are lost. core/cluster/lease.h says why. */
+#pragma once
+
+#include "core/core.h"
+
+/* After each refresh of the roster. Of the time since the last, at most `credit_max_ms` counts. */
+void vigil_observe(struct core *core, int64_t credit_max_ms);
+
+/* After a failed one. The others may have been unable to renew too, so their time begins anew. */
+void vigil_reset(void);
+
+int vigil_expel_silent(struct core *core, struct error *err);
