@@ -211,7 +211,7 @@ describeHome('the OpenAPI file', {}, (home) => {
     await call('getUsage', { query: { by: 'tag:a' } });
     const rest = `revokeToken listTokens listTeams listProjects getProject deleteProject deleteTeam
       checkHealth probeHealth getMetrics getHealth getStatus getUsage getSigningKeys getIssuer listSecrets deleteSecret listNetworks
-      getNetwork updateNetwork deleteNetwork listAuditEvents`;
+      getNetwork updateNetwork deleteNetwork listAuditEvents listNodes`;
     for (const id of rest.split(/\s+/)) await call(id);
   });
 
@@ -224,8 +224,9 @@ describeHome('the OpenAPI file', {}, (home) => {
   });
 
   it('has no success that was not seen above', () => {
-    // These take minutes, and answer as importImage does.
-    const quick = OPERATIONS.filter(({ id }) => !['commitImage', 'updateImages'].includes(id));
+    // The first two take minutes, and answer as importImage does. The others need a cluster.
+    const leftOut = ['commitImage', 'updateImages', 'drainNode', 'undrainNode', 'forgetNode'];
+    const quick = OPERATIONS.filter(({ id }) => !leftOut.includes(id));
     const successes = quick.flatMap(({ id, responses }) =>
       Object.entries(responses)
         .filter(([status]) => status !== 'default')
