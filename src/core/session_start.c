@@ -192,7 +192,8 @@ static int check_in_cluster(const struct start *start, struct db *db, struct err
                     : 0;
     if (taken != 0)
         return taken < 0 ? -1 : sandbox_fail_name_taken(sandbox->name, err);
-    if (drain_check_ready(start->core, db, err) < 0)
+    if (drain_check_ready(start->core, db, err) < 0 ||
+        image_check_exists(db, sandbox->image_digest, err) < 0)
         return -1;
     return quota_check_stored_start(db, start->project, sandbox->vcpus, err);
 }
