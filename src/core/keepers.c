@@ -138,6 +138,14 @@ void keeper_handle_close(struct keeper_handle *keeper)
     json_decref(TAKE(keeper->authority));
 }
 
+void keeper_end_leftover(const struct core *core, const char *id)
+{
+    struct keeper_handle keeper;
+    keeper_adopt(core, id, &keeper);
+    keeper_await_end(core, &keeper, 0);
+    keeper_handle_close(&keeper);
+}
+
 void keeper_discard(const struct core *core, struct keeper_handle *keeper)
 {
     link_close(&keeper->link);

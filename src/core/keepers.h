@@ -36,6 +36,9 @@ bool keeper_adopt(const struct core *core, const char *id, struct keeper_handle 
 void keeper_await_end(const struct core *core, struct keeper_handle *keeper, int64_t deadline);
 void keeper_handle_close(struct keeper_handle *keeper);
 
+/* Kills the keeper of a session that has ended without it, if it lives. Its files stay. */
+void keeper_end_leftover(const struct core *core, const char *id);
+
 /* Ends a keeper whose machine nobody has used, and removes all that it made. */
 void keeper_discard(const struct core *core, struct keeper_handle *keeper);
 

@@ -21,6 +21,22 @@ static int is_named(struct core *core, const char *sql, const char *id, struct e
     return db_run(db, sql, DB_ARGS(DB_TEXT(id)), err);
 }
 
+/* A session that other nodes have ended was never settled here, and still has its cgroups. */
+static int clear_if_ended(struct core *core, const char *id, struct error *err)
+{
+    const char *dir = HOME_SESSION(&core->host.home, id);
+    const char *socket = PATH("%s/" KEEPER_SOCKET, dir), *result = PATH("%s/" KEEPER_RESULT, dir);
+    if (!file_exists(socket) && !file_exists(result))
+        return 0;
+    int ended = is_named(core, "SELECT 1 FROM sessions WHERE id = $1 AND stopped_at > 0", id, err);
+    if (ended <= 0)
+        return ended;
+    keeper_end_leftover(core, id);
+    unlink(socket);
+    unlink(result);
+    return 0;
+}
+
 /* Pooled machines, and starts that were never acknowledged. */
 static int sweep_sessions(struct core *core, struct error *err)
 {
@@ -29,7 +45,7 @@ static int sweep_sessions(struct core *core, struct error *err)
         return fail_internal(err, "list the sessions: %m");
     for (size_t i = 0; i < ids.count; i++) {
         int named = is_named(core, "SELECT 1 FROM sessions WHERE id = $1", ids.items[i], err);
-        if (named < 0)
+        if (named < 0 || (named && clear_if_ended(core, ids.items[i], err) < 0))
             return -1;
         if (named || !id_is_valid(SESSION_ID_PREFIX, ids.items[i]))
             continue;

@@ -98,10 +98,7 @@ int stranded_await(struct core *core, const char *of, struct error *err)
 static int seal_top(struct core *core, const struct attachment *disk, struct layer *ret,
                     struct error *err)
 {
-    struct keeper_handle keeper;
-    keeper_adopt(core, disk->session_id, &keeper);
-    keeper_await_end(core, &keeper, 0);
-    keeper_handle_close(&keeper);
+    keeper_end_leftover(core, disk->session_id);
     /* A live seal was under way, so what the top stands on is not known. */
     if (*disk->pending_layer_id)
         return 0;
