@@ -17,7 +17,7 @@ const PERIODS = [
 ];
 const IN_COLUMNS = ['time', 'action', 'token', 'via', 'project', 'sandbox', 'command', 'args'];
 // These can be searched for, and show under the pointer.
-const IDS = ['requestId', 'tokenId', 'projectId', 'session', 'commandId', 'approvalId'];
+const IDS = ['requestId', 'tokenId', 'projectId', 'session', 'commandId', 'approvalId', 'node'];
 
 /** @param {AuditEvent} event @param {(key: string) => boolean} wants */
 const pairs = (event, wants) =>

@@ -7,7 +7,7 @@ import { bytes } from './format.js';
 import { CursorPager } from './pager.js';
 import { live } from './poll.js';
 import { sandboxHref } from './route.js';
-import { empty, heading, muted, snippet, table, when } from './widgets.js';
+import { empty, heading, muted, snippet, table, unsafeBadge, when } from './widgets.js';
 
 /** @param {View} view */
 const askCreate = (view) =>
@@ -50,7 +50,7 @@ const askDelete = (view, drive) =>
 
 /** @param {View} view @returns {import('./widgets.js').Column<Drive>[]} */
 const columns = (view) => [
-  ['Name', ({ name }) => h('span', { class: 'name' }, name), 'wide'],
+  ['Name', (it) => [h('span', { class: 'name' }, it.name), ' ', unsafeBadge(it)], 'wide'],
   [
     'Writer',
     ({ currentSandboxName: name }) =>

@@ -3,6 +3,7 @@ import { approvalsPage } from './page-approvals.js';
 import { auditPage } from './page-audit.js';
 import { drivesPage } from './page-drives.js';
 import { imagesPage } from './page-images.js';
+import { nodesPage } from './page-nodes.js';
 import { sandboxPage } from './page-sandbox.js';
 import { sandboxesPage } from './page-sandboxes.js';
 import { snapshotsPage } from './page-snapshots.js';
@@ -12,7 +13,7 @@ import { usagePage } from './page-usage.js';
 /**
  * @type {{id: import('./icons.js').IconName, label: string, key: string, open: (view: View) => Page}[]}
  */
-export const SECTIONS = [
+const SECTIONS = [
   {
     id: 'sandboxes',
     label: 'Sandboxes',
@@ -26,4 +27,9 @@ export const SECTIONS = [
   { id: 'usage', label: 'Usage', key: 'u', open: usagePage },
   { id: 'audit', label: 'Audit log', key: 'a', open: auditPage },
   { id: 'tokens', label: 'Tokens', key: 't', open: tokensPage },
+  { id: 'nodes', label: 'Nodes', key: 'o', open: nodesPage },
 ];
+
+/** @param {Status} status */
+export const sectionsFor = ({ node, token }) =>
+  SECTIONS.filter(({ id }) => id !== 'nodes' || (node && token.kind === 'admin'));

@@ -26,6 +26,19 @@ interface Status {
   project: string;
   network: boolean;
   disk?: { freeBytes: number; totalBytes: number; reserveBytes: number; low: boolean };
+  /** Only a cluster has it. */
+  node?: { id: string; name: string; region: string; status: string };
+}
+
+interface ClusterNode {
+  id: string;
+  name: string;
+  region: string;
+  status: string;
+  version: string;
+  sandboxes: number;
+  unsafeBytes: number;
+  seenAt: number;
 }
 
 interface Policy {
@@ -79,6 +92,8 @@ interface Session {
   sourceSnapshotId?: string;
   stopReason?: string;
   stopDetail?: string;
+  region: string;
+  node?: string;
 }
 
 interface SandboxReply {
@@ -145,6 +160,7 @@ interface Snapshot {
   parentId?: string;
   sourceSandboxName?: string;
   creationMethod?: string;
+  safe?: boolean;
   sizeBytes: number;
   createdAt: number;
   expiresAt?: number;
@@ -155,6 +171,7 @@ interface Drive {
   name: string;
   maxSizeBytes: number;
   currentSandboxName?: string;
+  safe?: boolean;
   createdAt: number;
   updatedAt: number;
 }

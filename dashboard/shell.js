@@ -5,7 +5,7 @@ import { closeDialogs } from './dialog.js';
 import { h, mount, patch } from './dom.js';
 import { poll } from './poll.js';
 import { currentRoute, href } from './route.js';
-import { SECTIONS } from './sections.js';
+import { sectionsFor } from './sections.js';
 import { sidebar } from './sidebar.js';
 import { empty } from './widgets.js';
 
@@ -52,7 +52,7 @@ export function shell(status, projects, signal) {
     shown?.leave.abort();
     const leave = new AbortController();
     const life = AbortSignal.any([signal, leave.signal]);
-    const section = SECTIONS.find(({ id }) => id === route.section);
+    const section = sectionsFor(status).find(({ id }) => id === route.section);
     const view = {
       route,
       status,

@@ -6,7 +6,7 @@ import { icon } from './icons.js';
 import { describeIsolation } from './isolation.js';
 import { href } from './route.js';
 import { dropSecret, readSecret } from './secret.js';
-import { SECTIONS } from './sections.js';
+import { sectionsFor } from './sections.js';
 import { showShortcuts } from './shortcuts.js';
 import { switchTheme } from './theme.js';
 import { badge, muted } from './widgets.js';
@@ -40,9 +40,9 @@ function switcher(projects, route) {
   return h('label', { class: 'switcher' }, h('span', {}, 'Project'), choice);
 }
 
-/** @param {Route} route @param {number} waiting */
-const menu = (route, waiting) =>
-  SECTIONS.map(({ id, label, key }) =>
+/** @param {Status} status @param {Route} route @param {number} waiting */
+const menu = (status, route, waiting) =>
+  sectionsFor(status).map(({ id, label, key }) =>
     h(
       'a',
       {
@@ -76,7 +76,7 @@ export function sidebar({ status, projects, approvals }, route) {
       muted(status.version),
     ),
     switcher(projects, route),
-    h('nav', { 'aria-label': 'Sections' }, menu(route, approvals.length)),
+    h('nav', { 'aria-label': 'Sections' }, menu(status, route, approvals.length)),
     h('p', { class: 'isolation' }, h('strong', {}, isolation.label), muted(isolation.meaning)),
     h(
       'div',

@@ -5,7 +5,7 @@ import { bytes, relative, shortId } from './format.js';
 import { sandboxHref } from './route.js';
 import { askCreate } from './sandbox-actions.js';
 import { askDeleteSnapshot, askDiff, askRollBack } from './snapshot-actions.js';
-import { badge, mono, muted, when } from './widgets.js';
+import { badge, mono, muted, unsafeBadge, when } from './widgets.js';
 
 const LANE_WIDTH = 20;
 // A row is 100 high, and stretched. Its dot is a line of no length, so that it stays round.
@@ -74,6 +74,7 @@ export function snapshotTree(view, rows, sandboxes, targets) {
     const details = [
       [source && `Of ${source}`, METHODS[snapshot.creationMethod ?? '']].filter(Boolean).join(', '),
       exists && bytes(snapshot.sizeBytes),
+      exists && snapshot.safe && 'safe',
       exists && expiresAt && `expires ${relative(expiresAt)}`,
     ];
     return h(
@@ -89,6 +90,7 @@ export function snapshotTree(view, rows, sandboxes, targets) {
           h('strong', { title: id }, mono(shortId(id))),
           parentId && h('span', { class: 'unseen' }, `child of ${shortId(parentId)}`),
           exists ? marks : badge(status),
+          exists && unsafeBadge(snapshot),
           users.length > USERS_MAX && badge(`+${users.length - USERS_MAX}`, 'info'),
         ),
         muted(when(snapshot.createdAt), ' · ', details.filter(Boolean).join(' · ')),

@@ -120,6 +120,7 @@ function activity({ sandbox, session }) {
   const runs = isRunning(sandbox);
   return facts([
     ['Session', mono(session.id)],
+    ['Node', session.node && [mono(session.node), ` in ${session.region}`]],
     ['Started', when(session.startedAt)],
     ['Stops', runs && when(sandbox.expiresAt ?? session.startedAt + session.timeout)],
     ['Stopped', session.stoppedAt && when(session.stoppedAt)],

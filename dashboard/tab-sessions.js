@@ -12,6 +12,9 @@ import { mono, muted, statusDot, table } from './widgets.js';
 /** @param {Session} session */
 const traffic = ({ networkTransfer: it }) => it && `${bytes(it.ingress)} / ${bytes(it.egress)}`;
 
+/** @param {Session} session */
+const place = ({ region, node }) => [region, node && h('small', {}, mono(shortId(node)))];
+
 /** @param {TabView} view */
 export function sessionsTab(view) {
   const { name } = view.route;
@@ -31,6 +34,7 @@ export function sessionsTab(view) {
     ['CPU', ({ activeCpuDurationMs: ms }) => ms !== undefined && duration(ms), 'number minor'],
     ['In / out', traffic, 'number minor'],
   ];
+  if (view.status.node) columns.splice(2, 0, ['Where', place, 'minor']);
   const pager = new CursorPager(() => list.reload());
   const list = live(view.signal, 3000, async () => {
     const reply = await view.api.get(`${SANDBOXES}/sessions`, { name, ...pager.query });

@@ -63,6 +63,10 @@ export const snippet = (text) => h('code', { class: 'snippet' }, text);
 /** @param {Child} text @param {string} [tone] @param {string} [title] */
 export const badge = (text, tone = '', title) => h('span', { class: `badge ${tone}`, title }, text);
 
+/** @param {{safe?: boolean}} disk a snapshot or a drive; only a cluster says whether it is safe */
+export const unsafeBadge = ({ safe }) =>
+  safe === false && badge('not yet safe', 'warn', 'Only one node has all of it so far');
+
 /** @param {Child[]} text */
 export const muted = (...text) => h('span', { class: 'muted' }, text);
 

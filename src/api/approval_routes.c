@@ -37,7 +37,8 @@ int handle_approval_ask(struct call *call, struct error *err)
 
 int handle_approval_list(struct call *call, struct error *err)
 {
-    return call_reply(call, JSON("{so}", "approvals", approvals_list(call->core, &call->token)));
+    json_t *pending = approvals_list(call->core, &call->token, err);
+    return pending ? call_reply(call, JSON("{so}", "approvals", pending)) : -1;
 }
 
 static bool is_pending(const json_t *approval)

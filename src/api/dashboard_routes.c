@@ -24,7 +24,9 @@ int handle_dashboard_link(struct call *call, struct error *err)
         return -1;
     if (call->is_signed_in)
         return fail(err, 403, "forbidden", "a sign-in cannot prolong itself with a link");
-    struct sign_in link = sign_in_offer(&call->token);
+    struct sign_in link;
+    if (sign_in_offer(call->core, &call->token, &link, err) < 0)
+        return -1;
     /* No browser sends a fragment, so no proxy logs the code. */
     json_t *url = json_sprintf("%s/dashboard#code=%s", call->core->url, link.secret);
     return call_reply(call, JSON("{so sI}", "url", url, "expiresAt", (json_int_t)link.expires_at));
@@ -39,7 +41,7 @@ int handle_sign_in(struct call *call, struct error *err)
         return -1;
     if (access_project(call->core, &call->token, NULL, &call->project, err) < 0 ||
         call_audit(call, "dashboard.signin", NULL, err) < 0) {
-        sign_in_end(sign_in.secret);
+        sign_in_end(call->core, sign_in.secret, &(struct error){0});
         return -1;
     }
     return call_reply(call, JSON("{ss sI}", "secret", sign_in.secret, "expiresAt",
@@ -50,7 +52,8 @@ int handle_sign_out(struct call *call, struct error *err)
 {
     if (!call->is_signed_in)
         return fail_input(err, "that is a token, and not a sign-in");
-    sign_in_end(call_bearer(call, err));
+    if (sign_in_end(call->core, call_bearer(call, err), err) < 0)
+        return -1;
     call_audit_done(call, "dashboard.signout", NULL);
     return call_reply(call, json_object());
 }

@@ -1,9 +1,9 @@
 /* For those who watch the server: its health, its metrics, and what sandboxes are using. */
 #include "api/handlers.h"
 #include "core/health.h"
-#include "core/isolation.h"
 #include "core/sandboxes.h"
 #include "core/scrape.h"
+#include "core/shared/readings.h"
 #include "core/stats.h"
 #include "http/reply.h"
 
@@ -21,29 +21,11 @@ int handle_metrics(struct call *call, struct error *err)
     return 0;
 }
 
-static void put_size(json_t *shape, int64_t vcpus)
-{
-    json_put_int(shape, "vcpus", vcpus);
-    json_put_int(shape, "memoryLimitBytes", vcpus * MEMORY_MB_PER_VCPU * MIB);
-}
-
 int handle_stats(struct call *call, struct error *err)
 {
     auto_json *project_ids = call_covered_ids(call, err);
-    if (!project_ids)
-        return -1;
-    auto_stats sessions = stats_read(call->core, project_ids);
-    json_t *list = json_array();
-    for (size_t i = 0; i < sessions.count; i++) {
-        const struct session_stats *it = &sessions.items[i];
-        json_t *shape = JSON("{ss ss ss ss}", "name", it->name, "project", it->project, "sessionId",
-                             it->id, "isolation", isolation_name(it->isolation));
-        put_size(shape, it->vcpus);
-        json_put_int(shape, "startedAt", it->started_at);
-        sample_put(shape, &it->sample);
-        json_array_append_new(list, shape);
-    }
-    return call_reply(call, JSON("{so}", "sandboxes", list));
+    json_t *reply = project_ids ? readings_of_projects(call->core, project_ids, err) : NULL;
+    return reply ? call_reply(call, reply) : -1;
 }
 
 int handle_sandbox_stats(struct call *call, struct error *err)
@@ -53,9 +35,9 @@ int handle_sandbox_stats(struct call *call, struct error *err)
     if (call_query_int(call, "since", 0, INT64_MAX, &since, err) < 0 ||
         sandbox_get(call->core, call->project.id, call->params[0], &view, err) < 0)
         return -1;
-    json_t *samples = stats_history(call->core, &view.session, since);
+    json_t *samples = readings_of_session(call->core, &view.session, since);
     json_t *reply = JSON("{ss sb}", "sessionId", view.session.id, "running", samples != NULL);
-    put_size(reply, view.session.vcpus);
+    stats_put_size(reply, view.session.vcpus);
     json_object_set_new(reply, "samples", samples ? samples : json_array());
     return call_reply(call, reply);
 }

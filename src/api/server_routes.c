@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "core/access.h"
 #include "core/audit.h"
+#include "core/cluster/roster.h"
 #include "core/disk_level.h"
 #include "core/isolation.h"
 #include "core/pool.h"
@@ -17,6 +18,16 @@
 int handle_health(struct call *call, struct error *err)
 {
     return call_reply(call, json_object());
+}
+
+/* Returns NULL on one machine. */
+static json_t *describe_node(const struct core *core)
+{
+    struct node node = {0};
+    if (!in_cluster(core) || roster_find(core, core->node_id, &node, &(struct error){0}) <= 0)
+        return NULL;
+    return JSON("{ss ss ss ss}", "id", node.id, "name", node.name, "region", node.region, "status",
+                node.status);
 }
 
 int handle_status(struct call *call, struct error *err)
@@ -34,11 +45,12 @@ int handle_status(struct call *call, struct error *err)
     json_t *disk = JSON("{sI sI sI sb}", "freeBytes", (json_int_t)level.free, "totalBytes",
                         (json_int_t)level.total, "reserveBytes", (json_int_t)level.reserve, "low",
                         level.is_low);
-    return call_reply(
-        call, JSON("{ss ss ss so so ss sb so}", "version", SANDLOT_VERSION, "isolation",
-                   isolation_name(isolation), "engine", engine ? engine->name : "undecided", "pool",
-                   pool, "token", shape_token(&call->token, call->project.name), "project",
-                   call->project.name, "network", call->core->host.networked, "disk", disk));
+    return call_reply(call,
+                      JSON("{ss ss ss so so ss sb so so*}", "version", SANDLOT_VERSION, "isolation",
+                           isolation_name(isolation), "engine", engine ? engine->name : "undecided",
+                           "pool", pool, "token", shape_token(&call->token, call->project.name),
+                           "project", call->project.name, "network", call->core->host.networked,
+                           "disk", disk, "node", describe_node(call->core)));
 }
 
 int handle_usage(struct call *call, struct error *err)

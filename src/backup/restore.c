@@ -6,6 +6,8 @@
 #include "backup/reader.h"
 #include "backup/staging.h"
 #include "base/text.h"
+#include "config/settings.h"
+#include "core/cluster/identity.h"
 #include "disk/sparse.h"
 #include "store/copy.h"
 
@@ -241,11 +243,24 @@ static json_t *unpack_all(const char *folder, bool only_checks, archive_source *
     return TAKE(summary);
 }
 
+/* A node would never open the store that a backup brings. Wrong settings are a daemon's to tell. */
+static int check_is_no_node(const struct home *home, struct error *err)
+{
+    struct settings settings;
+    if (!file_exists(HOME_NODE_ID(home)) &&
+        (settings_load(home, &settings, &(struct error){0}) < 0 || !*settings.database))
+        return 0;
+    return fail(err, 409, "conflict",
+                "%s is the home of a cluster's node; restore into another home and use `sandlot "
+                "migrate`, or bring back a cluster's database and bucket as docs/backup.md says",
+                home->state);
+}
+
 json_t *restore_home(const struct home *home, archive_source *source, void *context,
                      struct error *err)
 {
     auto_staging staging = STAGING_INIT;
-    if (staging_begin(home, &staging, err) < 0)
+    if (check_is_no_node(home, err) < 0 || staging_begin(home, &staging, err) < 0)
         return NULL;
     auto_json *summary = unpack_all(staging.folder, false, source, context, err);
     int set_aside = summary ? staging_commit(&staging, err) : -1;

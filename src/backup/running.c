@@ -201,9 +201,9 @@ int running_end_in_copy(const struct core *core, struct store *copy, const json_
     auto_db db = store_begin(copy, err);
     if (!db || db_list(db, &session_table, UNFINISHED, DB_NO_ARGS, &sessions, err) < 0)
         return -1;
+    usage_measure_running(core, &sessions);
     for (size_t i = 0; i < sessions.count; i++) {
         struct session *session = db_rows_at(&sessions, i);
-        usage_measure_running(core, session);
         if (end_session(db, session, json_object_get(seen, session->id), now, err) < 0)
             return -1;
     }

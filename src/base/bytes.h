@@ -61,3 +61,10 @@ static inline bool bytes_take_text(struct bytes *in, const char **out)
     *out = (const char *)text.at;
     return true;
 }
+
+/* With its line feed. A last line that has none is left, as it may still be being written. */
+static inline bool bytes_take_line(struct bytes *in, struct bytes *out)
+{
+    const uint8_t *end = in->len ? memchr(in->at, '\n', in->len) : NULL;
+    return end && bytes_take(in, (size_t)(end - in->at) + 1, out);
+}

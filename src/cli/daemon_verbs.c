@@ -3,17 +3,20 @@
 #include <stdio.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "config/service.h"
+#include "core/cluster/identity.h"
 #include "core/isolation.h"
 #include "daemon/daemon.h"
 #include "keeper/link.h"
 #include "template/template.h"
 
 #define SETTINGS_MAX 64
+#define DRAIN_NOTICE_MS 15000
 
 struct flag setting_flags[SETTINGS_MAX + 1];
 
@@ -79,12 +82,28 @@ static bool has_unsettled_sessions(const struct home *home)
     return false;
 }
 
-static int end_daemon(pid_t pid, struct error *err)
+static bool is_undrained_node(const struct home *home)
 {
+    return file_exists(HOME_NODE_ID(home)) && !file_exists(HOME_NODE_LEFT(home));
+}
+
+static int end_daemon(const struct home *home, pid_t pid, struct error *err)
+{
+    bool is_node = file_exists(HOME_NODE_ID(home));
+    if (is_node)
+        log_line("draining this node: its sandboxes stop, and what only it has is uploaded");
     auto_fd process = process_open(pid);
-    if (process < 0 || process_signal(process, DAEMON_SHUTDOWN_SIGNAL) < 0 ||
-        io_wait(process, POLLIN, NO_DEADLINE) < 0)
+    if (process < 0 || process_signal(process, DAEMON_SHUTDOWN_SIGNAL) < 0)
         return fail_internal(err, "end the daemon, process %d: %m", pid);
+    if (is_node && io_wait(process, POLLIN, deadline_in(DRAIN_NOTICE_MS)) < 0)
+        log_line("still draining, which needs the database and the object store; `sandlot node ls` "
+                 "on another node shows what is left");
+    if (io_wait(process, POLLIN, NO_DEADLINE) < 0)
+        return fail_internal(err, "wait for the daemon, process %d: %m", pid);
+    if (is_undrained_node(home))
+        return fail(err, 503, "unavailable",
+                    "the daemon has ended without draining, and its log says why; keep this home, "
+                    "which may have the only copy of some disks, and start the node again");
     return 0;
 }
 
@@ -92,7 +111,7 @@ static int end_daemon(pid_t pid, struct error *err)
 static int shut_down_service(const struct home *home, struct error *err)
 {
     struct daemon_address daemon;
-    if (home_find_daemon(home, &daemon) && *daemon.url && end_daemon(daemon.pid, err) < 0)
+    if (home_find_daemon(home, &daemon) && *daemon.url && end_daemon(home, daemon.pid, err) < 0)
         return -1;
     return service_stop(err);
 }
@@ -102,19 +121,23 @@ static int shut_down(const struct home *home, const struct args *args, struct er
     if (home->is_run_by_init)
         return shut_down_service(home, err);
     struct daemon_address daemon;
-    if (!home_find_daemon(home, &daemon) && !has_unsettled_sessions(home))
+    if (!home_find_daemon(home, &daemon) && !has_unsettled_sessions(home)) {
+        if (is_undrained_node(home))
+            log_line("no daemon runs, and this node has not drained; start it first for that");
         return 0;
+    }
     /* Sandboxes that outlived their daemon need a new one to stop them. */
     auto_client client = {0};
     if (connect_daemon(home, &client, err) < 0)
         return -1;
-    return home_find_daemon(home, &daemon) ? end_daemon(daemon.pid, err) : 0;
+    return home_find_daemon(home, &daemon) ? end_daemon(home, daemon.pid, err) : 0;
 }
 
 const struct verb verb_shutdown = {
     .name = "shutdown",
     .summary = "Stop every sandbox, and then the daemon",
-    .details = "Persistent sandboxes keep their files.\n",
+    .details = "Persistent sandboxes keep their files. A cluster's node stops only its own, and\n"
+               "drains: it waits until the object store has all that only this node had.\n",
     .local = true,
     .run = shut_down,
 };

@@ -268,6 +268,8 @@ static void check_state(const struct host *host, json_t *checks)
             PATH("see %s", home->is_run_by_init ? "`journalctl -u sandlot`" : HOME_LOG(home)));
     if (status)
         doctor_check_sandboxes(&client, checks);
+    if (json_object_get(status, "node"))
+        doctor_check_nodes(&client, checks);
 }
 
 static void print_checks(const json_t *checks)
@@ -297,6 +299,7 @@ static int doctor(const struct home *home, const struct args *args, struct error
     check_limits(&host.settings, checks);
     check_network(checks);
     check_proxy(&host.settings, checks);
+    doctor_check_services(&host, checks);
     check_state(&host, checks);
 
     bool works = true;

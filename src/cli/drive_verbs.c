@@ -18,6 +18,7 @@ static int list(const struct home *home, const struct args *args, struct error *
     static const struct column columns[] = {
         {"NAME", "name"},
         {"REGION", "region"},
+        {"SAFE", "safe", CELL_TEXT, true},
         {"MAX SIZE", "maxSizeBytes", CELL_BYTES},
         {"AGE", "createdAt", CELL_AGE},
         {"UPDATED", "updatedAt", CELL_DATE},
@@ -44,6 +45,7 @@ static int call_and_print(const struct home *home, const struct args *args, cons
         {"name", "name"},
         {"id", "id"},
         {"region", "region"},
+        {"safe", "safe", CELL_TEXT, true},
         {"max-size", "maxSizeBytes", CELL_BYTES},
         {"created", "createdAt", CELL_DATE},
         {"updated", "updatedAt", CELL_DATE},

@@ -30,6 +30,7 @@ static int list_sandboxes(const struct home *home, const struct args *args, stru
         {"AGE", "createdAt", CELL_AGE},
         {"STOPS IN", "expiresAt", CELL_TIME_LEFT},
         {"ISOLATION", "isolation"},
+        {"NODE", "node", CELL_TEXT, true},
         {"TAGS", "tags", CELL_TEXT, true},
         {0},
     };
@@ -69,6 +70,7 @@ static int list_sessions(const struct home *home, const struct args *args, struc
         {"TIMEOUT", "timeout", CELL_DURATION},
         {"RAN FOR", "duration", CELL_DURATION, true},
         {"CPU", "activeCpuDurationMs", CELL_DURATION, true},
+        {"NODE", "node", CELL_TEXT, true},
         {"STOP REASON", "stopReason", CELL_TEXT, true},
         {0},
     };

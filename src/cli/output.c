@@ -145,9 +145,9 @@ static int width_of(const char *text)
 static enum style status_style(const char *status)
 {
     if (text_equal(status, "running") || text_equal(status, "active") ||
-        text_equal(status, "created"))
+        text_equal(status, "created") || text_equal(status, "ready"))
         return STYLE_GOOD;
-    return text_equal(status, "failed") ? STYLE_BAD : STYLE_DIM;
+    return text_equal(status, "failed") || text_equal(status, "lost") ? STYLE_BAD : STYLE_DIM;
 }
 
 /* Without a row, prints the titles. A width of 0 leaves a column out. */

@@ -72,6 +72,7 @@ static int list(const struct home *home, const struct args *args, struct error *
         {"ID", "id"},
         {"SANDBOX", "sourceSandboxName"},
         {"STATUS", "status", CELL_STATUS},
+        {"SAFE", "safe", CELL_TEXT, true},
         {"SIZE", "sizeBytes", CELL_BYTES},
         {"AGE", "createdAt", CELL_AGE},
         {"EXPIRES IN", "expiresAt", CELL_TIME_LEFT},
@@ -102,6 +103,8 @@ static int show(const struct home *home, const struct args *args, struct error *
         {"sandbox", "sourceSandboxName"},
         {"session", "sourceSessionId"},
         {"region", "region"},
+        {"safe", "safe", CELL_TEXT, true},
+        {"safe-since", "safeAt", CELL_DATE, true},
         {0},
     };
     auto_client client = {0};

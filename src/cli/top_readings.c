@@ -32,6 +32,7 @@ const struct top_order *top_order_of_key(char key)
 static const struct column columns[] = {
     {"NAME", "name"},
     {"PROJECT", "project", CELL_TEXT, true},
+    {"NODE", "nodeName", CELL_TEXT, true},
     {"ISOLATION", "isolation", CELL_TEXT, true},
     {"VCPUS", "vcpus", CELL_NUMBER, true},
     {"CPU%", "cpuPercent", CELL_NUMBER},
@@ -78,8 +79,9 @@ json_t *top_take_reading(struct client *client, const json_t *earlier, struct er
     json_array_extend(rows, json_object_get(stats, "sandboxes"));
     if (earlier)
         add_rates(rows, json_object_get(earlier, "sandboxes"));
-    return JSON("{sO* sO* so}", "pool", json_object_get(status, "pool"), "disk",
-                json_object_get(status, "disk"), "sandboxes", rows);
+    return JSON("{sO* sO* sO* so}", "unreachableNodes", json_object_get(stats, "unreachableNodes"),
+                "pool", json_object_get(status, "pool"), "disk", json_object_get(status, "disk"),
+                "sandboxes", rows);
 }
 
 static double weight_of(const json_t *row, const struct top_order *order)
@@ -110,6 +112,18 @@ json_t *top_sorted_rows(const json_t *reading, const struct top_order *order, si
     return sorted;
 }
 
+static void add_silent_nodes(const json_t *nodes, struct buf *head)
+{
+    auto_buf names = {0};
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        buf_printf(&names, "%s%s", i > 0 ? ", " : "",
+                   json_text_at(json_array_get(nodes, i), "name"));
+    if (names.len == 0)
+        return;
+    text_make_printable(names.data);
+    buf_printf(head, "; %sno answer from %s%s", style(STYLE_BAD), names.data, style(STYLE_PLAIN));
+}
+
 static void print_head(const json_t *reading)
 {
     const json_t *rows = json_object_get(reading, "sandboxes");
@@ -123,6 +137,7 @@ static void print_head(const json_t *reading)
     buf_printf(&head, "%zu running, using %" PRId64 "%% of a core and ", json_array_size(rows),
                cpu);
     format_bytes(memory, &head);
+    add_silent_nodes(json_object_get(reading, "unreachableNodes"), &head);
     buf_printf(&head, "\nPool: %" PRId64 "/%" PRId64 " ready, %" PRId64 " hit, %" PRId64 " missed",
                json_int_at(pool, "ready"), json_int_at(pool, "wanted"), json_int_at(pool, "hits"),
                json_int_at(pool, "misses"));

@@ -17,7 +17,10 @@ struct top_order {
 const struct top_order *top_order_named(const char *name);
 const struct top_order *top_order_of_key(char key);
 
-/* Returns {pool, disk, sandboxes}, with rates if there is an `earlier` one, or NULL. */
+/*
+ * Returns {pool, disk, sandboxes}, and of a cluster unreachableNodes; or NULL. It has rates if
+ * there is an `earlier` one.
+ */
 json_t *top_take_reading(struct client *client, const json_t *earlier, struct error *err);
 
 /* Returns copies of the reading's first `limit` rows in that order. */

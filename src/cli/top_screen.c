@@ -22,6 +22,7 @@
 #define FIGURES_WIDTH 50
 #define PROJECT_WIDTH 16
 #define DETAILS_WIDTH 18
+#define NODE_WIDTH 16
 #define NAME_WIDTH_MIN 12
 
 /* Readings are taken by a thread, so that keys and signals work while the server hangs. */
@@ -61,7 +62,7 @@ static void cut_text(json_t *row, const char *field, int width)
         json_object_set_new(row, field, json_sprintf("%.*s~", width - 1, text));
 }
 
-/* A narrow screen loses the details first, then the project, then the end of the name. */
+/* A narrow screen loses the node first, then the details, the project, then the end of the name. */
 static void fit_rows(json_t *rows, int width)
 {
     size_t i;
@@ -72,6 +73,9 @@ static void fit_rows(json_t *rows, int width)
     json_array_foreach (rows, i, row) {
         cut_text(row, "name", MAX(room, NAME_WIDTH_MIN));
         cut_text(row, "project", PROJECT_WIDTH - 2);
+        cut_text(row, "nodeName", NODE_WIDTH - 2);
+        if (room - longest < PROJECT_WIDTH + DETAILS_WIDTH + NODE_WIDTH)
+            json_object_del(row, "nodeName");
         if (room - longest < PROJECT_WIDTH)
             json_object_del(row, "project");
         if (room - longest < PROJECT_WIDTH + DETAILS_WIDTH) {

@@ -2,7 +2,7 @@
  * Commands that wait for a person's yes. The daemon carries the question and the answer, and audits
  * both; it is the asker that holds the command back.
  *
- * They are only in memory, so a restart leaves no yes that could be taken for a later question.
+ * One machine has them only in memory, and a cluster in its store, for no longer than they matter.
  * Each function that returns JSON returns the approval as that token may see it, or NULL.
  */
 #pragma once
@@ -24,7 +24,7 @@ json_t *approval_ask(struct core *core, const struct token *token, const struct 
                      const struct approval_wish *wish, struct error *err);
 
 /* The pending ones that the token reaches, oldest first. */
-json_t *approvals_list(struct core *core, const struct token *token);
+json_t *approvals_list(struct core *core, const struct token *token, struct error *err);
 
 /* Waits until the deadline for it to be settled. To its asker, this also keeps it from expiring. */
 json_t *approval_get(struct core *core, const struct token *token, const char *id, int64_t deadline,

@@ -5,8 +5,11 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "core/shared/audit_table.h"
 
 #define SCAN_MAX (16 * MIB)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 int audit_append(const struct core *core, const struct token *token, const struct project *project,
                  json_t *event, struct error *err)
@@ -22,7 +25,6 @@ int audit_append(const struct core *core, const struct token *token, const struc
     buf_add_text(&text, "\n");
 
     /* A line that a full disk cut short must not swallow the next one. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     HOLD(&lock);
     auto_fd fd =
         open(HOME_AUDIT_LOG(&core->host.home), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -35,6 +37,18 @@ int audit_append(const struct core *core, const struct token *token, const struc
     return 0;
 }
 
+void audit_await_writer(void)
+{
+    HOLD(&lock);
+}
+
+bool audit_query_wants(const struct audit_query *query, const json_t *event)
+{
+    return event && json_int_at(event, "time") >= query->since &&
+           (!query->project_ids ||
+            json_object_get(query->project_ids, json_text_at(event, "projectId")));
+}
+
 static void stream_drop(FILE **stream)
 {
     if (*stream)
@@ -43,6 +57,8 @@ static void stream_drop(FILE **stream)
 
 int audit_read(const struct core *core, struct audit_query *query, json_t *into, struct error *err)
 {
+    if (in_cluster(core))
+        return audit_table_read(core, query, into, err);
     CLEANUP(stream_drop) FILE *log = fopen(HOME_AUDIT_LOG(&core->host.home), "re");
     if (log ? fseeko(log, query->offset, SEEK_SET) < 0 : errno != ENOENT)
         return fail_internal(err, "read the audit log: %m");
@@ -57,9 +73,7 @@ int audit_read(const struct core *core, struct audit_query *query, json_t *into,
         }
         query->offset += len;
         auto_json *event = json_parse_object(bytes_of(line, (size_t)len));
-        if (event && json_int_at(event, "time") >= query->since &&
-            (!query->project_ids ||
-             json_object_get(query->project_ids, json_text_at(event, "projectId"))))
+        if (audit_query_wants(query, event))
             json_array_append(into, event);
     }
     return 0;

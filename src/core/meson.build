@@ -1,5 +1,6 @@
 library_sources += files(
-  'access.c', 'admission.c', 'approvals.c', 'archive_export.c', 'archive_import.c', 'audit.c',
+  'access.c', 'admission.c', 'approval.c', 'approvals.c', 'archive_export.c', 'archive_import.c',
+  'audit.c',
   'blueprints.c', 'capture.c', 'chains.c', 'chores.c', 'commands.c', 'compaction.c',
   'compaction_fold.c', 'compaction_merge.c', 'compaction_plan.c', 'core.c', 'disk_level.c',
   'drives.c', 'entries.c', 'firewall.c', 'firewall_sync.c', 'forks.c', 'health.c', 'holds.c',

@@ -105,9 +105,7 @@ static int64_t measure(struct core *core, const struct project *project, struct 
     if (bytes < 0 || usage_list_running(db, project->id, running, err) < 0)
         return -1;
     db_release(&db);
-    for (size_t i = 0; i < running->count; i++)
-        bytes += usage_measure_running(core, db_rows_at(running, i));
-    return bytes;
+    return bytes + usage_measure_running(core, running);
 }
 
 int64_t quota_stored_bytes(struct core *core, const struct project *project, struct error *err)

@@ -1,8 +1,10 @@
 #include "core/scrape.h"
 
+#include "core/cluster/roster.h"
 #include "core/disk_level.h"
 #include "core/isolation.h"
 #include "core/pool.h"
+#include "core/shared/gauges.h"
 #include "core/stats.h"
 #include "core/usage.h"
 #include "metrics/counters.h"
@@ -150,7 +152,9 @@ static int measure_stored(struct core *core, const struct db_rows *projects,
         "sandlot_stored_bytes", METRIC_GAUGE, "What counts towards maxStorageBytes.", {"project"}};
     auto_metric sandboxes = {
         "sandlot_sandboxes", METRIC_GAUGE, "Sandboxes, running or not.", {"project"}};
-    for (size_t i = 0; i < projects->count; i++) {
+    /* One node speaks for what they share, so that a sum over all counts it once. */
+    bool counts_shared = !in_cluster(core) || roster_is_first(core);
+    for (size_t i = 0; counts_shared && i < projects->count; i++) {
         const struct project *project = db_rows_at(projects, i);
         auto_db db = store_read(core->store);
         int64_t count, stored = usage_stored_bytes(db, project->id, err);
@@ -179,11 +183,13 @@ static int write_stored(struct core *core, const struct db_rows *projects,
     static int64_t stale_at_ns;
     HOLD(&lock);
     if (clock_ns(CLOCK_MONOTONIC) >= stale_at_ns) {
-        int64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        /* PostgreSQL's work is not on this thread's clock. */
+        clockid_t clock = in_cluster(core) ? CLOCK_MONOTONIC : CLOCK_THREAD_CPUTIME_ID;
+        int64_t began = clock_ns(clock);
         buf_clear(&text);
         if (measure_stored(core, projects, sessions, &text, err) < 0)
             return -1;
-        int64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
+        int64_t cost = clock_ns(clock) - began;
         stale_at_ns = clock_ns(CLOCK_MONOTONIC) + MIN(cost * STORED_REUSE, STORED_REUSE_MAX_NS);
     }
     buf_add_text(out, buf_text(&text));
@@ -204,5 +210,7 @@ int scrape_write(struct core *core, struct buf *out, struct error *err)
     write_running(&projects, &sessions, out);
     write_totals(core, &projects, out);
     counters_write(out);
+    if (in_cluster(core) && gauges_write(core, out, err) < 0)
+        return -1;
     return write_stored(core, &projects, &sessions, out, err);
 }

@@ -209,22 +209,42 @@ struct stats_list stats_read(struct core *core, const json_t *project_ids)
     return list;
 }
 
+void stats_put_size(json_t *shape, int64_t vcpus)
+{
+    json_put_int(shape, "vcpus", vcpus);
+    json_put_int(shape, "memoryLimitBytes", vcpus * MEMORY_MB_PER_VCPU * MIB);
+}
+
+json_t *stats_describe(struct core *core, const json_t *project_ids)
+{
+    auto_stats sessions = stats_read(core, project_ids);
+    json_t *list = json_array();
+    for (size_t i = 0; i < sessions.count; i++) {
+        const struct session_stats *it = &sessions.items[i];
+        json_t *shape = JSON("{ss ss ss ss}", "name", it->name, "project", it->project, "sessionId",
+                             it->id, "isolation", isolation_name(it->isolation));
+        stats_put_size(shape, it->vcpus);
+        json_put_int(shape, "startedAt", it->started_at);
+        sample_put(shape, &it->sample);
+        json_array_append_new(list, shape);
+    }
+    return list;
+}
+
 void stats_totals(struct core *core, const char *project, int64_t ret[USES])
 {
     HOLD(&core->stats->lock);
     memcpy(ret, account_of(core->stats, project)->totals, USES * sizeof *ret);
 }
 
-json_t *stats_history(const struct core *core, const struct session *session, int64_t since)
+json_t *stats_history(const struct core *core, const char *session_id, int64_t since)
 {
-    if (session->stopped_at)
-        return NULL;
     json_t *request = sample_request();
     json_put_int(request, "since", since);
     int64_t asked_at = epoch_ms();
     struct error err;
     auto_link link = link_over(-1);
-    auto_json *status = keeper_request(core, session->id, request, &link, &err) < 0
+    auto_json *status = keeper_request(core, session_id, request, &link, &err) < 0
                             ? NULL
                             : link_receive(&link, deadline_in(HISTORY_MS), &err);
     if (!status)

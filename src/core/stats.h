@@ -52,11 +52,15 @@ void stats_list_free(struct stats_list *list);
  */
 struct stats_list stats_read(struct core *core, const json_t *project_ids);
 
+/* The same as the API lists them. */
+json_t *stats_describe(struct core *core, const json_t *project_ids);
+void stats_put_size(json_t *shape, int64_t vcpus);
+
 /* As of the last reading. None ever falls, even if the project is deleted and made again. */
 void stats_totals(struct core *core, const char *project, int64_t ret[USES]);
 
 /*
  * Returns the samples that are later than `since`, and last one of now. There are none if the
- * keeper is stuck, and it is NULL if the session has ended or is ending.
+ * keeper is stuck, and it is NULL if the session, which is this node's, is ending or has ended.
  */
-json_t *stats_history(const struct core *core, const struct session *session, int64_t since);
+json_t *stats_history(const struct core *core, const char *session_id, int64_t since);

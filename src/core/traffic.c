@@ -3,12 +3,19 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "core/cluster/calls.h"
+#include "core/cluster/roster.h"
 #include "core/keepers.h"
 #include "core/policies.h"
+#include "core/replicas/replicas.h"
+#include "core/shared/survey.h"
 #include "core/suggestion.h"
 
 /* Far more than a keeper writes to one. */
 #define FILE_MAX (16 * MIB)
+#define ASK_LOG "traffic.log"
+#define ASK_USED "traffic.used"
+#define ASK_MS 5000
 
 static int read_lines(const struct core *core, const char *session_id, const char *name,
                       struct buf *into, struct error *err)
@@ -17,13 +24,6 @@ static int read_lines(const struct core *core, const char *session_id, const cha
     if (file_read(path, FILE_MAX, into) < 0 && errno != ENOENT)
         return fail_internal(err, "read %s: %m", path);
     return 0;
-}
-
-/* A last line without its end is still being written. */
-static bool take_line(struct bytes *in, struct bytes *ret)
-{
-    const uint8_t *end = in->len ? memchr(in->at, '\n', in->len) : NULL;
-    return end && bytes_take(in, (size_t)(end - in->at) + 1, ret);
 }
 
 struct reading {
@@ -42,7 +42,7 @@ static void reading_free(struct reading *reading)
 static void take_entries(struct bytes lines, struct reading *reading)
 {
     for (struct bytes line;
-         json_array_size(reading->entries) < reading->limit && take_line(&lines, &line);) {
+         json_array_size(reading->entries) < reading->limit && bytes_take_line(&lines, &line);) {
         /* A follower has seen nearly every line, and should not pay to parse them again. */
         const char *number = text_after((const char *)line.at, "{\"seq\":");
         if (number && strtoll(number, NULL, 10) <= reading->seq)
@@ -55,7 +55,7 @@ static void take_entries(struct bytes lines, struct reading *reading)
     }
 }
 
-static int read_session(const struct core *core, struct reading *reading, struct error *err)
+static int read_here(const struct core *core, struct reading *reading, struct error *err)
 {
     /* In this order, a rotation in between makes one file appear twice, and none get skipped. */
     auto_buf newer = {0};
@@ -66,6 +66,59 @@ static int read_session(const struct core *core, struct reading *reading, struct
     take_entries(buf_bytes(&older), reading);
     take_entries(buf_bytes(&newer), reading);
     return 0;
+}
+
+static json_t *answer_log(struct core *core, const json_t *request, struct error *err)
+{
+    CLEANUP(reading_free)
+    struct reading reading = {.seq = json_int_at(request, "seq"),
+                              .entries = json_array(),
+                              .limit = (size_t)json_int_at(request, "limit")};
+    TEXT_COPY(reading.session.id, json_text_at(request, "session"));
+    return read_here(core, &reading, err) < 0 ? NULL : JSON("{sO}", "entries", reading.entries);
+}
+
+static int read_elsewhere(const struct core *core, struct reading *reading, struct error *err)
+{
+    size_t room = reading->limit - json_array_size(reading->entries), i;
+    json_t *entry, *request = JSON("{ss sI sI}", "session", reading->session.id, "seq",
+                                   (json_int_t)reading->seq, "limit", (json_int_t)room);
+    auto_json *answer =
+        node_call(core, reading->session.node_id, ASK_LOG, request, deadline_in(ASK_MS), err);
+    json_array_foreach (json_object_get(answer, "entries"), i, entry) {
+        reading->seq = json_int_at(entry, "seq");
+        json_array_append(reading->entries, entry);
+    }
+    return answer ? 0 : -1;
+}
+
+enum whereabouts {
+    HERE,
+    ON_ITS_NODE,
+    LOST,
+};
+
+/* Says where a session's files are, once it has fetched them if they were uploaded; or -1. */
+static int locate(struct core *core, const struct session *session, struct error *err)
+{
+    if (session->logs_gone)
+        return HERE;
+    if (*session->object)
+        return replicas_fetch_logs(core, session, err) < 0 ? -1 : HERE;
+    if (text_equal(session->node_id, core->node_id))
+        return HERE;
+    struct node node = {0};
+    int found = roster_find(core, session->node_id, &node, err);
+    return found < 0 ? -1 : found && node_is_present(&node) ? ON_ITS_NODE : LOST;
+}
+
+/* A lost one has no entries, or a follower would never get past it. */
+static int read_session(struct core *core, struct reading *reading, struct error *err)
+{
+    int place = locate(core, &reading->session, err);
+    return place == HERE          ? read_here(core, reading, err)
+           : place == ON_ITS_NODE ? read_elsewhere(core, reading, err)
+                                  : MIN(place, 0);
 }
 
 /* A cursor is a session's id, a dot, and a number. */
@@ -113,6 +166,71 @@ json_t *traffic_log(struct core *core, const struct sandbox_view *view, const ch
                 !view->session.stopped_at);
 }
 
+/* Adds each line to a set, since most sessions use what others have. */
+static int read_used(const struct core *core, const char *session_id, json_t *lines,
+                     struct error *err)
+{
+    auto_buf text = {0};
+    auto_buf key = {0};
+    if (read_lines(core, session_id, KEEPER_NETWORK_USED, &text, err) < 0)
+        return -1;
+    for (struct bytes rest = buf_bytes(&text), line; bytes_take_line(&rest, &line);) {
+        auto_json *use = json_parse_object(line);
+        buf_clear(&key);
+        if (use)
+            json_append(use, &key);
+        json_object_set(lines, buf_text(&key), use ? use : json_null());
+    }
+    return 0;
+}
+
+static json_t *answer_used(struct core *core, const json_t *request, struct error *err)
+{
+    auto_json *used = json_object();
+    size_t i;
+    json_t *session;
+    json_array_foreach (json_object_get(request, "sessions"), i, session)
+        if (read_used(core, json_text_at(session, "id"), used, err) < 0)
+            return NULL;
+    return JSON("{sO}", "used", used);
+}
+
+void traffic_offer(void)
+{
+    node_offer(ASK_LOG, answer_log);
+    node_offer(ASK_USED, answer_used);
+}
+
+/* What is out of reach makes the suggestion incomplete. */
+static int add_sessions(struct core *core, const struct db_rows *sessions,
+                        struct suggestion *suggestion, struct error *err)
+{
+    auto_json *used = json_object();
+    auto_json *requests = json_object();
+    for (size_t i = 0; i < sessions->count; i++) {
+        const struct session *session = db_rows_at(sessions, i);
+        int place = locate(core, session, err);
+        if (place < 0 || (place == HERE && read_used(core, session->id, used, err) < 0))
+            return -1;
+        suggestion->complete &= place != LOST;
+        if (place != ON_ITS_NODE)
+            continue;
+        if (!json_object_get(requests, session->node_id))
+            json_object_set_new(requests, session->node_id, JSON("{s[]}", "sessions"));
+        json_t *wanted = json_object_get(json_object_get(requests, session->node_id), "sessions");
+        json_array_append_new(wanted, JSON("{ss}", "id", session->id));
+    }
+    auto_json *answers = survey_some(core, ASK_USED, requests, deadline_in(ASK_MS));
+    suggestion->complete &= json_object_size(answers) == json_object_size(requests);
+    const char *key;
+    json_t *value;
+    json_object_foreach (answers, key, value)
+        json_object_update(used, json_object_get(value, "used"));
+    json_object_foreach (used, key, value)
+        suggestion_add(suggestion, value);
+    return 0;
+}
+
 json_t *traffic_suggest(struct core *core, const struct sandbox *sandbox, struct error *err)
 {
     auto_json *request =
@@ -126,15 +244,7 @@ json_t *traffic_suggest(struct core *core, const struct sandbox *sandbox, struct
     db_release(&db);
 
     auto_suggestion suggestion = suggestion_new();
-    for (size_t i = 0; i < sessions.count; i++) {
-        const struct session *session = db_rows_at(&sessions, i);
-        auto_buf text = {0};
-        if (read_lines(core, session->id, KEEPER_NETWORK_USED, &text, err) < 0)
-            return NULL;
-        for (struct bytes lines = buf_bytes(&text), line; take_line(&lines, &line);) {
-            auto_json *use = json_parse_object(line);
-            suggestion_add(&suggestion, use);
-        }
-    }
+    if (add_sessions(core, &sessions, &suggestion, err) < 0)
+        return NULL;
     return suggestion_finish(&suggestion, current);
 }

@@ -12,3 +12,6 @@ json_t *traffic_log(struct core *core, const struct sandbox_view *view, const ch
 
 /* Returns what suggestion_finish does, for all its sessions. */
 json_t *traffic_suggest(struct core *core, const struct sandbox *sandbox, struct error *err);
+
+/* Lets other nodes read the files of this one's sessions. */
+void traffic_offer(void);

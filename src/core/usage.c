@@ -3,13 +3,17 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "core/cluster/calls.h"
 #include "core/keepers.h"
 #include "core/managed.h"
 #include "core/mounts.h"
+#include "core/shared/survey.h"
 
 #define BUSY_SECONDS 3
 /* A report goes without the counters of a keeper that is stuck. */
 #define REPORT_PATIENCE_MS 1000
+#define SURVEY_MS 2500
+#define OPERATION "usage.measure"
 #define DAY_MS 86400000
 #define DATE_SIZE sizeof "2026-01-31"
 
@@ -85,16 +89,64 @@ void usage_take_counters(struct session *session, const json_t *report)
     session->egress_bytes = json_int_at(report, "egressBytes");
 }
 
-static int64_t measure(const struct core *core, struct session *session, int64_t patience_ms)
+/* Its keeper's status, if there is one, and `storedBytes`. */
+static json_t *measure_here(const struct core *core, const char *session_id, int64_t patience_ms)
 {
-    auto_json *status = keeper_status(core, session->id, deadline_in(patience_ms));
-    usage_take_counters(session, status);
-    return session->output_bytes + usage_top_layer_bytes(core, session->id);
+    json_t *report = keeper_status(core, session_id, deadline_in(patience_ms));
+    report = report ? report : json_object();
+    json_put_int(report, "storedBytes",
+                 json_int_at(report, "outputBytes") + usage_top_layer_bytes(core, session_id));
+    return report;
 }
 
-int64_t usage_measure_running(const struct core *core, struct session *session)
+static json_t *answer_measure(struct core *core, const json_t *request, struct error *err)
 {
-    return measure(core, session, KEEPER_REPLY_MS);
+    json_t *reports = json_object(), *unused;
+    const char *id;
+    json_object_foreach (json_object_get(request, "sessions"), id, unused)
+        json_object_set_new(reports, id, measure_here(core, id, REPORT_PATIENCE_MS));
+    return JSON("{so}", "sessions", reports);
+}
+
+void usage_offer(void)
+{
+    node_offer(OPERATION, answer_measure);
+}
+
+/* Each other node is asked once, for all its sessions. Returns the answers by node. */
+static json_t *measure_elsewhere(const struct core *core, const struct db_rows *running)
+{
+    auto_json *requests = json_object();
+    for (size_t i = 0; i < running->count; i++) {
+        const struct session *session = db_rows_at(running, i);
+        if (text_equal(session->node_id, core->node_id))
+            continue;
+        if (!json_object_get(requests, session->node_id))
+            json_object_set_new(requests, session->node_id, JSON("{s{}}", "sessions"));
+        json_t *ids = json_object_get(json_object_get(requests, session->node_id), "sessions");
+        json_object_set_new(ids, session->id, json_true());
+    }
+    return survey_some(core, OPERATION, requests, deadline_in(SURVEY_MS));
+}
+
+static int64_t measure(const struct core *core, struct session *session, const json_t *elsewhere,
+                       int64_t patience_ms)
+{
+    const json_t *told = json_object_get(json_object_get(elsewhere, session->node_id), "sessions");
+    auto_json *report = text_equal(session->node_id, core->node_id)
+                            ? measure_here(core, session->id, patience_ms)
+                            : json_incref(json_object_get(told, session->id));
+    usage_take_counters(session, report);
+    return json_int_at(report, "storedBytes");
+}
+
+int64_t usage_measure_running(const struct core *core, struct db_rows *running)
+{
+    auto_json *elsewhere = measure_elsewhere(core, running);
+    int64_t bytes = 0;
+    for (size_t i = 0; i < running->count; i++)
+        bytes += measure(core, db_rows_at(running, i), elsewhere, KEEPER_REPLY_MS);
+    return bytes;
 }
 
 static void add_to(json_t *total, const char *key, int64_t amount)
@@ -214,10 +266,10 @@ static int add_storage(struct db *db, const char *project_id, const struct usage
     return 0;
 }
 
-static int add_running(struct core *core, struct session *session, const struct usage_query *query,
-                       json_t *groups, struct error *err)
+static int add_running(struct core *core, struct session *session, const json_t *elsewhere,
+                       const struct usage_query *query, json_t *groups, struct error *err)
 {
-    int64_t stored_bytes = measure(core, session, REPORT_PATIENCE_MS);
+    int64_t stored_bytes = measure(core, session, elsewhere, REPORT_PATIENCE_MS);
     auto_sandbox sandbox = {0};
     auto_db db = store_read(core->store);
     int found = db_get_by_key(db, &sandbox_table, session->sandbox_id, &sandbox, err);
@@ -260,8 +312,9 @@ int usage_sum(struct core *core, const struct project *project, const struct usa
         usage_list_running(db, project->id, &running, err) < 0)
         return -1;
     db_release(&db);
+    auto_json *elsewhere = measure_elsewhere(core, &running);
     for (size_t i = 0; i < running.count; i++)
-        if (add_running(core, db_rows_at(&running, i), query, groups, err) < 0)
+        if (add_running(core, db_rows_at(&running, i), elsewhere, query, groups, err) < 0)
             return -1;
 
     size_t first = json_array_size(into);

@@ -27,8 +27,14 @@ int usage_list_running(struct db *db, const char *project_id, struct db_rows *in
                        struct error *err);
 /* From a keeper's status or result, which may be NULL. */
 void usage_take_counters(struct session *session, const json_t *report);
-/* Fills in what its keeper has counted so far, and returns the bytes that it stores. */
-int64_t usage_measure_running(const struct core *core, struct session *session);
+/*
+ * Fills in what the sessions' keepers have counted so far, and returns the bytes that they store.
+ * Those of a node that does not answer soon count as nothing.
+ */
+int64_t usage_measure_running(const struct core *core, struct db_rows *running);
+/* Lets other nodes measure this one's sessions. */
+void usage_offer(void);
+/* 0 for a session of another node. */
 int64_t usage_top_layer_bytes(const struct core *core, const char *session_id);
 /* Whether it was written in the last few seconds. */
 bool usage_top_layer_is_busy(const struct core *core, const struct session *session);

@@ -53,6 +53,16 @@ static const char *const denial_reasons[] = {
     "rate_limited", "no_capacity", "too_many_connections",
 };
 
+static struct metric outages = {
+    "sandlot_unavailable_total",
+    METRIC_COUNTER,
+    "API requests that failed for want of the database, the object store or another node.",
+    {"reason"},
+};
+
+static const char *const outage_reasons[] = {"database_unavailable", "object_store_unavailable",
+                                             "node_unreachable"};
+
 const char *start_path_name(enum start_path path)
 {
     static const char *const names[START_PATHS] = {"create", "resume", "fork"};
@@ -75,6 +85,12 @@ void counters_open(void)
         metric_declare(&session_ends, LABELS(ends[i]));
     for (size_t i = 0; i < ARRAY_LEN(denial_reasons); i++)
         metric_declare(&denials, LABELS(denial_reasons[i]));
+}
+
+void counters_open_cluster(void)
+{
+    for (size_t i = 0; i < ARRAY_LEN(outage_reasons); i++)
+        metric_declare(&outages, LABELS(outage_reasons[i]));
 }
 
 void count_start(enum start_path path, const char *isolation, bool from_pool, double seconds)
@@ -107,12 +123,15 @@ void count_denial(const struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(denial_reasons); i++)
         if (text_equal(reason, denial_reasons[i]))
             metric_add(&denials, LABELS(reason), 1);
+    for (size_t i = 0; i < ARRAY_LEN(outage_reasons); i++)
+        if (text_equal(reason, outage_reasons[i]))
+            metric_add(&outages, LABELS(reason), 1);
 }
 
 void counters_write(struct buf *out)
 {
-    struct metric *const all[] = {&start_seconds, &start_failures, &session_ends,
-                                  &denials,       &requests,       &request_seconds};
+    struct metric *const all[] = {&start_seconds, &start_failures, &session_ends,   &denials,
+                                  &outages,       &requests,       &request_seconds};
     for (size_t i = 0; i < ARRAY_LEN(all); i++)
         metric_write(all[i], out);
 }

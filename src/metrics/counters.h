@@ -15,6 +15,8 @@ const char *start_path_name(enum start_path path);
 
 /* Before anything is counted. */
 void counters_open(void);
+/* The same for those that only a cluster has. */
+void counters_open_cluster(void);
 
 void count_start(enum start_path path, const char *isolation, bool from_pool, double seconds);
 void count_start_failure(enum start_path path, const char *isolation);

@@ -130,9 +130,17 @@ async function openProfile(browser, home, wishes) {
   return visitor;
 }
 
+export const NEEDS_BROWSER = { skip: !WORKS && !env.CI && NO_CHROMIUM };
+
+/** A `Visitor` who is not signed in, with a browser for this one test. */
+export async function visitAlone(t, home) {
+  const browser = await launchChromium();
+  t.after(() => browser.close());
+  return openProfile(browser, home);
+}
+
 /** A `describeHome` with a browser. Its tests also get these ways to a `Visitor`. */
 export function describeDashboard(name, settings, define) {
-  const options = { skip: !WORKS && !env.CI && NO_CHROMIUM };
   function defineAll(home) {
     let browser, shared;
     before(async () => (browser = await launchChromium()));
@@ -164,7 +172,7 @@ export function describeDashboard(name, settings, define) {
     }
     define(home, { visit, enter, resume });
   }
-  describeHome(name, settings, defineAll, options);
+  describeHome(name, settings, defineAll, NEEDS_BROWSER);
 }
 
 /** The link as a user gets it. */
