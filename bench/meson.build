@@ -9,3 +9,7 @@ executable(
   'native-gateway', 'native_gateway.c',
   include_directories: src, link_with: library, dependencies: libraries, build_by_default: false,
 )
+executable(
+  'simulated-nodes', 'simulated_nodes.c', 'simulated_sessions.c',
+  include_directories: src, link_with: library, dependencies: libraries, build_by_default: false,
+)

@@ -2,7 +2,8 @@
 
 The tables also go to build/bench.md, and a chart of the starts and workloads to build/bench.svg.
 `engines` names the parts that compare the engines with their peers, which take about 15 minutes
-under emulation on two cores. BENCH_QUICK=1 runs those at their smallest, to check that they work.
+under emulation on two cores. BENCH_QUICK=1 runs those and `cluster` at their smallest, to check
+that they work.
 """
 
 import os
@@ -12,6 +13,7 @@ import time
 
 import burst
 import chart
+import cluster
 import command
 import crowd
 import idle
@@ -26,9 +28,8 @@ from harness import ROOT
 from report import Report
 
 ENGINES = (start, interactive, command, workloads, idle, crowd, burst)
-BENCHMARKS = {
-    module.__name__: module.measure for module in (*ENGINES, metadata, throughput, network, storage)
-}
+OTHERS = (metadata, throughput, network, storage, cluster)
+BENCHMARKS = {module.__name__: module.measure for module in (*ENGINES, *OTHERS)}
 GROUPS = {"engines": [module.__name__ for module in ENGINES]}
 TABLES, CHART = ROOT / "build/bench.md", ROOT / "build/bench.svg"
 
