@@ -192,8 +192,7 @@ static int check_in_cluster(const struct start *start, struct db *db, struct err
                     : 0;
     if (taken != 0)
         return taken < 0 ? -1 : sandbox_fail_name_taken(sandbox->name, err);
-    if (drain_check_ready(start->core, db, err) < 0 ||
-        image_check_exists(db, sandbox->image_digest, err) < 0)
+    if (drain_check_ready(start->core, db, err) < 0)
         return -1;
     return quota_check_stored_start(db, start->project, sandbox->vcpus, err);
 }
@@ -203,7 +202,9 @@ static int store_start(struct start *start, const struct session *session, struc
     const struct sandbox *sandbox = start->sandbox;
     auto_strings freed = {0};
     auto_db db = begin_briefed(start, session, err);
-    if (!db || (in_cluster(start->core) && check_in_cluster(start, db, err) < 0) ||
+    if (!db ||
+        (in_cluster(start->core) && (check_in_cluster(start, db, err) < 0 ||
+                                     image_check_exists(db, sandbox->image_digest, err) < 0)) ||
         (*start->lost_session_id &&
          stranded_give_up(db, start->lost_session_id, &freed, err) < 0) ||
         project_check_exists(db, sandbox->project_id, err) < 0 ||
