@@ -184,6 +184,11 @@ void store_set_guard(struct store *store, store_guard *guard, void *context)
     store->guard = guard;
 }
 
+int64_t store_outages(const struct store *store)
+{
+    return store->outages;
+}
+
 struct db *store_begin(struct store *store, struct error *err)
 {
     auto_db db = store->driver->lend(store, DB_WRITING);

@@ -40,6 +40,9 @@ struct db *store_reserved(struct store *store);
 typedef int store_guard(struct db *db, void *context, struct error *err);
 void store_set_guard(struct store *store, store_guard *guard, void *context);
 
+/* How often the database has gone from answering to DB_UNAVAILABLE. */
+int64_t store_outages(const struct store *store);
+
 /* Durable when it returns. After DB_UNAVAILABLE it may have taken effect, or not. */
 int db_commit(struct db *db, struct error *err);
 

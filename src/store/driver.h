@@ -7,6 +7,7 @@ struct store {
     const struct db_driver *driver;
     store_guard *_Atomic guard;
     void *guard_context;
+    _Atomic int64_t outages;
 };
 
 struct db {

@@ -99,8 +99,10 @@ static void note_outage(struct loan *loan, struct error *err)
     pool_fail_waiters(&server->pools[loan->use]);
     if (!server->has_answered)
         return;
-    if (!atomic_exchange(&server->is_down, true))
+    if (!atomic_exchange(&server->is_down, true)) {
+        server->store.outages++;
         log_line("the database is unavailable: %s", err->message);
+    }
     fail_unavailable(err);
 }
 

@@ -458,6 +458,7 @@ static void a_restart_is_noticed_only_while_it_lasts(void **state)
     postgres_stop();
     assert_int_equal(run_racers(store), RACERS);
     postgres_start();
+    assert_int_equal(store_outages(store), 1);
     assert_int_equal(count_teams(store), 1);
 }
 
