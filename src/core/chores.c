@@ -60,16 +60,15 @@ int chores_run(struct core *core, chore *const *chores, struct error *err)
 int chores_start(struct core *core, struct error *err)
 {
     static chore *const for_all[] = {
-        webhooks_raise,
-        webhooks_deliver,
-        retention_expire_snapshots,
-        retention_remove_stranded,
-        retention_remove_logs,
-        retention_forget_snapshots,
-        sandboxes_remove_abandoned,
-        NULL,
+        retention_expire_snapshots, retention_remove_stranded,  retention_remove_logs,
+        retention_forget_snapshots, sandboxes_remove_abandoned, NULL,
     };
-    static chore *const own[] = {arrears_pay, quota_enforce_storage, images_chore, disk_level_chore,
+    static chore *const own[] = {arrears_pay,
+                                 webhooks_raise,
+                                 webhooks_deliver,
+                                 quota_enforce_storage,
+                                 images_chore,
+                                 disk_level_chore,
                                  NULL};
     return start((struct rota){core, for_all, true}, err) < 0 ? -1 : chores_run(core, own, err);
 }

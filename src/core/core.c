@@ -80,6 +80,10 @@ int core_open(struct core *core, struct error *err)
                     &core->proxy, err) < 0 ||
         !(core->uplink = uplink_load(core, err)) || image_rules_load(core, err) < 0)
         return -1;
+    if (file_exists(HOME_MIGRATING(&host->home)))
+        return fail_input(
+            err, "the move of %s into a cluster was interrupted; run `sandlot migrate` again",
+            host->home.state);
     int prepared = host_open(host, err);
     if (!can_serve(prepared, err) || (*host->settings.database && cluster_open(core, err) < 0) ||
         open_store(core, err) < 0)

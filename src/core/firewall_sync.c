@@ -56,6 +56,9 @@ int firewall_sync(struct core *core, const char *sandbox_id, struct error *err)
     if (elsewhere != 0)
         return text_equal(err->code, FIREWALL_SYNC_ERROR) ? -1 : fail_sync(err);
     auto_json *network = firewall_compose(core, &sandbox, err);
+    /* The outage is no fault of the sandbox's, and core/cluster/catch_up.h follows it. */
+    if (!network && text_equal(err->code, DB_UNAVAILABLE))
+        return fail_sync(err);
     if (network && firewall_send(core, sandbox.session_id, network, err) == 0)
         return 0;
     /* One that is ending may still have flows, so it is waited for. */

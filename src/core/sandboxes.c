@@ -173,8 +173,7 @@ int sandboxes_remove_incomplete(struct core *core, struct error *err)
 int sandboxes_remove_abandoned(struct core *core, struct error *err)
 {
     static const char abandoned[] =
-        INCOMPLETE_ON " NOT IN (SELECT id FROM nodes WHERE id = $1"
-                      " OR (status <> '" NODE_LOST "' AND status <> '" NODE_LEFT "'))";
+        INCOMPLETE_ON " NOT IN (SELECT id FROM nodes WHERE id = $1 OR " NODE_IS_PRESENT ")";
     return in_cluster(core) ? remove_incomplete_where(core, abandoned, err) : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "core/chores.h"
+#include "core/cluster/catch_up.h"
 #include "core/cluster/drain.h"
 #include "core/cluster/identity.h"
 #include "core/cluster/lease.h"
@@ -9,7 +10,6 @@
 #include "core/cluster/roster.h"
 #include "core/cluster/stranded.h"
 #include "core/cluster/vigil.h"
-#include "core/firewall_sync.h"
 #include "core/recovery.h"
 #include "core/replicas/replicas.h"
 #include "core/secrets.h"
@@ -66,32 +66,6 @@ int cluster_open(struct core *core, struct error *err)
     return lease_open(core, err) < 0 ? -1 : replicas_open(core, err);
 }
 
-static int take_missed_mark(struct core *core, struct error *err)
-{
-    struct node self;
-    int found = roster_find(core, core->node_id, &self, err);
-    if (found <= 0 || !self.missed_rules)
-        return MIN(found, 0);
-    auto_db db = store_aside(core->store);
-    return db_run(
-        db, "UPDATE nodes SET missed_rules = 0 WHERE id = $1 AND missed_rules = 1 RETURNING 1",
-        DB_ARGS(DB_TEXT(core->node_id)), err);
-}
-
-static int catch_up_on_rules(struct core *core, struct error *err)
-{
-    static int64_t seen_comebacks;
-    static bool is_due;
-    int64_t comebacks = lease_comebacks();
-    int missed = take_missed_mark(core, err);
-    is_due = is_due || missed > 0 || comebacks != seen_comebacks;
-    seen_comebacks = comebacks;
-    if (missed < 0 || (is_due && firewall_sync_here(core, err) < 0))
-        return -1;
-    is_due = false;
-    return 0;
-}
-
 static int hand_in_disks(struct core *core, struct error *err)
 {
     static int64_t seen_comebacks = -1;
@@ -115,7 +89,7 @@ int cluster_start(struct core *core, struct error *err)
 {
     /* Each list has a thread, so that slow work holds up nothing that is urgent. */
     static chore *const urgent[] = {vigil_expel_silent, NULL};
-    static chore *const rules[] = {catch_up_on_rules, shared_chore, NULL};
+    static chore *const rules[] = {catch_up_chore, shared_chore, NULL};
     static chore *const slow[] = {hand_in_disks, drain_chore, sweep_now_and_then, NULL};
     if (chores_run(core, urgent, err) < 0 || chores_run(core, rules, err) < 0 ||
         chores_run(core, slow, err) < 0)

@@ -7,6 +7,7 @@
 #define NODE_ID_PREFIX "node_"
 #define HOME_NODE_ID(home) PATH("%s/node-id", (home)->state)
 #define HOME_CLUSTER_ID(home) PATH("%s/cluster-id", (home)->state)
+#define HOME_MIGRATING(home) PATH("%s/sandlot.db.migrating", (home)->state)
 /* There while its daemon is down, if that drained before it ended. */
 #define HOME_NODE_LEFT(home) PATH("%s/node-left", (home)->state)
 

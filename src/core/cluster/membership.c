@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "core/admission.h"
+#include "core/cluster/catch_up.h"
 #include "core/cluster/roster.h"
 #include "core/cluster/stranded.h"
 #include "core/layers.h"
@@ -96,13 +97,15 @@ int membership_join(struct core *core, struct node *ret, struct error *err)
         if (node_is_present(&before))
             ret->lease_ms = MAX(ret->lease_ms, before.lease_ms);
     }
-    if ((found ? db_update : db_insert)(db, &node_table, ret, err) < 0 ||
+    /* Its last daemon may have died between storing a rule and sending it. */
+    if ((found && node_is_present(&before) && catch_up_mark(db, "", err) < 0) ||
+        (found ? db_update : db_insert)(db, &node_table, ret, err) < 0 ||
         db_run(db, "DELETE FROM holds WHERE node_id = $1", DB_ARGS(DB_TEXT(ret->id)), err) < 0)
         return -1;
     return db_commit(db, err);
 }
 
-#define IN_TERM "id = $1 AND term = $2 AND status NOT IN ('" NODE_LOST "', '" NODE_LEFT "')"
+#define IN_TERM "id = $1 AND term = $2 AND " NODE_IS_PRESENT
 
 int membership_renew(struct db *db, const struct node *node, struct error *err)
 {
@@ -136,7 +139,8 @@ int membership_expel(struct core *core, const struct node *seen, struct error *e
     if (expelled <= 0)
         return expelled;
     int64_t sessions = stranded_record(db, seen, err);
-    if (sessions < 0 || replicas_forget_node(db, seen->id, err) < 0 || db_commit(db, err) < 0)
+    if (sessions < 0 || catch_up_mark(db, "", err) < 0 ||
+        replicas_forget_node(db, seen->id, err) < 0 || db_commit(db, err) < 0)
         return -1;
     log_event("node lost", JSON("{ss ss sI}", "node", seen->id, "name", seen->name, "sessions",
                                 (json_int_t)sessions));

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "core/cluster/calls.h"
+#include "core/cluster/catch_up.h"
 #include "core/cluster/lease.h"
 #include "core/drives.h"
 #include "core/firewall_sync.h"
@@ -168,8 +169,7 @@ int remote_firewall_sync(struct core *core, const char *node_id, const char *san
     if (answer)
         return 0;
     auto_db db = store_aside(core->store);
-    db_run(db, "UPDATE nodes SET missed_rules = 1 WHERE id = $1", DB_ARGS(DB_TEXT(node_id)),
-           &(struct error){0});
+    catch_up_mark(db, node_id, &(struct error){0});
     return -1;
 }
 

@@ -10,6 +10,7 @@
 #define NODE_LOST "lost"
 
 /* Whether its daemon should be there to answer. */
+#define NODE_IS_PRESENT "nodes.status NOT IN ('" NODE_LOST "', '" NODE_LEFT "')"
 bool node_is_present(const struct node *node);
 
 void roster_open(struct core *core);

@@ -81,7 +81,7 @@ int stranded_await(struct core *core, const char *of, struct error *err)
 {
     static const char coming[] =
         "SELECT 1 FROM attachments JOIN nodes ON nodes.id = node_id WHERE stranded_of = $1"
-        " AND status <> '" NODE_LOST "' AND status <> '" NODE_LEFT "'";
+        " AND " NODE_IS_PRESENT;
     for (int64_t until = deadline_in(AWAIT_MS); in_cluster(core); sleep_ms(POLL_MS)) {
         auto_db db = store_read(core->store);
         int found = db_run(db, coming, DB_ARGS(DB_TEXT(of)), err);

@@ -16,7 +16,7 @@ static int try_turn(const struct turn *turn, struct error *err)
         "INSERT INTO holds (name, node_id, ticket) VALUES ($1, $2, $3) ON CONFLICT (name)"
         " DO UPDATE SET node_id = $2, ticket = $3 WHERE holds.node_id = $2 OR NOT EXISTS"
         " (SELECT 1 FROM nodes WHERE nodes.id = holds.node_id"
-        "  AND status <> '" NODE_LOST "' AND status <> '" NODE_LEFT "') RETURNING 1";
+        "  AND " NODE_IS_PRESENT ") RETURNING 1";
     if (lease_check(turn->core, err) < 0)
         return -1;
     auto_db db = store_aside(turn->core->store);
