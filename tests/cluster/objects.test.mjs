@@ -185,6 +185,18 @@ describe('the object store', needsTools('weed'), () => {
     assert.equal(resets, 2);
   });
 
+  it('gives up on a store that is silent, and recovers with it', async () => {
+    const bucket = open();
+    await roundTrip(bucket, 'file', fileOf(randomBytes(100)));
+    s3.child.kill('SIGSTOP');
+    try {
+      await assert.rejects(bucket.download('file'), { ...UNAVAILABLE, message: /in time/ });
+    } finally {
+      s3.child.kill('SIGCONT');
+    }
+    await bucket.download('file');
+  });
+
   it('lists more than one page, without what is not its own', async () => {
     const bucket = open();
     const path = fileOf();
