@@ -47,7 +47,11 @@ static int generate(struct core *core, struct signing_key *ret, struct error *er
     secrets_seal(core, ret->id, private, &ret->sealed_key);
     row_set_json(&ret->public_key, public);
     auto_db db = store_begin(core->store, err);
-    return !db || db_insert(db, &signing_key_table, ret, err) < 0 ? -1 : db_commit(db, err);
+    /* Another node may have been faster. */
+    int found = db ? db_get(db, &signing_key_table, "", DB_NO_ARGS, ret, err) : -1;
+    if (found != 0)
+        return MIN(found, 0);
+    return db_insert(db, &signing_key_table, ret, err) < 0 ? -1 : db_commit(db, err);
 }
 
 static int find_or_generate(struct core *core, struct signing_key *ret, struct error *err)

@@ -54,26 +54,30 @@ static int raise_for(struct db *db, struct session *session, struct error *err)
     return db_update(db, &session_table, session, err);
 }
 
-/* Lists the rows inside a transaction, or returns 0 without one if there are none, as is usual. */
+/*
+ * Lists the rows inside a transaction, or returns 0 without one if there are none, as is usual.
+ * $1 is the time, and $2 this node.
+ */
 static int begin_with(struct core *core, const struct db_table *table, const char *clauses,
                       struct db_rows *rows, struct db **ret_db, struct error *err)
 {
-    struct db_values now = DB_ARGS(DB_INT(epoch_ms()));
+    struct db_values args = DB_ARGS(DB_INT(epoch_ms()), DB_TEXT(core->node_id));
     auto_rows glance = {0};
     auto_db reader = store_read(core->store);
-    if (db_list(reader, table, clauses, now, &glance, err) < 0)
+    if (db_list(reader, table, clauses, args, &glance, err) < 0)
         return -1;
     db_release(&reader);
     if (glance.count == 0)
         return 0;
     *ret_db = store_begin(core->store, err);
-    return !*ret_db || db_list(*ret_db, table, clauses, now, rows, err) < 0 ? -1 : 1;
+    return !*ret_db || db_list(*ret_db, table, clauses, args, rows, err) < 0 ? -1 : 1;
 }
 
 int webhooks_raise(struct core *core, struct error *err)
 {
     static const char due[] =
-        "WHERE stopped_at = 0 AND requested_stop_at = 0 AND notified_of <> started_at + timeout"
+        "WHERE stopped_at = 0 AND node_id = $2 AND requested_stop_at = 0"
+        " AND notified_of <> started_at + timeout"
         " AND $1 BETWEEN started_at + timeout - lead_time AND started_at + timeout"
         " AND EXISTS (SELECT 1 FROM projects WHERE projects.id = project_id AND webhook_url <> '')";
     auto_rows sessions = {0};
