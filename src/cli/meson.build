@@ -9,4 +9,5 @@ library_sources += files(
   'secret_verbs.c', 'signals.c', 'snapshot_verbs.c', 'storage_verbs.c', 'suggest.c', 'target.c',
   'terminal.c', 'top_readings.c', 'top_screen.c', 'top_verb.c', 'traffic_verbs.c', 'transfer.c',
   'tree_verb.c', 'values.c', 'verbs.c', 'walk.c',
+  'migrate_verb.c', 'migration.c',
 )

@@ -4,16 +4,16 @@
 #include "cli/connection.h"
 
 static const struct verb *const top_verbs[] = {
-    &verb_run,        &verb_create,   &verb_sh,      &verb_exec,     &verb_connect,
-    &verb_logs,       &verb_cp,       &verb_ls,      &verb_sessions, &verb_config,
-    &verb_stop,       &verb_rm,       &verb_fork,    &verb_snapshot, &verb_snapshots,
-    &verb_diff,       &verb_export,   &verb_import,  &verb_drives,   &verb_image,
-    &verb_df,         &verb_gc,       &verb_fsck,    &verb_net,      &verb_secret,
-    &verb_env,        &verb_login,    &verb_logout,  &verb_token,    &verb_project,
-    &verb_team,       &verb_network,  &verb_usage,   &verb_audit,    &verb_dashboard,
-    &verb_top,        &verb_mcp,      &verb_backup,  &verb_restore,  &verb_node,
-    &verb_serve,      &verb_shutdown, &verb_prepare, &verb_doctor,   &verb_time_boot,
-    &verb_completion, &verb_man,      NULL,
+    &verb_run,       &verb_create,     &verb_sh,       &verb_exec,     &verb_connect,
+    &verb_logs,      &verb_cp,         &verb_ls,       &verb_sessions, &verb_config,
+    &verb_stop,      &verb_rm,         &verb_fork,     &verb_snapshot, &verb_snapshots,
+    &verb_diff,      &verb_export,     &verb_import,   &verb_drives,   &verb_image,
+    &verb_df,        &verb_gc,         &verb_fsck,     &verb_net,      &verb_secret,
+    &verb_env,       &verb_login,      &verb_logout,   &verb_token,    &verb_project,
+    &verb_team,      &verb_network,    &verb_usage,    &verb_audit,    &verb_dashboard,
+    &verb_top,       &verb_mcp,        &verb_backup,   &verb_restore,  &verb_migrate,
+    &verb_node,      &verb_serve,      &verb_shutdown, &verb_prepare,  &verb_doctor,
+    &verb_time_boot, &verb_completion, &verb_man,      NULL,
 };
 
 const struct verb verb_root = {

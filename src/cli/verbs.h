@@ -33,7 +33,7 @@ extern const struct verb verb_root, verb_run, verb_create, verb_sh, verb_exec, v
     verb_usage, verb_audit, verb_serve, verb_shutdown, verb_prepare, verb_doctor, verb_time_boot,
     verb_completion, verb_man, verb_fork, verb_snapshot, verb_snapshots, verb_snapshots_tree,
     verb_drives, verb_diff, verb_export, verb_import, verb_image, verb_df, verb_gc, verb_fsck,
-    verb_dashboard, verb_mcp, verb_top, verb_backup, verb_restore, verb_node;
+    verb_dashboard, verb_mcp, verb_top, verb_backup, verb_restore, verb_migrate, verb_node;
 
 /* Follows `*argv` down from the root for as long as it names verbs, and moves it past them. */
 const struct verb *verb_descend(char ***argv, struct buf *ret_title);
