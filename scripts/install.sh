@@ -48,6 +48,7 @@ each_file() {
     for file in sandlot.conf needrestart.conf; do
         $1 644 "share/doc/sandlot/examples/$file" cat "packaging/$file"
     done
+    $1 644 share/doc/sandlot/examples/sandlot.nomad.hcl cat deploy/sandlot.nomad.hcl
     for file in docs/*.md; do
         $1 644 "share/doc/sandlot/${file#docs/}" without_source_links "$file"
     done

@@ -36,7 +36,7 @@ stage_files() {
     ln -s sandlot.service.8.gz "$stage/usr/share/man/man8/sandlot-sandboxes.service.8.gz"
     install -D -m 644 packaging/sandlot.conf "$stage/etc/sandlot/sandlot.conf"
     install -D -m 644 packaging/needrestart.conf "$stage/etc/needrestart/conf.d/sandlot.conf"
-    rm -r "$doc/examples"
+    rm "$doc"/examples/*.conf
     install -D -m 644 packaging/deb/lintian-overrides "$stage/usr/share/lintian/overrides/sandlot"
     printf 'sandlot (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
         "$version" "$maintainer" "$(date -u -R -d "@$SOURCE_DATE_EPOCH")" |
