@@ -27,7 +27,7 @@ run_tests() {
 }
 
 meson test -C build --print-errorlogs
-SANDLOT_TEST_ISOLATION=microvm run_tests tests/{clients,e2e}/*.test.mjs
+SANDLOT_TEST_ISOLATION=microvm run_tests tests/{clients,e2e}/*.test.mjs tests/cluster/short.test.mjs
 if ((EUID == 0)); then
     say "Testing on containers"
     SANDLOT_TEST_ISOLATION=container run_tests tests/e2e/{,container/}*.test.mjs

@@ -277,6 +277,12 @@ export class Cluster {
     return others.find(({ region }) => region === node.region) ?? others[0];
   }
 
+  /** The names of the nodes that the daemons' logs say were found lost. */
+  losses() {
+    const log = this.nodes.map((node) => node.log(Infinity)).join('\n');
+    return [...log.matchAll(/node lost .*name=(\S+)/g)].map(([, name]) => name);
+  }
+
   /** The ends of the daemons' and the database's logs. */
   logs() {
     const sources = [...this.nodes.filter(({ state }) => state), this.database].filter(Boolean);
