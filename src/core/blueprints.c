@@ -30,7 +30,7 @@ static int fill_order(struct job *job, void *context, struct error *err)
     auto_image_use image = {0};
     /* Not a 404, which a client would take to be about its sandbox. */
     if (image_use_begin(order->core, order->shape.image.hex, &image, err) < 0)
-        return fail_internal(err, "%s", err->message);
+        return err->status == 404 ? fail_internal(err, "%s", err->message) : -1;
     if (image_ensure_file(&image, err) < 0)
         return -1;
     auto_json *config = row_json(image.row.config);

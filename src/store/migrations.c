@@ -226,6 +226,7 @@ static const char version_5[] =
     ADD("sessions", "object" TEXT)
     ADD("attachments", "node_id" TEXT)
     ADD("attachments", "stranded_of" TEXT)
+    ADD("attachments", "by_container" INT)
     ADD("layers", "node_id" TEXT)
     ADD("layers", "object" TEXT)
     ADD("images", "node_id" TEXT)

@@ -104,8 +104,8 @@ TABLE(drive_table, "drives", COLUMN(id), COLUMN(project_id), COLUMN(name), COLUM
 
 #define ROW struct attachment
 TABLE(attachment_table, "attachments", COLUMN(id), COLUMN(session_id), COLUMN(drive_id),
-      COLUMN(sandbox_name), COLUMN(is_writer), COLUMN(stranded_of), COLUMN(base_layer_id),
-      COLUMN(pending_layer_id), COLUMN(node_id));
+      COLUMN(sandbox_name), COLUMN(is_writer), COLUMN(stranded_of), COLUMN(by_container),
+      COLUMN(base_layer_id), COLUMN(pending_layer_id), COLUMN(node_id));
 #undef ROW
 
 #define ROW struct secret

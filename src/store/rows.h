@@ -222,6 +222,7 @@ struct attachment {
     char sandbox_name[NAME_SIZE];
     char node_id[ID_SIZE];
     char stranded_of[ID_SIZE]; /* see core/cluster/stranded.h */
+    int64_t by_container;      /* once stranded, since its session's row may go */
     int64_t is_writer;
     char base_layer_id[ID_SIZE], pending_layer_id[ID_SIZE];
 };
