@@ -36,7 +36,9 @@ static int stop_instead(struct core *core, const struct sandbox *sandbox, struct
     return fail_sync(err);
 }
 
-int firewall_sync(struct core *core, const char *sandbox_id, struct error *err)
+/* Returns 1 with the session's node, if that is another. */
+static int sync_if_here(struct core *core, const char *sandbox_id, char ret_owner[ID_SIZE],
+                        struct error *err)
 {
     /* A session with no network has nothing to apply, and its keeper may predate the operation. */
     static const char networked[] =
@@ -49,12 +51,9 @@ int firewall_sync(struct core *core, const char *sandbox_id, struct error *err)
     db_release(&db);
     if (found <= 0)
         return found < 0 ? fail_sync(err) : 0;
-    char owner[ID_SIZE];
-    int elsewhere = remote_find_owner(core, sandbox.session_id, owner, err);
-    if (elsewhere > 0 && remote_firewall_sync(core, owner, sandbox_id, err) == 0)
-        return 0;
+    int elsewhere = remote_find_owner(core, sandbox.session_id, ret_owner, err);
     if (elsewhere != 0)
-        return text_equal(err->code, FIREWALL_SYNC_ERROR) ? -1 : fail_sync(err);
+        return elsewhere < 0 ? fail_sync(err) : 1;
     auto_json *network = firewall_compose(core, &sandbox, err);
     /* The outage is no fault of the sandbox's, and core/cluster/catch_up.h follows it. */
     if (!network && text_equal(err->code, DB_UNAVAILABLE))
@@ -65,6 +64,18 @@ int firewall_sync(struct core *core, const char *sandbox_id, struct error *err)
     if (session_await_if_ending(core, sandbox.session_id, err) == 0)
         return 0;
     return stop_instead(core, &sandbox, err);
+}
+
+/* Nothing is held during the call: if the sandbox has moved here meanwhile, it comes back. */
+int firewall_sync(struct core *core, const char *sandbox_id, struct error *err)
+{
+    char owner[ID_SIZE];
+    int elsewhere = sync_if_here(core, sandbox_id, owner, err);
+    if (elsewhere <= 0)
+        return elsewhere;
+    if (remote_firewall_sync(core, owner, sandbox_id, err) == 0)
+        return 0;
+    return text_equal(err->code, FIREWALL_SYNC_ERROR) ? -1 : fail_sync(err);
 }
 
 struct round {
