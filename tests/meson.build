@@ -25,7 +25,7 @@ subjects = [
   'address', 'args', 'broker_h1', 'broker_request', 'buf', 'cache', 'cbor', 'client', 'compaction',
   'config', 'container_filter', 'crypto', 'decide', 'dns', 'docker_config', 'egress', 'encoding',
   'entries', 'exchange', 'extract', 'fields', 'file', 'filter', 'hello', 'http', 'injection', 'json',
-  'keeper_commands', 'metric', 'name',
+  'keeper_commands', 'lease', 'metric', 'name', 'placement',
   'oci', 'output', 'packet', 'peers', 'policy', 'pool_demand', 'process_request', 'proxy', 'qcow2', 'record',
   'redact', 'reference', 'regex', 'review_changes', 'rules', 'samples', 'stack', 'store', 'tar',
   'text', 'url', 'volume', 'wire',

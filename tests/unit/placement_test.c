@@ -2,6 +2,7 @@
 
 #include "core/cluster/placement.h"
 #include "core/cluster/roster.h"
+#include "core/cluster/vigil.h"
 
 #define ROOM (100 * GIB)
 #define SIZE GIB
@@ -104,6 +105,19 @@ static void among_equals_a_start_stays_where_it_was_asked(void **state)
     assert_chosen("['east']", "", "['other', 'self']");
 }
 
+static void a_silent_node_is_asked_last(void **state)
+{
+    add_node("silent", "east", NODE_READY, 0);
+    add_node("self", "east", NODE_READY, 100);
+    /* Its lease is 0, so any time is too long. */
+    vigil_observe(&core, INT64_MAX);
+    sleep_ms(2);
+    vigil_observe(&core, INT64_MAX);
+    assert_chosen("['east']", "", "['self', 'silent']");
+    vigil_reset();
+    assert_chosen("['east']", "", "['silent', 'self']");
+}
+
 static void a_burst_between_two_refreshes_is_spread(void **state)
 {
     enum {
@@ -128,4 +142,5 @@ RUN_TESTS(TEST_WITH_CORE(regions_come_in_their_order_and_full_nodes_last_in_each
           TEST_WITH_CORE(only_ready_nodes_are_asked),
           TEST_WITH_CORE(a_holder_is_preferred_unless_it_is_much_busier),
           TEST_WITH_CORE(among_equals_a_start_stays_where_it_was_asked),
+          TEST_WITH_CORE(a_silent_node_is_asked_last),
           TEST_WITH_CORE(a_burst_between_two_refreshes_is_spread))

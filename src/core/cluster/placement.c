@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "core/cluster/roster.h"
+#include "core/cluster/vigil.h"
 
 /*
  * Of a region's nodes a few are drawn by chance, and the least loaded goes first. If all who place
@@ -15,6 +16,8 @@
 #define SELF_BONUS 1e-6
 /* It may have room by now, so it is asked before the next region is. */
 #define FULL_PENALTY 2.0
+/* A dead node's load stands still, so it would soon be first, and cost each start a timeout. */
+#define SILENT_PENALTY 4.0
 
 struct holder {
     char node_id[ID_SIZE];
@@ -129,6 +132,8 @@ int placement_choose(struct core *core, const struct placement_wish *wish, struc
         roster_visit(core, consider, &search);
         add_drawn(&search, &search.with_room);
         add_drawn(&search, &search.full);
+        for (struct candidate *it = search.chosen; it < search.chosen + search.count; it++)
+            it->cost += vigil_suspects(it->id) ? SILENT_PENALTY : 0;
         qsort(search.chosen, search.count, sizeof *search.chosen, compare_costs);
         for (size_t j = 0; j < MIN(search.count, ASKED_MAX); j++)
             strings_add(into, search.chosen[j].id);

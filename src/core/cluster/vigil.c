@@ -56,6 +56,14 @@ void vigil_reset(void)
         sightings[i].silent_ms = 0;
 }
 
+bool vigil_suspects(const char *node_id)
+{
+    HOLD(&lock);
+    const struct sighting *it =
+        count ? bsearch(node_id, sightings, count, sizeof *it, compare_ids) : NULL;
+    return it && it->silent_ms > it->node.lease_ms / 3;
+}
+
 static void list_silent(struct buf *into)
 {
     HOLD(&lock);

@@ -9,4 +9,7 @@ void vigil_observe(struct core *core, int64_t credit_max_ms);
 /* After a failed one. The others may have been unable to renew too, so their time begins anew. */
 void vigil_reset(void);
 
+/* Whether it has missed a renewal, and so is likely not to answer. */
+bool vigil_suspects(const char *node_id);
+
 int vigil_expel_silent(struct core *core, struct error *err);
