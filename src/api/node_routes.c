@@ -5,12 +5,13 @@
 #include "base/text.h"
 #include "core/cluster/drain.h"
 #include "core/cluster/membership.h"
+#include "core/replicas/replicas.h"
 
 static json_t *shape_node(const struct core *core, struct db *db, const struct node *node,
                           struct error *err)
 {
-    int64_t files, bytes;
-    if (membership_count_unsafe(db, node->id, &files, &bytes, err) < 0)
+    struct backlog unsafe;
+    if (replicas_backlog(db, node->id, &unsafe, err) < 0)
         return NULL;
     json_t *shape = JSON("{ss ss ss ss ss ss sb}", "id", node->id, "name", node->name, "region",
                          node->region, "address", node->address, "status", node->status, "version",
@@ -18,8 +19,8 @@ static json_t *shape_node(const struct core *core, struct db *db, const struct n
     json_put_int(shape, "sandboxes", node->sandboxes);
     json_put_int(shape, "memoryBytes", node->memory_bytes);
     json_put_int(shape, "promisedMemoryBytes", node->promised_memory);
-    json_put_int(shape, "unsafeFiles", files);
-    json_put_int(shape, "unsafeBytes", bytes);
+    json_put_int(shape, "unsafeFiles", unsafe.files);
+    json_put_int(shape, "unsafeBytes", unsafe.bytes);
     json_put_int(shape, "joinedAt", node->joined_at);
     json_put_int(shape, "seenAt", node->seen_at);
     return shape;

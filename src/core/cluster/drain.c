@@ -98,7 +98,9 @@ int drain_to_leave(struct core *core, struct error *err)
             drain_request(core, core->node_id, true, &self, err) < 0 ? -1 : drain_once(core, err);
         if (drained > 0)
             return 0;
-        if (replicas_backlog(core, &now, &(struct error){0}) == 0 && now.files < least.files) {
+        auto_db db = store_read(core->store);
+        if (replicas_backlog(db, core->node_id, &now, &(struct error){0}) == 0 &&
+            now.files < least.files) {
             least = now;
             until = deadline_in(patience_ms);
         }

@@ -180,16 +180,12 @@ json_t *lease_for_keeper(const struct core *core)
 
 void lease_close(struct core *core)
 {
-    static const char leave[] =
-        "UPDATE nodes SET status = '" NODE_LEFT "', sandboxes = 0,"
-        " promised_memory = 0 WHERE id = $1 AND status = '" NODE_DRAINED "' RETURNING 1";
     HOLD(&lock);
     is_closed = true;
     if (!is_in_touch)
         return;
     /* So that the next daemon has a whole lease in which to start. */
     struct error err;
-    auto_db db = renew(core, &err) > 0 ? store_reserved(core->store) : NULL;
-    if (db && db_run(db, leave, DB_ARGS(DB_TEXT(core->node_id)), &err) > 0)
+    if (renew(core, &err) > 0 && membership_leave(core, &err) > 0)
         file_replace(HOME_NODE_LEFT(&core->host.home), bytes_of_text(""), 0600);
 }

@@ -147,6 +147,19 @@ int membership_expel(struct core *core, const struct node *seen, struct error *e
     return 0;
 }
 
+int membership_leave(struct core *core, struct error *err)
+{
+    static const char leave[] =
+        "UPDATE nodes SET status = '" NODE_LEFT "', sandboxes = 0,"
+        " promised_memory = 0 WHERE id = $1 AND status = '" NODE_DRAINED "' RETURNING 1";
+    auto_db db = store_begin(core->store, err);
+    int left = db ? db_run(db, leave, DB_ARGS(DB_TEXT(core->node_id)), err) : -1;
+    if (left <= 0)
+        return left;
+    /* It answered requests to the last, and may have stored a rule that it never sends. */
+    return catch_up_mark(db, "", err) < 0 || db_commit(db, err) < 0 ? -1 : 1;
+}
+
 int membership_find(struct db *db, const char *id_or_name, struct node *ret, struct error *err)
 {
     auto_rows rows = {0};
@@ -162,37 +175,23 @@ int membership_find(struct db *db, const char *id_or_name, struct node *ret, str
     return 0;
 }
 
-int membership_count_unsafe(struct db *db, const char *node_id, int64_t *ret_files,
-                            int64_t *ret_bytes, struct error *err)
-{
-#define UNSAFE                                                                                     \
-    " FROM (SELECT size_bytes FROM layers WHERE node_id = $1 AND object = '' UNION ALL"            \
-    " SELECT size_bytes FROM images WHERE node_id = $1 AND object = '') unsafe"
-    struct db_values id = DB_ARGS(DB_TEXT(node_id));
-    if (db_number(db, "SELECT COUNT(*)" UNSAFE, id, ret_files, err) < 0)
-        return -1;
-    *ret_bytes = 0;
-    return *ret_files ? db_number(db, "SELECT SUM(size_bytes)" UNSAFE, id, ret_bytes, err) : 0;
-#undef UNSAFE
-}
-
 int membership_forget(struct core *core, const char *id_or_name, bool force, struct node *ret,
                       struct error *err)
 {
-    int64_t files, bytes;
+    struct backlog unsafe;
     auto_db db = store_begin(core->store, err);
     if (!db || membership_find(db, id_or_name, ret, err) < 0 ||
-        membership_count_unsafe(db, ret->id, &files, &bytes, err) < 0)
+        replicas_backlog(db, ret->id, &unsafe, err) < 0)
         return -1;
     if (node_is_present(ret))
         return fail(err, 409, "conflict",
                     "the node %s is %s; run `sandlot shutdown` on it, or wait until it is lost",
                     ret->name, ret->status);
-    if (files > 0 && !force)
+    if (unsafe.files > 0 && !force)
         return fail(err, 409, "conflict",
-                    "only the node %s has %" PRId64 " layers or images (%" PRId64
+                    "only the node %s has %" PRId64 " disks, layers or images (at least %" PRId64
                     " MiB); bring it back, or give them up with force",
-                    ret->name, files, howmany(bytes, MIB));
+                    ret->name, unsafe.files, howmany(unsafe.bytes, MIB));
     auto_strings freed = {0};
     if (stranded_give_up_node(db, ret->id, &freed, err) < 0 ||
         replicas_forget_node(db, ret->id, err) < 0 ||

@@ -21,12 +21,11 @@ int membership_holds(struct db *db, const char *node_id, int64_t term, struct er
  */
 int membership_expel(struct core *core, const struct node *seen, struct error *err);
 
+/* Returns 1 if this node had drained, and has now left. It can commit nothing after that. */
+int membership_leave(struct core *core, struct error *err);
+
 /* Fails with 404, or with 409 if several have that name. */
 int membership_find(struct db *db, const char *id_or_name, struct node *ret, struct error *err);
-
-/* What only that node has. */
-int membership_count_unsafe(struct db *db, const char *node_id, int64_t *ret_files,
-                            int64_t *ret_bytes, struct error *err);
 
 /* Forgets an absent node. Without `force` it fails with 409 if that gives anything up. */
 int membership_forget(struct core *core, const char *id_or_name, bool force, struct node *ret,

@@ -12,6 +12,8 @@
 /* Whether its daemon should be there to answer. */
 #define NODE_IS_PRESENT "nodes.status NOT IN ('" NODE_LOST "', '" NODE_LEFT "')"
 bool node_is_present(const struct node *node);
+/* SQL for a row with a node_id. It holds for a node that is forgotten, too. */
+#define NODE_IS_ABSENT "node_id NOT IN (SELECT id FROM nodes WHERE " NODE_IS_PRESENT ")"
 
 void roster_open(struct core *core);
 int roster_refresh(const struct core *core, struct db *db, struct error *err);

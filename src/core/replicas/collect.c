@@ -96,7 +96,7 @@ static int collect(struct core *core, struct error *err)
     static int64_t search_at;
     logs_expire_fetched(core);
     auto_db db = store_read(core->store);
-    int has_senior = db_run(db, "SELECT 1 FROM " PRESENT_NODES " AND id < $1 LIMIT 1",
+    int has_senior = db_run(db, "SELECT 1 FROM nodes WHERE id < $1 AND " NODE_IS_PRESENT " LIMIT 1",
                             DB_ARGS(DB_TEXT(core->node_id)), err);
     db_release(&db);
     if (has_senior < 0 || doom_own_abandoned(core, err) < 0 ||

@@ -107,6 +107,6 @@ int object_download(struct core *core, const char *id, int fd, int64_t max_bytes
 int node_is_there(struct core *core, const char *node_id, struct error *err)
 {
     auto_db db = store_read(core->store);
-    return db_run(db, "SELECT 1 FROM " PRESENT_NODES " AND id = $1", DB_ARGS(DB_TEXT(node_id)),
-                  err);
+    return db_run(db, "SELECT 1 FROM nodes WHERE id = $1 AND " NODE_IS_PRESENT,
+                  DB_ARGS(DB_TEXT(node_id)), err);
 }

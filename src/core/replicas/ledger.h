@@ -9,10 +9,6 @@
 
 #define OBJECT_PREFIX "obj_"
 
-/* SQL for a row with a node_id. See node_is_present. */
-#define PRESENT_NODES "nodes WHERE status NOT IN ('" NODE_LEFT "', '" NODE_LOST "')"
-#define NODE_IS_ABSENT "node_id NOT IN (SELECT id FROM " PRESENT_NODES ")"
-
 struct replicas {
     struct bucket *bucket;
 };

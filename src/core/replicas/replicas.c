@@ -31,16 +31,13 @@ int replicas_start(struct core *core, struct error *err)
                                                                       : collect_start(core, err);
 }
 
-int replicas_backlog(struct core *core, struct backlog *ret, struct error *err)
+int replicas_backlog(struct db *db, const char *node_id, struct backlog *ret, struct error *err)
 {
 #define BACKLOG                                                                                    \
     " FROM (SELECT size_bytes FROM layers WHERE node_id = $1 AND object = '' UNION ALL"            \
-    " SELECT size_bytes FROM images WHERE node_id = $1 AND object = '') AS backlog"
-    *ret = (struct backlog){0};
-    if (!in_cluster(core))
-        return 0;
-    struct db_values node = DB_ARGS(DB_TEXT(core->node_id));
-    auto_db db = store_read(core->store);
+    " SELECT size_bytes FROM images WHERE node_id = $1 AND object = '' UNION ALL"                  \
+    " SELECT 0 FROM attachments WHERE node_id = $1 AND stranded_of <> '') AS backlog"
+    struct db_values node = DB_ARGS(DB_TEXT(node_id));
     if (db_number(db, "SELECT COUNT(*)" BACKLOG, node, &ret->files, err) < 0)
         return -1;
     return db_number(db, "SELECT COALESCE(SUM(size_bytes), 0)" BACKLOG, node, &ret->bytes, err);
@@ -51,9 +48,11 @@ int replicas_flush(struct core *core, struct error *err)
 {
     if (!in_cluster(core))
         return 0;
+    if (uploads_finish(core, err) < 0 || logs_upload_all(core, err) < 0)
+        return -1;
     struct backlog left;
-    if (uploads_finish(core, err) < 0 || logs_upload_all(core, err) < 0 ||
-        replicas_backlog(core, &left, err) < 0)
+    auto_db db = store_read(core->store);
+    if (replicas_backlog(db, core->node_id, &left, err) < 0)
         return -1;
     if (left.files > 0)
         log_line("some files stay on this node, as they are damaged or need one that is; see "

@@ -12,12 +12,12 @@ int replicas_open(struct core *core, struct error *err);
 /* After recovery: begins to upload, evict and collect. */
 int replicas_start(struct core *core, struct error *err);
 
-/* What only this node has. */
+/* What only one node has. The size of a stranded disk is not known, and counts as 0. */
 struct backlog {
     int64_t files, bytes;
 };
 
-int replicas_backlog(struct core *core, struct backlog *ret, struct error *err);
+int replicas_backlog(struct db *db, const char *node_id, struct backlog *ret, struct error *err);
 
 /*
  * For a drain, once no session runs: uploads the backlog and the sessions' commands and logs. Fails
