@@ -105,11 +105,11 @@ static int store_sealed(struct core *core, struct written *disk, bool is_clean, 
     return 0;
 }
 
-/* Stores what the files say, which nothing may be changing. */
-static int resolve(struct core *core, struct written *disk, bool is_clean, struct error *err)
+int live_clear_up_seal(struct core *core, const char *top_id, const char *pending_id,
+                       struct error *err)
 {
-    const char *top = HOME_LAYER(&core->host.home, disk->top_id);
-    const char *pending = HOME_LAYER(&core->host.home, disk->pending_id);
+    const char *top = HOME_LAYER(&core->host.home, top_id);
+    const char *pending = HOME_LAYER(&core->host.home, pending_id);
     struct stat above, below;
     bool exists = stat(pending, &below) == 0;
     if (!exists && errno != ENOENT)
@@ -122,7 +122,16 @@ static int resolve(struct core *core, struct written *disk, bool is_clean, struc
     /* A power cut must not bring back other names than those that the store is told of. */
     if ((exists && !is_sealed && unlink(pending) < 0) || file_sync_parent(top) < 0)
         return fail_internal(err, "clear up after a seal of %s: %m", top);
-    return is_sealed ? store_sealed(core, disk, is_clean, err) : store_pending(core, disk, "", err);
+    return is_sealed;
+}
+
+/* Stores what the files say, which nothing may be changing. */
+static int resolve(struct core *core, struct written *disk, bool is_clean, struct error *err)
+{
+    int sealed = live_clear_up_seal(core, disk->top_id, disk->pending_id, err);
+    if (sealed < 0)
+        return -1;
+    return sealed ? store_sealed(core, disk, is_clean, err) : store_pending(core, disk, "", err);
 }
 
 static json_t *ask_keeper(struct core *core, const char *session_id, json_t *request,

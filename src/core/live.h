@@ -30,3 +30,7 @@ int live_settle(struct core *core, const char *session_id, struct error *err);
 
 /* The same for a keeper that lives. What it is still busy with is left to the next seal. */
 void live_adopt(struct core *core, const char *session_id);
+
+/* Only the files' part of that. Returns 1 if the pending layer came to be, beneath the top. */
+int live_clear_up_seal(struct core *core, const char *top_id, const char *pending_id,
+                       struct error *err);

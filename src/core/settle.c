@@ -86,13 +86,19 @@ static bool keeps_workspace(const struct sandbox *sandbox, const struct session 
     return session->wants_snapshot || (is_wanted && !json_bool_at(result, "discard"));
 }
 
-static int store_snapshot(struct db *db, struct sandbox *sandbox, struct session *session,
-                          struct layer *layer, struct strings *freed, struct error *err)
+static int store_layer(struct db *db, const struct sandbox *sandbox, const struct session *session,
+                       struct layer *layer, struct error *err)
 {
     TEXT_COPY(layer->parent_id, session->base_layer_id);
     TEXT_COPY(layer->project_id, sandbox->project_id);
     TEXT_COPY(layer->sandbox_id, sandbox->id);
     layer->disk_bytes = sandbox->disk_bytes;
+    return db_insert(db, &layer_table, layer, err);
+}
+
+static int store_snapshot(struct db *db, struct sandbox *sandbox, struct session *session,
+                          struct layer *layer, struct strings *freed, struct error *err)
+{
     bool is_asked = session->wants_snapshot;
     struct snapshot_order order = {
         .layer = layer,
@@ -101,7 +107,7 @@ static int store_snapshot(struct db *db, struct sandbox *sandbox, struct session
         .becomes_current = !session->is_rolled_back,
     };
     auto_snapshot snapshot = {0};
-    if (db_insert(db, &layer_table, layer, err) < 0)
+    if (store_layer(db, sandbox, session, layer, err) < 0)
         return -1;
     return snapshot_record(db, sandbox, session, &order, &snapshot, freed, err);
 }
@@ -123,8 +129,8 @@ int settle_lost(struct db *db, struct session *session, const struct node *node,
     return store_both(db, &sandbox, session, err);
 }
 
-int settle_found(struct db *db, const char *id, struct layer *layer, struct strings *freed,
-                 struct error *err)
+int settle_found(struct db *db, const char *id, struct layer *layers, size_t count,
+                 struct strings *freed, struct error *err)
 {
     auto_session session = {0};
     auto_sandbox sandbox = {0};
@@ -134,7 +140,13 @@ int settle_found(struct db *db, const char *id, struct layer *layer, struct stri
     if (found <= 0)
         return found < 0 ? -1 : fail_internal(err, "the store has lost the session %s", id);
     session.updated_at = epoch_ms();
-    if (store_snapshot(db, &sandbox, &session, layer, freed, err) < 0)
+    *session.pending_layer_id = '\0';
+    for (size_t i = 0; i + 1 < count; i++) {
+        if (store_layer(db, &sandbox, &session, &layers[i], err) < 0)
+            return -1;
+        TEXT_COPY(session.base_layer_id, layers[i].id);
+    }
+    if (store_snapshot(db, &sandbox, &session, &layers[count - 1], freed, err) < 0)
         return -1;
     return store_both(db, &sandbox, &session, err);
 }

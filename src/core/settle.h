@@ -12,9 +12,12 @@ int settle_session(struct core *core, const char *id, struct error *err);
 /* Stores that a session has ended with its node. Its disk stays there (core/cluster/stranded.h). */
 int settle_lost(struct db *db, struct session *session, const struct node *node, struct error *err);
 
-/* Stores that disk as its snapshot after all. It must still be its sandbox's latest session. */
-int settle_found(struct db *db, const char *id, struct layer *layer, struct strings *freed,
-                 struct error *err);
+/*
+ * Stores that disk's new layers, lowest first, as its snapshot after all. It must still be its
+ * sandbox's latest session.
+ */
+int settle_found(struct db *db, const char *id, struct layer *layers, size_t count,
+                 struct strings *freed, struct error *err);
 
 /* A sandbox shows the status and deadline of its current session. */
 void sandbox_mirror_session(struct sandbox *sandbox, const struct session *session);
