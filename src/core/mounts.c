@@ -38,11 +38,17 @@ static int list_attachments(const struct core *core, const char *session_id, str
 static int detach(struct core *core, const struct attachment *attachment, struct layer *written,
                   struct error *err)
 {
+    /* A commit that seemed to fail may since have ended it, or given it its session. */
+    static const char end[] = "DELETE FROM attachments WHERE id = $1 AND session_id = $2"
+                              " AND stranded_of = '' RETURNING 1";
     auto_strings freed = {0};
     auto_db db = store_begin(core->store, err);
-    if (!db || (written && drive_add_layer(db, attachment->drive_id, written, err) < 0) ||
-        db_run(db, "DELETE FROM attachments WHERE id = $1", DB_ARGS(DB_TEXT(attachment->id)), err) <
-            0 ||
+    int ended =
+        db ? db_run(db, end, DB_ARGS(DB_TEXT(attachment->id), DB_TEXT(attachment->session_id)), err)
+           : -1;
+    if (ended <= 0)
+        return ended;
+    if ((written && drive_add_layer(db, attachment->drive_id, written, err) < 0) ||
         layers_release(db, attachment->base_layer_id, &freed, err) < 0 || db_commit(db, err) < 0)
         return -1;
     db_release(&db);
@@ -121,8 +127,13 @@ static int attach(struct core *core, struct drive *drive, struct attachment *att
     TEXT_COPY(attachment->node_id, core->node_id);
     TEXT_COPY(attachment->drive_id, drive->id);
     TEXT_COPY(attachment->base_layer_id, drive->layer_id);
-    if (db_insert(db, &attachment_table, attachment, err) < 0 || db_commit(db, err) < 0)
+    if (db_insert(db, &attachment_table, attachment, err) < 0)
         return -1;
+    if (db_commit(db, err) < 0) {
+        /* It may take effect only after the plan has been freed. */
+        arrears_add(give_back_unused, attachment->id);
+        return -1;
+    }
     db_release(&db);
     if (freed.count > 0)
         layers_discard(core, &freed);

@@ -110,10 +110,6 @@ int recovery_sweep(struct core *core, struct error *err)
 
 int recovery_settle_doubt(struct core *core, const char *id, struct error *err)
 {
-    /* As the writer, so that the commit in doubt has either happened or never will. */
-    auto_session session = {0};
-    auto_db db = store_begin(core->store, err);
-    int found = db ? db_get_by_key(db, &session_table, id, &session, err) : -1;
-    db_release(&db);
+    int found = is_named(core, "SELECT 1 FROM sessions WHERE id = $1", id, err);
     return found > 0 ? settle_session(core, id, err) : found;
 }

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "core/cluster/arrears.h"
 #include "core/cluster/fallback.h"
 #include "core/cluster/remote.h"
 #include "core/cluster/roster.h"
@@ -149,11 +150,12 @@ static int remove_incomplete(struct core *core, const struct sandbox *sandbox, s
     return remove_sandbox(core, sandbox->project_id, sandbox->name, true, &now, err);
 }
 
-static int remove_incomplete_where(struct core *core, const char *clauses, struct error *err)
+static int remove_incomplete_where(struct core *core, const char *clauses, const char *value,
+                                   struct error *err)
 {
     auto_rows rows = {0};
     auto_db db = store_read(core->store);
-    if (db_list(db, &sandbox_table, clauses, DB_ARGS(DB_TEXT(core->node_id)), &rows, err) < 0)
+    if (db_list(db, &sandbox_table, clauses, DB_ARGS(DB_TEXT(value)), &rows, err) < 0)
         return -1;
     db_release(&db);
     for (size_t i = 0; i < rows.count; i++)
@@ -167,14 +169,27 @@ static int remove_incomplete_where(struct core *core, const char *clauses, struc
 
 int sandboxes_remove_incomplete(struct core *core, struct error *err)
 {
-    return remove_incomplete_where(core, INCOMPLETE_ON " = $1", err);
+    return remove_incomplete_where(core, INCOMPLETE_ON " = $1", core->node_id, err);
 }
 
 int sandboxes_remove_abandoned(struct core *core, struct error *err)
 {
     static const char abandoned[] =
         INCOMPLETE_ON " NOT IN (SELECT id FROM nodes WHERE id = $1 OR " NODE_IS_PRESENT ")";
-    return in_cluster(core) ? remove_incomplete_where(core, abandoned, err) : 0;
+    return in_cluster(core) ? remove_incomplete_where(core, abandoned, core->node_id, err) : 0;
+}
+
+/* A commit that seemed to fail may have completed it. */
+static int remove_if_incomplete(struct core *core, const char *id, struct error *err)
+{
+    return remove_incomplete_where(core, "WHERE awaits_source = 1 AND id = $1", id, err);
+}
+
+/* A create whose commit seemed to fail has given up its machine, and may have no other disk. */
+static int remove_if_stillborn(struct core *core, const char *id, struct error *err)
+{
+    return remove_incomplete_where(
+        core, "WHERE (awaits_source = 1 OR snapshot_id = '') AND id = $1", id, err);
 }
 
 static int start_new(struct core *core, const struct project *project, struct start_cause cause,
@@ -216,14 +231,20 @@ int sandbox_create(struct core *core, const struct project *project,
     /* Its name is free during the fetch, so that a delete or a new policy need not wait. */
     HOLD_NAME(core, SOURCE_SCOPE, ret->sandbox.id);
     ret->is_fresh = !wish->source;
-    if (start_new(core, project, cause, ret, err) < 0)
+    if (start_new(core, project, cause, ret, err) < 0) {
+        if (in_cluster(core) && *ret->session.id && err->status == 503)
+            arrears_add(remove_if_stillborn, ret->sandbox.id);
         return -1;
+    }
     if (!wish->source || fetch_source(core, ret, wish->source, err) == 0)
         return 0;
     struct error removal;
-    if (remove_incomplete(core, &ret->sandbox, &removal) < 0)
-        log_line("%s lacks its source, and stays until the next start: %s", ret->sandbox.name,
-                 removal.message);
+    if (remove_incomplete(core, &ret->sandbox, &removal) == 0)
+        return -1;
+    log_line("%s lacks its source, and stays %s: %s", ret->sandbox.name,
+             in_cluster(core) ? "for now" : "until the next start", removal.message);
+    if (in_cluster(core))
+        arrears_add(remove_if_incomplete, ret->sandbox.id);
     return -1;
 }
 

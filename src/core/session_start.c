@@ -34,7 +34,8 @@ struct start {
     bool is_new;
     enum isolation isolation;
     bool is_from_pool;
-    char lost_session_id[ID_SIZE]; /* its last one, if that may have left a disk on a lost node */
+    char last_session_id[ID_SIZE]; /* of a resume */
+    bool may_be_stranded;          /* whether that may have left a disk on a lost node */
     struct origin origin;
     struct mount_plan *mounts;
     json_t *network;         /* what the keeper is told of it */
@@ -182,6 +183,18 @@ int sandbox_fail_name_taken(const char *name, struct error *err)
     return fail_input(err, "a sandbox named \"%s\" already exists", name);
 }
 
+/* A commit that seemed to fail may take effect after its turn has passed on. */
+static int check_still_stopped(const struct start *start, struct db *db, struct error *err)
+{
+    const struct sandbox *sandbox = start->sandbox;
+    int same = db_run(db, "SELECT 1 FROM sandboxes WHERE id = $1 AND session_id = $2",
+                      DB_ARGS(DB_TEXT(sandbox->id), DB_TEXT(start->last_session_id)), err);
+    if (same != 0)
+        return MIN(same, 0);
+    return fail(err, 503, "unavailable", "\"%s\" has changed while it was being resumed; try again",
+                sandbox->name);
+}
+
 /* What one machine knows from its memory, and a node only from the store. */
 static int check_in_cluster(const struct start *start, struct db *db, struct error *err)
 {
@@ -205,9 +218,10 @@ static int store_start(struct start *start, const struct session *session, struc
     if (!db ||
         (in_cluster(start->core) && (check_in_cluster(start, db, err) < 0 ||
                                      image_check_exists(db, sandbox->image_digest, err) < 0)) ||
-        (*start->lost_session_id &&
-         stranded_give_up(db, start->lost_session_id, &freed, err) < 0) ||
-        project_check_exists(db, sandbox->project_id, err) < 0 ||
+        (start->may_be_stranded && stranded_give_up(db, start->last_session_id, &freed, err) < 0) ||
+        /* A project cannot be deleted while it has a sandbox. */
+        (start->is_new ? project_check_exists(db, sandbox->project_id, err)
+                       : check_still_stopped(start, db, err)) < 0 ||
         origin_commit(db, &start->origin, err) < 0 ||
         (start->is_new ? db_insert : db_update)(db, &sandbox_table, sandbox, err) < 0 ||
         db_insert(db, &session_table, session, err) < 0 ||
@@ -267,7 +281,7 @@ static int check_container(const struct start *start, struct error *err)
         isolation_check_snapshot(start->isolation, &origin->snapshot, &origin->chain, err) < 0)
         return -1;
     if (image_use_begin(core, start->sandbox->image_digest, &image, err) < 0)
-        return fail_internal(err, "%s", err->message);
+        return err->status == 404 ? fail_internal(err, "%s", err->message) : -1;
     return isolation_check_image(start->isolation, &image.row, err);
 }
 
@@ -277,8 +291,7 @@ static int check_node(struct start *start, struct error *err)
     struct core *core = start->core;
     const struct sandbox *sandbox = start->sandbox;
     auto_snapshot snapshot = {0};
-    if (!start->is_new && text_equal(sandbox->status, "failed"))
-        TEXT_COPY(start->lost_session_id, sandbox->session_id);
+    start->may_be_stranded = !start->is_new && text_equal(sandbox->status, "failed");
     auto_db db = store_read(core->store);
     if ((*sandbox->snapshot_id &&
          db_get_by_key(db, &snapshot_table, sandbox->snapshot_id, &snapshot, err) < 0) ||
@@ -299,6 +312,7 @@ int session_start(struct core *core, const struct project *project, struct sandb
                           cause,
                           cause.path != START_RESUME,
                           isolation_for(&core->host, project)};
+    TEXT_COPY(start.last_session_id, sandbox->session_id);
     TEXT_COPY(sandbox->isolation, isolation_name(start.isolation));
     if ((in_cluster(core) && check_node(&start, err) < 0) ||
         origin_open(core, sandbox, &start.origin, err) < 0 ||

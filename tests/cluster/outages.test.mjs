@@ -77,10 +77,12 @@ describeCluster('a short outage', PATIENT, (cluster) => {
     async function work(node, region) {
       for (let i = 0; !isOver; i++) {
         const name = `${node.name}${i}`;
-        const created = await insist(() => node.api('POST', SANDBOXES, { name, region }));
-        // The database may have committed the first try, and died before it said so.
-        if (created.status === 400) assertError(created, 400, 'bad_request', /already exists/);
-        else accepted(created);
+        await until(`${name} is created`, async () => {
+          const created = await insist(() => node.api('POST', SANDBOXES, { name, region }));
+          if (created.status !== 400) return accepted(created);
+          // The database committed an earlier try, and died before it said so. That is undone.
+          assertError(created, 400, 'bad_request', /already exists/);
+        });
         const resumed = await insist(() => node.api('GET', `${SANDBOXES}/${name}?resume=true`));
         const path = `${SANDBOXES}/sessions/${accepted(resumed).session.id}`;
         const write = { command: 'sh', args: ['-c', `echo ${name} >note`], wait: true };

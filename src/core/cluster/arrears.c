@@ -36,10 +36,17 @@ void arrears_add(arrears_task *task, const char *id)
     append(debt);
 }
 
+/* Once this node has had the writers' turn, a commit in doubt has either happened or never will. */
+static int outwait_commits(struct core *core, struct error *err)
+{
+    auto_db db = store_begin(core->store, err);
+    return db ? 0 : -1;
+}
+
 int arrears_pay(struct core *core, struct error *err)
 {
     for (struct debt *debt; (debt = take_first()); free(debt)) {
-        if (debt->task(core, debt->id, err) < 0) {
+        if (outwait_commits(core, err) < 0 || debt->task(core, debt->id, err) < 0) {
             append(debt);
             return -1;
         }

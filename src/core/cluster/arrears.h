@@ -5,7 +5,10 @@
 
 typedef int arrears_task(struct core *core, const char *id, struct error *err);
 
-/* Only in memory, so the next daemon's recovery must do the same. */
+/*
+ * The task sees the outcome of every commit that has failed by now. It is only in memory, so the
+ * next daemon's recovery must do the same.
+ */
 void arrears_add(arrears_task *task, const char *id);
 
 int arrears_pay(struct core *core, struct error *err);

@@ -110,8 +110,7 @@ struct found {
     size_t count;
 };
 
-/* Returns 0 if the file is missing or damaged. What lies beneath is whole, and the better choice.
- */
+/* Returns 0 if the file is missing or damaged: what lies beneath is then the better choice. */
 static int seal_file(struct core *core, const struct attachment *disk, const char *id,
                      struct found *into, struct error *err)
 {
