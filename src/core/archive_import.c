@@ -208,8 +208,7 @@ int archive_import(struct core *core, const struct project *project, archive_sou
         image_install_imported(core, import.image_fd, config, &image, err) < 0)
         return -1;
     TEXT_COPY(ret->project_id, project->id);
-    TEXT_COPY(ret->region,
-              *project->default_region ? project->default_region : core->host.settings.region);
+    TEXT_COPY(ret->region, wish_default_region(core, project));
     TEXT_COPY(ret->layer_id, layer.id);
     TEXT_COPY(ret->image_digest, image.row.digest);
     ret->size_bytes = layer.size_bytes;

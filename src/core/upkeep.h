@@ -6,6 +6,9 @@
 /* A file in the layers' folder that no row names is a stray once it has been idle for this long. */
 #define STRAY_IDLE_MS (INT64_C(10) * 60 * 1000)
 
+/* Lets other nodes ask what df needs of this one. */
+void upkeep_offer(void);
+
 /* Of one project, or with NULL of all and of the host. */
 json_t *upkeep_measure(struct core *core, const struct project *project, struct error *err);
 

@@ -5,8 +5,13 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "core/cluster/calls.h"
 #include "core/quotas.h"
+#include "core/shared/survey.h"
 #include "core/upkeep_query.h"
+
+#define MEASURE_TOPS "tops.measure"
+#define PATIENCE_MS 2500
 
 /* Rows of one user follow each other. Snapshots that have no sandbox share one without a name. */
 static const char needs[] =
@@ -121,9 +126,53 @@ static int64_t bytes_on_disk(const char *path)
     return lstat(path, &status) == 0 ? status.st_blocks * 512 : 0;
 }
 
-static void add_extra(const struct core *core, struct survey *survey, const struct finding *extra)
+/* The sizes of the tops that this node's sessions are writing, by their ids. */
+static json_t *measure_tops(struct core *core, const json_t *request, struct error *err)
 {
-    int64_t top = *extra->detail ? bytes_on_disk(HOME_LAYER(&core->host.home, extra->detail)) : 0;
+    static const char written[] =
+        "SELECT '', id, '', 0 FROM sessions WHERE node_id = $1 AND stopped_at = 0"
+        " UNION ALL SELECT '', id, '', 0 FROM attachments WHERE node_id = $1 AND is_writer = 1";
+    (void)request;
+    auto_rows tops = {0};
+    if (upkeep_query(core, written, DB_ARGS(DB_TEXT(core->node_id)), &tops, err) < 0)
+        return NULL;
+    json_t *sizes = must(json_object());
+    for (size_t i = 0; i < tops.count; i++) {
+        const struct finding *top = db_rows_at(&tops, i);
+        json_put_int(sizes, top->name, bytes_on_disk(HOME_LAYER(&core->host.home, top->name)));
+    }
+    return JSON("{so}", "tops", sizes);
+}
+
+void upkeep_offer(void)
+{
+    node_offer(MEASURE_TOPS, measure_tops);
+}
+
+/* The same for the nodes that run the project's sessions, or anyone's, as far as they answer. */
+static json_t *measure_all_tops(struct core *core, const char *project_id, struct error *err)
+{
+    static const char busy[] = "SELECT DISTINCT '', node_id, '', 0 FROM sessions"
+                               " WHERE stopped_at = 0 AND node_id <> $1 AND $2 IN ('', project_id)";
+    auto_rows nodes = {0};
+    auto_json *own = measure_tops(core, NULL, err);
+    if (!own || upkeep_query(core, busy, DB_ARGS(DB_TEXT(core->node_id), DB_TEXT(project_id)),
+                             &nodes, err) < 0)
+        return NULL;
+    auto_json *requests = must(json_object());
+    for (size_t i = 0; i < nodes.count; i++)
+        json_object_set_new(requests, ((struct finding *)db_rows_at(&nodes, i))->name,
+                            json_object());
+    auto_json *answers = survey_some(core, MEASURE_TOPS, requests, deadline_in(PATIENCE_MS));
+    json_t *sizes = json_incref(json_object_get(own, "tops"));
+    for (void *it = json_object_iter(answers); it; it = json_object_iter_next(answers, it))
+        json_object_update(sizes, json_object_get(json_object_iter_value(it), "tops"));
+    return sizes;
+}
+
+static void add_extra(const json_t *tops, struct survey *survey, const struct finding *extra)
+{
+    int64_t top = json_int_at(tops, extra->detail);
     *(text_equal(extra->kind, "drive") ? &survey->drive_bytes : &survey->workspace_bytes) += top;
     survey->log_bytes += extra->number;
     struct user *user = find_user(survey, extra);
@@ -134,7 +183,7 @@ static void add_extra(const struct core *core, struct survey *survey, const stru
     user->logs += extra->number;
 }
 
-static void add_up(const struct core *core, struct survey *survey)
+static void add_up(const json_t *tops, struct survey *survey)
 {
     survey->nodes = must(calloc(survey->layers.count + 1, sizeof *survey->nodes));
     list_users(survey);
@@ -143,7 +192,7 @@ static void add_up(const struct core *core, struct survey *survey)
     for (size_t i = 0; i < survey->needs.count; i++)
         add_need(survey, db_rows_at(&survey->needs, i));
     for (size_t i = 0; i < survey->extras.count; i++)
-        add_extra(core, survey, db_rows_at(&survey->extras, i));
+        add_extra(tops, survey, db_rows_at(&survey->extras, i));
     for (const struct surveyed_layer *it = survey->nodes; it < survey->nodes + survey->layers.count;
          it++) {
         int64_t size = it->layer->size_bytes;
@@ -182,7 +231,8 @@ static void put_users(const struct survey *survey, json_t *project)
     }
 }
 
-static json_t *measure_project(struct core *core, const struct project *project, struct error *err)
+static json_t *measure_project(struct core *core, const struct project *project, const json_t *tops,
+                               struct error *err)
 {
     CLEANUP(survey_free) struct survey survey = {0};
     struct db_values id = DB_ARGS(DB_TEXT(project->id));
@@ -198,7 +248,7 @@ static json_t *measure_project(struct core *core, const struct project *project,
     if (upkeep_query(core, needs, id, &survey.needs, err) < 0 ||
         upkeep_query(core, extras, id, &survey.extras, err) < 0)
         return NULL;
-    add_up(core, &survey);
+    add_up(tops, &survey);
 
     json_t *shape = JSON("{ss ss}", "id", project->id, "name", project->name);
     json_put_int(shape, "totalBytes",
@@ -254,10 +304,13 @@ json_t *upkeep_measure(struct core *core, const struct project *project, struct 
                 DB_ARGS(DB_TEXT(project ? project->id : "")), &rows, err) < 0)
         return NULL;
     db_release(&db);
+    auto_json *tops = measure_all_tops(core, project ? project->id : "", err);
+    if (!tops)
+        return NULL;
     auto_json *projects = must(json_array());
     int64_t total = 0;
     for (size_t i = 0; i < rows.count; i++) {
-        json_t *shape = measure_project(core, db_rows_at(&rows, i), err);
+        json_t *shape = measure_project(core, db_rows_at(&rows, i), tops, err);
         if (!shape)
             return NULL;
         total +=

@@ -6,6 +6,7 @@
 #include "core/replicas/ledger.h"
 #include "core/replicas/logs.h"
 #include "core/replicas/uploads.h"
+#include "core/upkeep.h"
 
 int replicas_open(struct core *core, struct error *err)
 {
@@ -20,6 +21,7 @@ int replicas_open(struct core *core, struct error *err)
     core->replicas = NEW(struct replicas);
     core->replicas->bucket = bucket;
     logs_expire_fetched(core);
+    upkeep_offer();
     return 0;
 }
 
