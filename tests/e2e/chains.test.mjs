@@ -114,10 +114,7 @@ describeHome('damaged layers', {}, (home) => {
     const large = box.layer;
     await box.stop();
     const position = positionOf(large, `a later ${MARK}`);
-    const query = `import sqlite3, sys
-print(sqlite3.connect(sys.argv[1]).execute("SELECT MIN(checksum) FROM layers").fetchone()[0])`;
-    const argv = ['python3', '-c', query, join(home.state, 'sandlot.db')];
-    await until('it has one', async () => (await home.launch(argv).done).stdout.trim());
+    await until('it has one', () => home.sql('SELECT MIN(checksum) FROM layers'));
     flipBit(large, position);
     assertError(await resume(), 409, 'layer_damaged', /checksum/);
   });
@@ -299,10 +296,7 @@ describeHome('upkeep', { 'pool-size': 1 }, (home) => {
     const snapshot = await seal(box);
     const [name] = fs.readdirSync(join(home.state, 'images'));
     const [image, aside] = [join(home.state, 'images', name), join(home.dir, name)];
-    const script = `import sqlite3, sys
-with sqlite3.connect(sys.argv[1]) as db: db.execute("UPDATE layers SET parent_id = ?", sys.argv[2:])`;
-    const setParents = (id) =>
-      home.launch(['python3', '-c', script, join(home.state, 'sandlot.db'), id]).done;
+    const setParents = (id) => home.sql(`UPDATE layers SET parent_id = '${id}'`);
     fs.renameSync(image, aside);
     await setParents('lost');
     const { faults } = await fsck(home);

@@ -7,6 +7,7 @@ import {
   DRIVES,
   IN_CONTAINERS,
   MIB,
+  ON_POSTGRES,
   OWN,
   SANDBOXES,
   SLOW,
@@ -56,7 +57,8 @@ describeHome('drives', {}, (home) => {
     it(`are made, found, listed and deleted under ${prefix}`, async () => {
       const b = await addDrive(home, 'b', {}, prefix);
       const { id, projectId, createdAt, updatedAt, ...rest } = b;
-      assert.deepEqual(rest, { name: 'b', region: 'iad1', maxSizeBytes: TIB });
+      const inCluster = ON_POSTGRES && { safe: true };
+      assert.deepEqual(rest, { name: 'b', region: 'iad1', maxSizeBytes: TIB, ...inCluster });
       assert.match(`${id} ${projectId}`, /^drv_\w+ prj_\w+$/);
       assert.equal(createdAt, updatedAt);
       assert.deepEqual(await home.call('POST', `${prefix}/b`, SMALL), { drive: b });

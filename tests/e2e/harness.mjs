@@ -4,6 +4,7 @@
 //   SANDLOT_TEST_BINARY   the program to test (build/sandlot)
 //   SANDLOT_TEST_ENGINE   the engine to test (the best that there is)
 //   SANDLOT_TEST_ISOLATION=container  test containers, and not microVMs
+//   SANDLOT_TEST_DATABASE=postgres    make each home a cluster of one node
 //   SANDLOT_TEST_FULL=1   run the slow cases too
 //   SANDLOT_TEST_NODE22   a Node for SDK 5
 //   SANDLOT_TEST_SLOWDOWN multiplies the deadlines
@@ -19,6 +20,7 @@ import { after, before, describe, it } from 'node:test';
 import { NODE20, NODE22, ROOT } from '../clients/harness.mjs';
 import { AS_USER, enclose } from './enclosure.mjs';
 import * as host from './host.mjs';
+import { loneNodeVariables, runOnPostgres } from './lone-node.mjs';
 
 export { needs } from '../clients/harness.mjs';
 export * from './host.mjs';
@@ -31,6 +33,7 @@ const PREPARE_MS = 3_600_000;
 const DETACH_MS = 15_000 * host.SLOWDOWN;
 export const IN_CONTAINERS = env.SANDLOT_TEST_ISOLATION === 'container';
 export const ISOLATION = IN_CONTAINERS ? 'container' : 'microvm';
+export const ON_POSTGRES = env.SANDLOT_TEST_DATABASE === 'postgres';
 // Unless a test has its own. They go in the environment, where an earlier release ignores them.
 const GUARD_SETTINGS = {
   // No short name may mean a real registry.
@@ -40,6 +43,10 @@ const GUARD_SETTINGS = {
   isolation: ISOLATION,
   ...(env.SANDLOT_TEST_ENGINE && { engine: env.SANDLOT_TEST_ENGINE }),
 };
+const RUN_ON_SQLITE = `import sqlite3, sys
+with sqlite3.connect(sys.argv[1]) as db:
+    for statement in sys.stdin.read().split(";"):
+        for row in db.execute(statement): print(*row, sep="|")`;
 
 export const CACHE = resolve(
   env.SANDLOT_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'sandlot'),
@@ -55,6 +62,8 @@ export const IS_ROOT = process.geteuid() === 0;
 export const SLOW = { skip: env.SANDLOT_TEST_FULL !== '1' && 'slow; set SANDLOT_TEST_FULL=1' };
 /** Options for a test of what containers do not have, such as a 'VMM'. */
 export const onlyMicroVms = (what) => ({ skip: IN_CONTAINERS && `a container has no ${what}` });
+/** Options for a test that needs one machine's way of serving whatever region is asked for. */
+export const ANY_REGION = { skip: ON_POSTGRES && 'a node has only its own region' };
 export const SDKS = [
   { label: 'SDK 5', package: 'sandbox5', node: NODE22 },
   { label: 'SDK 3', package: 'sandbox3', node: NODE20 },
@@ -291,6 +300,10 @@ export class Home {
     };
     this.configure({});
     host.succeeded(await this.cli(['prepare'], { timeout: PREPARE_MS }));
+    const isEnclosed = Boolean(env.SANDLOT_TEST_OUTSIDE);
+    if (ON_POSTGRES && isEnclosed && !('database' in this.settings)) {
+      Object.assign(this.env, await loneNodeVariables());
+    }
   }
 
   /** Changes sandlot.conf, which the next daemon reads. `undefined` removes a key. */
@@ -302,6 +315,13 @@ export class Home {
     for (const [key, value] of Object.entries(GUARD_SETTINGS)) {
       this.env[`SANDLOT_${key.toUpperCase().replace('-', '_')}`] = this.settings[key] ?? value;
     }
+  }
+
+  /** Runs statements on the store, in either database. Returns rows, with | between columns. */
+  async sql(input) {
+    if (this.env.SANDLOT_DATABASE) return runOnPostgres(this.env.SANDLOT_DATABASE, input);
+    const argv = ['python3', '-c', RUN_ON_SQLITE, join(this.state, 'sandlot.db')];
+    return host.succeeded(await host.launch(argv, { input }).done);
   }
 
   /** Moves to a copy of the cache that may be changed. Of the templates it has only `template`. */

@@ -47,11 +47,6 @@ else:
 os.write(sink, b'fed')
 sys.exit(os.waitstatus_to_exitcode(os.wait()[1]) != 3)
 `;
-const READ_PENDING = `
-import sqlite3, sys
-query = 'SELECT pending_layer_id FROM sessions WHERE id = ?'
-print(*sqlite3.connect(sys.argv[1]).execute(query, sys.argv[2:]).fetchone())
-`;
 
 const tool = async (...argv) => succeeded(await launch(argv).done);
 const snapshot = (box, options) =>
@@ -64,7 +59,7 @@ describeHome('a live seal', {}, (home) => {
     home.create({ source: { type: 'snapshot', snapshotId: accepted(reply).snapshot.id } });
   const layerFile = (id) => join(home.state, 'layers', `${id}.qcow2`);
   const pendingLayer = (box) =>
-    tool('python3', '-c', READ_PENDING, join(home.state, 'sandlot.db'), box.session.id);
+    home.sql(`SELECT pending_layer_id FROM sessions WHERE id = '${box.session.id}'`);
 
   /** Begins a seal that cannot get far, since the process is stopped. Returns its layer's id. */
   function beginStuck(box, pid) {

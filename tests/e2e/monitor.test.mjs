@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { before, it } from 'node:test';
 import { ISOLATION, MIB, OWN, SANDBOXES, describeHome, fixture } from './harness.mjs';
 import { assertError, assertRefused, succeeded, until } from './harness.mjs';
-import { assertNoCounterFell, changeStore, scrape } from './monitoring.mjs';
+import { assertNoCounterFell, scrape } from './monitoring.mjs';
 import { urlsOf, visit } from './visitor.mjs';
 
 const SPIN = ['sh', '-c', 'while :; do :; done'];
@@ -292,7 +292,7 @@ describeHome('watching a server', { 'pool-size': 1, 'pool-idle': '0s' }, (home) 
       (time, i) => `('old-${i}', '${other.project.id}', ${time}, 1, ${10 ** i})`,
     );
     const columns = 'session_id, project_id, started_at, sessions, cpu_ms';
-    await changeStore(home, `INSERT INTO usage (${columns}) VALUES ${rows}`);
+    await home.sql(`INSERT INTO usage (${columns}) VALUES ${rows}`);
     const days = async (client, query = '') =>
       (await client.call('GET', `${OWN}/usage?by=day${query}`)).usage;
     const dateOf = ({ session }) => new Date(session.startedAt).toISOString().slice(0, 10);

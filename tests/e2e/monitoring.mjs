@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { accepted, launch, succeeded } from './harness.mjs';
+import { accepted } from './harness.mjs';
 
 const SERIES = /^([a-z_]+)(?:\{((?:[a-z]+="[^"\n]*",?)+)\})? (\d[\d.e+-]*)$/;
 
@@ -38,9 +38,3 @@ export function assertNoCounterFell(earlier, later) {
 }
 
 export const logOf = (home) => readFileSync(join(home.state, 'daemon.log'), 'utf8');
-
-const SQL = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])';
-
-export async function changeStore(home, script) {
-  succeeded(await launch(['python3', '-c', SQL, join(home.state, 'sandlot.db'), script]).done);
-}

@@ -196,11 +196,10 @@ describeHome("the network's API", {}, (home) => {
     await store('key', ['a.test'], client);
     await manage('POST', 'networks', { name: 'lab', projects: ['brief'] });
     await manage('DELETE', 'projects/brief');
-    const count = `import sqlite3, sys
-print([sqlite3.connect(sys.argv[1]).execute(f"SELECT 1 FROM {table} WHERE project_id = ?",
-       sys.argv[2:]).fetchall() for table in ("secrets", "network_grants")])`;
-    const argv = ['python3', '-c', count, join(home.state, 'sandlot.db'), client.project.id];
-    assert.equal((await home.launch(argv).done).stdout, '[[], []]\n');
+    for (const table of ['secrets', 'network_grants']) {
+      const count = `SELECT COUNT(*) FROM ${table} WHERE project_id = '${client.project.id}'`;
+      assert.equal(await home.sql(count), '0', table);
+    }
   });
 
   it('publishes one signing key, to anyone and across restarts', async () => {

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { DRIVES, MIB, OWN, SANDBOXES, accepted, assertError, describeHome } from './harness.mjs';
+import { ANY_REGION } from './harness.mjs';
 import { busyboxEntries, makeImage, ociArchive } from './images.mjs';
 
 const create = (client, config = {}) => client.api('POST', SANDBOXES, config);
@@ -12,7 +13,7 @@ function assertLater(reply, code) {
 }
 
 describeHome('a project', {}, (home) => {
-  it('gives its defaults to a create that has none of its own', async () => {
+  it('gives its defaults to a create that has none of its own', ANY_REGION, async () => {
     const client = await home.addProject('defaults', {
       defaultImage: 'vercel/sandbox/universal',
       defaultRegion: 'fra1',

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { before, it } from 'node:test';
 import {
+  ANY_REGION,
   IDLE,
   ISOLATION,
   MIB,
@@ -27,7 +28,7 @@ describeHome('a sandbox', {}, (home) => {
     }
   });
 
-  it('takes env, tags and policy at once, and the rest for its next session', async () => {
+  it('takes env, tags and policy at once, and the rest for its next session', ANY_REGION, async () => {
     const box = await home.create({ env: { OLD: '1' }, tags: { old: '1' } });
     const later = { timeout: 600_000, region: 'fra1', networkPolicy: { mode: 'deny-all' } };
     await update(box, { env: { NEW: '2' }, tags: { new: '2' }, ...later });

@@ -1,7 +1,7 @@
 // What the tests of snapshots and forks share.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { SANDBOXES, SNAPSHOTS, launch, succeeded } from './harness.mjs';
+import { SANDBOXES, SNAPSHOTS } from './harness.mjs';
 
 export const DAY = 86_400_000;
 
@@ -26,9 +26,8 @@ export const layerFiles = (home) => readdirSync(join(home.state, 'layers'));
 
 /** Runs SQL on the store while the daemon is down. That is how tests let time pass. */
 export async function editStore(home, input, settings = {}) {
-  const run = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())';
   await home.shutdown();
-  succeeded(await launch(['python3', '-c', run, join(home.state, 'sandlot.db')], { input }).done);
+  await home.sql(input);
   home.configure(settings);
   await home.startDaemon();
 }

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { before, it } from 'node:test';
 import {
+  ANY_REGION,
   IDLE,
   OWN,
   SANDBOXES,
@@ -117,7 +118,7 @@ describeHome('a snapshot', {}, (home) => {
     await home.removeAll();
   });
 
-  it('restores only in its regions', async () => {
+  it('restores only in its regions', ANY_REGION, async () => {
     const box = await home.create({ region: 'fra1', failoverRegions: ['sfo1'] });
     assert.deepEqual(box.sandbox.failoverRegions, ['sfo1']);
     const taken = await snapshot(box);
