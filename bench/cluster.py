@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections import defaultdict
 
-from cluster_lab import CONTENTS, NODES, SANDBOXES, WORKSPACE_MIB
+from cluster_lab import CONTENTS, INCOMPRESSIBLE, NODES, SANDBOXES, WORKSPACE_MIB
 from harness import ROOT
 from isolations import CONTAINER, engine_of
 from report import Report, Samples
@@ -60,6 +60,9 @@ def report_cold(report: Report, results: Results) -> None:
         report.measured("the same, and a sync", synced, "ms")
         report.within(f"resume on {name}, against a plain download", cold, plain, MOST_RATIO)
         report.within("the same, against a download and a sync", cold, synced, None)
+        if content != INCOMPRESSIBLE:
+            whole = results[f"{INCOMPRESSIBLE} plain"]
+            report.within(f"the same, against a download of {WORKSPACE_MIB} MiB", cold, whole, None)
 
 
 def report_simulation(report: Report, results: Results) -> None:
@@ -96,7 +99,7 @@ def measure(report: Report) -> None:
     for key, add_rows in (
         ("forwarded", report_forwarding),
         ("warm", report_warm),
-        (f"{next(iter(CONTENTS))} cold", report_cold),
+        (f"{INCOMPRESSIBLE} cold", report_cold),
         ("loads", report_simulation),
     ):
         if key in results:

@@ -31,8 +31,9 @@ NODES, SANDBOXES = scaled(1000, quick=50), scaled(100_000, quick=2000)
 SIMULATED_SECONDS = scaled(20, quick=2)
 
 WARM, COLD = "iad1", "sfo1"
+INCOMPRESSIBLE = "random bytes"
 CONTENTS = {
-    "random bytes": "cat /dev/urandom",
+    INCOMPRESSIBLE: "cat /dev/urandom",
     "programs": "for i in $(seq 20); do tar -cC / usr 2>/dev/null; done",
 }
 
@@ -133,7 +134,7 @@ def measure_warm(node: Machine) -> Results:
     results: Results = defaultdict(list)
     with daemon(1, "container") as server:
         machines = {"warm": node, "single": Machine(server, WARM)}
-        snapshots = {name: it.store("warm", "random bytes") for name, it in machines.items()}
+        snapshots = {name: it.store("warm", INCOMPRESSIBLE) for name, it in machines.items()}
         for _ in range(WARM_ROUNDS):
             for name, machine in machines.items():
                 results[name].append(machine.time_resume("warm", snapshots[name]))
