@@ -29,27 +29,31 @@ void sandbox_view_free(struct sandbox_view *view)
     session_free(&view->session);
 }
 
+static int fail_unknown(const char *name, struct error *err)
+{
+    return fail_missing(err, "there is no sandbox named \"%.128s\"", name);
+}
+
 static int find(struct db *db, const char *project_id, const char *name, struct sandbox *ret,
                 struct error *err)
 {
     int found = db_get(db, &sandbox_table, "WHERE project_id = $1 AND name = $2",
                        DB_ARGS(DB_TEXT(project_id), DB_TEXT(name)), ret, err);
-    return found == 0 ? fail_missing(err, "there is no sandbox named \"%.128s\"", name)
-                      : MIN(found, 0);
+    return found == 0 ? fail_unknown(name, err) : MIN(found, 0);
 }
 
 int sandbox_get(struct core *core, const char *project_id, const char *name,
                 struct sandbox_view *ret, struct error *err)
 {
-    /* One transaction, so that the two rows agree. */
     auto_db db = store_read(core->store);
-    if (db_run(db, "BEGIN", DB_NO_ARGS, err) < 0 ||
-        find(db, project_id, name, &ret->sandbox, err) < 0)
-        return -1;
-    int found = db_get_by_key(db, &session_table, ret->sandbox.session_id, &ret->session, err);
-    if (found == 0)
-        return fail_internal(err, "the store has lost the session of \"%s\"", name);
-    return found < 0 ? -1 : db_commit(db, err);
+    int found = db_get_joined(db, (struct db_target){&sandbox_table, &ret->sandbox},
+                              (struct db_target){&session_table, &ret->session},
+                              "ON r.id = l.session_id WHERE l.project_id = $1 AND l.name = $2",
+                              DB_ARGS(DB_TEXT(project_id), DB_TEXT(name)), err);
+    if (found <= 0)
+        return found < 0 ? -1 : fail_unknown(name, err);
+    return *ret->session.id ? 0
+                            : fail_internal(err, "the store has lost the session of \"%s\"", name);
 }
 
 static int remove_rows(struct core *core, const struct sandbox *sandbox, bool with_snapshots,

@@ -38,10 +38,11 @@ int db_number(struct db *db, const char *sql, struct db_values args, int64_t *re
     return MIN(found, 0);
 }
 
-static void add_column_names(const struct db_table *table, struct buf *sql)
+static void add_column_names(const struct db_table *table, const char *prefix, struct buf *sql)
 {
     for (size_t i = 0; i < table->column_count; i++) {
         buf_add_text(sql, i > 0 ? ", " : "");
+        buf_add_text(sql, prefix);
         buf_add_text(sql, table->columns[i].name);
     }
 }
@@ -51,16 +52,16 @@ static struct db *start_select(struct db *db, const struct db_table *table, cons
 {
     auto_buf sql = {0};
     buf_add_text(&sql, "SELECT ");
-    add_column_names(table, &sql);
+    add_column_names(table, "", &sql);
     buf_printf(&sql, " FROM %s %s", table->name, clauses);
     return start(db, sql.data, args, err);
 }
 
-static void scan_row(struct db *statement, const struct db_table *table, void *row)
+static void scan_row(struct db *statement, size_t first, const struct db_table *table, void *row)
 {
     memset(row, 0, table->row_size);
-    for (int i = 0; i < (int)table->column_count; i++) {
-        const struct db_column *column = &table->columns[i];
+    for (int i = (int)first; i < (int)(first + table->column_count); i++) {
+        const struct db_column *column = &table->columns[(size_t)i - first];
         void *field = (char *)row + column->offset;
         if (column->type == DB_NUMBER) {
             *(int64_t *)field = statement->driver->number(statement, i);
@@ -89,17 +90,39 @@ void db_rows_free(struct db_rows *rows)
     buf_free(&rows->data);
 }
 
+/* The statement's arguments may lie in the row. */
+static void replace_row(struct db *statement, size_t first, const struct db_table *table, void *row)
+{
+    auto_free void *scanned = must(malloc(table->row_size));
+    scan_row(statement, first, table, scanned);
+    db_row_free(table, row);
+    memcpy(row, scanned, table->row_size);
+}
+
 int db_get(struct db *db, const struct db_table *table, const char *clauses, struct db_values args,
            void *row, struct error *err)
 {
     auto_statement statement = start_select(db, table, clauses, args, err);
     int found = step(statement, err);
+    if (found > 0)
+        replace_row(statement, 0, table, row);
+    return found;
+}
+
+int db_get_joined(struct db *db, struct db_target left, struct db_target right, const char *clauses,
+                  struct db_values args, struct error *err)
+{
+    auto_buf sql = {0};
+    buf_add_text(&sql, "SELECT ");
+    add_column_names(left.table, "l.", &sql);
+    buf_add_text(&sql, ", ");
+    add_column_names(right.table, "r.", &sql);
+    buf_printf(&sql, " FROM %s l LEFT JOIN %s r %s", left.table->name, right.table->name, clauses);
+    auto_statement statement = start(db, sql.data, args, err);
+    int found = step(statement, err);
     if (found > 0) {
-        /* The arguments may lie in the row that is being replaced. */
-        auto_free void *scanned = must(malloc(table->row_size));
-        scan_row(statement, table, scanned);
-        db_row_free(table, row);
-        memcpy(row, scanned, table->row_size);
+        replace_row(statement, 0, left.table, left.row);
+        replace_row(statement, left.table->column_count, right.table, right.row);
     }
     return found;
 }
@@ -119,7 +142,7 @@ int db_list(struct db *db, const struct db_table *table, const char *clauses, st
     into->table = table;
     int found;
     while ((found = step(statement, err)) > 0) {
-        scan_row(statement, table, buf_reserve(&into->data, table->row_size));
+        scan_row(statement, 0, table, buf_reserve(&into->data, table->row_size));
         buf_grew(&into->data, table->row_size);
         into->count++;
     }
@@ -146,7 +169,7 @@ int db_insert(struct db *db, const struct db_table *table, const void *row, stru
 {
     auto_buf sql = {0};
     buf_printf(&sql, "INSERT INTO %s (", table->name);
-    add_column_names(table, &sql);
+    add_column_names(table, "", &sql);
     for (size_t i = 0; i < table->column_count; i++)
         buf_printf(&sql, "%s$%zu", i > 0 ? ", " : ") VALUES (", i + 1);
     buf_add_text(&sql, ")");

@@ -108,6 +108,18 @@ int db_get_by_key(struct db *db, const struct db_table *table, const char *key, 
 int db_list(struct db *db, const struct db_table *table, const char *clauses, struct db_values args,
             struct db_rows *into, struct error *err);
 
+struct db_target {
+    const struct db_table *table;
+    void *row;
+};
+
+/*
+ * Two rows as of one moment. `clauses` is what follows "FROM left l LEFT JOIN right r", and a right
+ * row that is missing comes out empty.
+ */
+int db_get_joined(struct db *db, struct db_target left, struct db_target right, const char *clauses,
+                  struct db_values args, struct error *err);
+
 int db_insert(struct db *db, const struct db_table *table, const void *row, struct error *err);
 int db_update(struct db *db, const struct db_table *table, const void *row, struct error *err);
 
