@@ -1,6 +1,7 @@
 #include "core/cluster/turns.h"
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "core/cluster/arrears.h"
 #include "core/cluster/lease.h"
 #include "core/cluster/roster.h"
@@ -55,12 +56,24 @@ static int give_back(struct core *core, const char *ticket, struct error *err)
     return db_run(db, "DELETE FROM holds WHERE ticket = $1", DB_ARGS(DB_TEXT(ticket)), err);
 }
 
+static void *give_back_or_owe(void *argument)
+{
+    auto_free struct turn *turn = argument;
+    struct error err;
+    if (lease_check(turn->core, &err) < 0 || give_back(turn->core, turn->ticket, &err) < 0)
+        arrears_add(give_back, turn->ticket);
+    return NULL;
+}
+
+/* No reply waits for the commit: this node's next turn replaces the row, and another's polls. */
 void turn_end(struct turn *turn)
 {
-    struct error err;
-    if (*turn->ticket &&
-        (lease_check(turn->core, &err) < 0 || give_back(turn->core, turn->ticket, &err) < 0))
-        arrears_add(give_back, turn->ticket);
+    if (*turn->ticket) {
+        struct turn *ended = NEW(struct turn);
+        *ended = *turn;
+        if (thread_start(give_back_or_owe, ended, NULL) < 0)
+            give_back_or_owe(ended);
+    }
     if (turn->hold)
         name_release(&turn->hold);
     *turn = (struct turn){0};
