@@ -120,9 +120,14 @@ int place_resume(struct call *call, const char *name, call_handler *start_here, 
          (stranded_await(core, view.session.id, err) < 0 ||
           sandbox_get(core, call->project.id, name, &view, err) < 0)))
         return -1;
-    /* Any node can say why it cannot be resumed. */
-    if (!view.session.stopped_at || !*view.sandbox.snapshot_id || view.sandbox.snapshot_gone)
-        return start_here(call, err);
+    /* Any node can say why it cannot be resumed, but may find that by now it can. */
+    if (!view.session.stopped_at || !*view.sandbox.snapshot_id || view.sandbox.snapshot_gone) {
+        int outcome = ask(call, core->node_id, start_here, err);
+        if (outcome != DECLINED)
+            return MIN(outcome, 0);
+        if (sandbox_get(core, call->project.id, name, &view, err) < 0)
+            return -1;
+    }
     auto_placement_wish placement = {0};
     if (regions_for_resume(core, &view.sandbox, &placement, err) < 0)
         return -1;
