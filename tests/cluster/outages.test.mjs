@@ -29,7 +29,8 @@ async function assertUnavailable({ nodes }) {
   for (const node of nodes) {
     assertError(await node.api('GET', SANDBOXES), 503, 'database_unavailable');
     assertError(await node.api('POST', SANDBOXES, {}), 503, 'database_unavailable');
-    assert.equal((await node.api('GET', '/healthz')).status, 503);
+    // A verdict is kept for a second.
+    await until('it is unhealthy', async () => (await node.api('GET', '/healthz')).status === 503);
   }
 }
 
