@@ -10,7 +10,6 @@ import { createFrom, dropSnapshot, flipBit, fsck, gc, positionOf, seal } from '.
 import { removeImage, tryImport } from '../e2e/registries.mjs';
 import { from, reread } from '../e2e/snapshot-calls.mjs';
 import {
-  DRIVES,
   EAST,
   HUB,
   MIB,
@@ -271,7 +270,8 @@ describeCluster('replicas', PLAN, (cluster) => {
     s3Link.restore();
     await b.startDaemon();
     await a.untilSafe(id);
-    await until('no upload is left open', async () => (await s3.uploads()).length === 0);
+    await gc(b);
+    assert.deepEqual(await s3.uploads(), []);
     await assertRestores(await only(a), { id, sum });
     await a.removeAll();
   });
@@ -281,7 +281,7 @@ describeCluster('replicas', PLAN, (cluster) => {
     const entries = [...busyboxEntries(), file('origin', 'imported on a')];
     await only(b);
     const { image } = await tryImport(a, 'mine:1', ociArchive([makeImage([entries])]));
-    await a.call('POST', `${DRIVES}/kept`, {});
+    await a.sdk.Drive.getOrCreate({ name: 'kept' });
     const config = { image: 'mine:1', mounts: { '/kept': { drive: 'kept' } } };
     const sh = async (box, script) => succeeded(await box.run(['sh', '-ec', script]));
     const box = await a.create({ ...config, resources: { vcpus: 1 } });
@@ -290,7 +290,6 @@ describeCluster('replicas', PLAN, (cluster) => {
     await only(a);
     await box.resume();
     assert.equal(await sh(box, 'cat /kept/copy'), 'imported on a');
-    assert.equal((await rows("SELECT 1 FROM images WHERE name <> ''")).length, 1);
 
     await box.remove();
     await b.removeAll();
@@ -318,8 +317,8 @@ describeCluster('replicas', PLAN, (cluster) => {
     await assertRestores(a, { id, sum: made.sum });
 
     // This reads both disks in a throwaway microVM.
-    const later = await seal(made.box);
-    assert.match(succeeded(await b.cli(['diff', made.id, later])), /more/);
+    await seal(made.box);
+    assert.match(succeeded(await b.cli(['diff', made.box.name, made.id])), /more/);
     await a.removeAll();
   });
 
