@@ -13,5 +13,15 @@ scripts/build.sh
 SANDLOT_TEST_NODE22=$(scripts/find-node22.sh)
 export SANDLOT_TEST_NODE22
 
-(($#)) || set -- tests/cluster/*.test.mjs
-node --test --test-concurrency=1 --test-reporter=spec "$@"
+run_tests() {
+    node --test --test-concurrency=1 --test-reporter=spec "$@"
+}
+
+if (($#)); then
+    run_tests "$@"
+    exit
+fi
+run_tests tests/cluster/*.test.mjs
+say "Testing one machine's behaviour on PostgreSQL"
+SANDLOT_TEST_DATABASE=postgres run_tests \
+    tests/e2e/{access,api,chains,drives,forks,policy-api,quotas,retention,sandboxes,snapshots}.test.mjs
