@@ -4,7 +4,7 @@ import { createPublicKey, randomBytes } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { before, it } from 'node:test';
-import { OWN, SANDBOXES, assertError, assertRefused, describeHome, ownHome } from './harness.mjs';
+import { ON_POSTGRES, OWN, SANDBOXES, assertError, assertRefused, describeHome, ownHome } from './harness.mjs';
 
 const CA = '/usr/local/share/ca-certificates/vercel-proxy-ca.pem';
 const VALUE = randomBytes(16).toString('hex');
@@ -153,9 +153,12 @@ describeHome("the network's API", {}, (home) => {
 
   it("has no secret in the home's files, and audits their use", async () => {
     const files = fs.readdirSync(home.state).filter((name) => /\.(db|db-wal|log)$/.test(name));
-    assert.ok(files.includes('sandlot.db') && files.includes('audit.log'));
-    for (const name of files) {
-      const content = fs.readFileSync(join(home.state, name));
+    assert.ok(ON_POSTGRES || (files.includes('sandlot.db') && files.includes('audit.log')));
+    const contents = files.map((name) => [name, fs.readFileSync(join(home.state, name))]);
+    for (const table of ON_POSTGRES ? ['secrets', 'sandboxes', 'sessions', 'audit'] : []) {
+      contents.push([table, await home.sql(`SELECT * FROM ${table}`)]);
+    }
+    for (const [name, content] of contents) {
       assert.ok(!content.includes(VALUE) && !content.includes('PRIVATE KEY'), name);
     }
     const [set, use] = (await home.call('GET', `${OWN}/audit?limit=1000`)).events.slice(-2);
