@@ -16,35 +16,6 @@ size_t fields_count(struct bytes fields)
     return count;
 }
 
-const char *fields_find(const struct buf *fields, const char *name)
-{
-    struct bytes rest = buf_bytes(fields);
-    for (struct header field; fields_next(&rest, &field);)
-        if (strcasecmp(field.name, name) == 0)
-            return field.value;
-    return NULL;
-}
-
-static bool list_has(const char *list, const char *item)
-{
-    static const char separators[] = ", \t";
-    for (size_t len; *(list += strspn(list, separators)); list += len) {
-        len = strcspn(list, separators);
-        if (strncasecmp(list, item, len) == 0 && item[len] == '\0')
-            return true;
-    }
-    return false;
-}
-
-bool fields_list_has(const struct buf *fields, const char *name, const char *item)
-{
-    struct bytes rest = buf_bytes(fields);
-    for (struct header field; fields_next(&rest, &field);)
-        if (strcasecmp(field.name, name) == 0 && list_has(field.value, item))
-            return true;
-    return false;
-}
-
 static int fold(char c)
 {
     return c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
@@ -102,18 +73,12 @@ void fields_drop(struct buf *fields, const char *name)
 static bool is_hop_by_hop(const char *name, const void *named)
 {
     return strcasecmp(name, "content-length") != 0 &&
-           (field_is_for_transport(name) || list_has(named, name));
+           (field_is_for_transport(name) || field_value_lists(named, name));
 }
 
 void fields_drop_hop_by_hop(struct buf *fields)
 {
     auto_buf named = {0};
-    struct bytes rest = buf_bytes(fields);
-    for (struct header field; fields_next(&rest, &field);) {
-        if (strcasecmp(field.name, "connection") == 0) {
-            buf_add_text(&named, field.value);
-            buf_add_text(&named, ",");
-        }
-    }
+    fields_join(fields, "connection", &named);
     fields_drop_if(fields, is_hop_by_hop, buf_text(&named));
 }

@@ -1,6 +1,7 @@
 /* A list of header fields in a buffer: each name and each value, ended by a NUL. */
 #pragma once
 
+#include "http/field_list.h"
 #include "policy/rules.h"
 
 /* For one head, or one set of trailers. */
@@ -14,12 +15,6 @@ static inline bool fields_next(struct bytes *rest, struct header *ret)
 
 void fields_add(struct buf *fields, const char *name, const char *value);
 size_t fields_count(struct bytes fields);
-
-/* The first value, or NULL. */
-const char *fields_find(const struct buf *fields, const char *name);
-
-/* Whether a field of that name has `item` in its list. Case is ignored. */
-bool fields_list_has(const struct buf *fields, const char *name, const char *item);
 
 /* Whether an origin may take them for one: it ignores case, and CGI does not tell _ from -. */
 bool field_names_alike(const char *a, const char *b);

@@ -1,11 +1,11 @@
 #include "http/conn.h"
 
 #include <poll.h>
-#include <strings.h>
 #include <sys/socket.h>
 
 #include "base/io.h"
 #include "base/text.h"
+#include "http/field_list.h"
 #include "http/tls.h"
 
 #define READ_SIZE (64 * KIB)
@@ -184,11 +184,7 @@ int http_read_head(struct http_conn *conn, int64_t deadline, struct error *err)
 
 const char *http_header(const struct http_conn *conn, const char *name)
 {
-    struct bytes rest = buf_bytes(&conn->headers);
-    for (const char *key, *value; bytes_take_text(&rest, &key) && bytes_take_text(&rest, &value);)
-        if (strcasecmp(key, name) == 0)
-            return value;
-    return NULL;
+    return fields_find(&conn->headers, name);
 }
 
 int http_read_more(struct http_conn *conn, int64_t deadline, struct error *err)

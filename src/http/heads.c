@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "http/envelope.h"
+#include "http/field_list.h"
+#include "http/reply.h"
 
 #define CHUNKED "Transfer-Encoding: chunked\r\n"
 
@@ -28,16 +30,6 @@ static bool is_among(const char *const *names, const char *name)
     return false;
 }
 
-static bool has_token(const char *list, const char *token)
-{
-    for (size_t len; *(list += strspn(list, ", \t")); list += len) {
-        len = strcspn(list, ", \t");
-        if (strncasecmp(list, token, len) == 0 && !token[len])
-            return true;
-    }
-    return false;
-}
-
 static bool is_one_line(const char *text)
 {
     return !strpbrk(text, "\r\n");
@@ -46,17 +38,6 @@ static bool is_one_line(const char *text)
 static bool next_header(struct bytes *rest, const char **name, const char **value)
 {
     return bytes_take_text(rest, name) && bytes_take_text(rest, value);
-}
-
-/* Joins the values of a header that may be repeated, and returns their number. */
-static int join_values(const struct http_conn *conn, const char *wanted, struct buf *out)
-{
-    int count = 0;
-    struct bytes rest = buf_bytes(&conn->headers);
-    for (const char *name, *value; next_header(&rest, &name, &value);)
-        if (strcasecmp(name, wanted) == 0)
-            buf_printf(out, "%s%s", count++ ? ", " : "", value);
-    return count;
 }
 
 /* Without a Domain, a cookie is for the host that set it and for no neighbour. */
@@ -76,13 +57,13 @@ static int copy_headers(const struct http_conn *from, const char *const *barred,
                         struct error *err)
 {
     auto_buf named = {0};
-    join_values(from, "connection", &named);
+    fields_join(&from->headers, "connection", &named);
     struct bytes rest = buf_bytes(&from->headers);
     for (const char *name, *value; next_header(&rest, &name, &value);) {
         if (!*name || strpbrk(name, " \t") || !is_one_line(value))
             return fail_input(err, "malformed HTTP: a header is folded or has no name");
         if (is_among(of_one_hop, name) || is_among(barred, name) ||
-            has_token(buf_text(&named), name))
+            field_value_lists(buf_text(&named), name))
             continue;
         buf_printf(out, "%s: ", name);
         if (strcasecmp(name, "set-cookie") == 0)
@@ -103,10 +84,10 @@ static int read_framing(const struct http_conn *conn, struct framing *ret, struc
 {
     auto_buf coding = {0};
     auto_buf length = {0};
-    *ret = (struct framing){join_values(conn, "transfer-encoding", &coding) > 0, -1};
+    *ret = (struct framing){fields_join(&conn->headers, "transfer-encoding", &coding) > 0, -1};
     if (ret->chunked && strcasecmp(buf_text(&coding), "chunked") != 0)
         return fail_input(err, "the only transfer coding that can pass is chunked");
-    if (join_values(conn, "content-length", &length) > 0 &&
+    if (fields_join(&conn->headers, "content-length", &length) > 0 &&
         (ret->chunked || !text_to_int(buf_text(&length), 0, INT64_MAX, &ret->length)))
         return fail_input(err, "malformed HTTP: the body's length is in doubt");
     return 0;
@@ -118,17 +99,12 @@ static void add_length(const struct framing *framing, struct buf *out)
         buf_printf(out, "Content-Length: %" PRId64 "\r\n", framing->length);
 }
 
-static bool speaks_1_1(const struct http_conn *conn)
-{
-    return conn->parser.http_major == 1 && conn->parser.http_minor >= 1;
-}
-
 bool head_asks_upgrade(const struct http_conn *visitor)
 {
     /* HTTP/2 in a tunnel would carry requests that we have not seen. */
     const char *protocols = http_header(visitor, "upgrade");
-    return visitor->parser.upgrade && visitor->message_done && speaks_1_1(visitor) && protocols &&
-           !has_token(protocols, "h2c");
+    return visitor->parser.upgrade && visitor->message_done && http_speaks_1_1(visitor) &&
+           protocols && !field_value_lists(protocols, "h2c");
 }
 
 static void add_forwarded(const struct http_conn *visitor, const char *host, bool secure,
@@ -143,7 +119,7 @@ static void add_forwarded(const struct http_conn *visitor, const char *host, boo
     buf_add_text(out, "X-Forwarded-For: ");
     /* Only a proxy that has ended TLS for us is believed about who came before it. */
     if (secure && !http_client_uses_tls(visitor) &&
-        join_values(visitor, "x-forwarded-for", out) > 0)
+        fields_join(&visitor->headers, "x-forwarded-for", out) > 0)
         buf_add_text(out, ", ");
     const char *port = strchr(host, ':'), *usual_port = secure ? "443" : "80";
     buf_printf(out,
@@ -172,7 +148,7 @@ int head_forward_request(const struct http_conn *visitor, bool secure, struct ht
 {
     struct buf *out = &guest->output;
     auto_buf host = {0};
-    int hosts = join_values(visitor, "host", &host);
+    int hosts = fields_join(&visitor->headers, "host", &host);
     const char *port = strchr(buf_text(&host), ':'), *target = buf_text(&visitor->target);
     if (hosts != 1 || (port && !text_to_int(port + 1, 1, UINT16_MAX, &(int64_t){0})))
         return fail_input(err, "the request must have one Host, with a name and a port");
@@ -214,8 +190,8 @@ static enum response_body frame_response(int status, const struct framing *frami
 {
     bool empty = visitor->parser.method == HTTP_HEAD || status == 204 || status == 304;
     /* What is left of an unread request would be taken for the next one. */
-    visitor->keep_alive &= visitor->message_done && speaks_1_1(visitor);
-    visitor->chunked_output = !empty && framing->length < 0 && speaks_1_1(visitor);
+    visitor->keep_alive &= visitor->message_done && http_speaks_1_1(visitor);
+    visitor->chunked_output = !empty && framing->length < 0 && http_speaks_1_1(visitor);
     if (status != 204)
         add_length(framing, out);
     buf_printf(out, "%s%s\r\n", visitor->chunked_output ? CHUNKED : "",

@@ -44,7 +44,7 @@ static const char *phrase_of(int status)
     return "Internal Server Error";
 }
 
-static bool speaks_1_1(const struct http_conn *conn)
+bool http_speaks_1_1(const struct http_conn *conn)
 {
     return conn->parser.http_major == 1 && conn->parser.http_minor >= 1;
 }
@@ -81,7 +81,7 @@ void http_add_request_id(struct http_conn *conn)
 static void add_head(struct http_conn *conn, int status, const char *type)
 {
     /* What is left of an unread request would be taken for the next one. */
-    conn->keep_alive &= conn->message_done && speaks_1_1(conn);
+    conn->keep_alive &= conn->message_done && http_speaks_1_1(conn);
     buf_printf(&conn->output,
                "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
                "X-Content-Type-Options: nosniff\r\n%s",
@@ -101,7 +101,7 @@ void http_reply(struct http_conn *conn, int status, const char *type, const char
 
 void http_stream_begin(struct http_conn *conn, const char *type)
 {
-    conn->chunked_output = speaks_1_1(conn);
+    conn->chunked_output = http_speaks_1_1(conn);
     add_head(conn, 200, type);
     buf_add_text(&conn->output,
                  conn->chunked_output ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
@@ -126,7 +126,7 @@ void http_stream_end(struct http_conn *conn)
 bool http_awaits_leave(const struct http_conn *conn)
 {
     const char *expect = http_header(conn, "expect");
-    return expect && strcasecmp(expect, "100-continue") == 0 && speaks_1_1(conn) &&
+    return expect && strcasecmp(expect, "100-continue") == 0 && http_speaks_1_1(conn) &&
            !conn->message_done && !conn->continued;
 }
 

@@ -3,6 +3,9 @@
 
 #include "http/conn.h"
 
+/* Whether the client knows chunks, interim responses and upgrades. */
+bool http_speaks_1_1(const struct http_conn *conn);
+
 /*
  * Gives the request an id, unless it has one, which its response then carries as X-Request-Id. The
  * client's own is kept if it is safe to log.
