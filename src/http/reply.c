@@ -86,6 +86,9 @@ static void add_head(struct http_conn *conn, int status, const char *type)
                "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
                "X-Content-Type-Options: nosniff\r\n%s",
                status, phrase_of(status), type, conn->keep_alive ? "" : "Connection: close\r\n");
+    /* A WebSocket client that is refused must learn which version to try. */
+    if (status == 400 && conn->head_done && http_header(conn, "sec-websocket-version"))
+        buf_add_text(&conn->output, "Sec-WebSocket-Version: 13\r\n");
     http_add_request_id(conn);
     conn->status = status;
 }

@@ -8,6 +8,7 @@
 #include "base/encoding.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "http/field_list.h"
 #include "http/reply.h"
 
 #define KEY_BYTES 16
@@ -114,17 +115,25 @@ static void add_acceptance(const char *key, struct buf *out)
 
 static bool header_is(const struct http_conn *conn, const char *name, const char *wanted)
 {
-    const char *value = http_header(conn, name);
-    return value && strcasecmp(value, wanted) == 0;
+    auto_buf value = {0};
+    return fields_join(&conn->headers, name, &value) == 1 &&
+           strcasecmp(buf_text(&value), wanted) == 0;
+}
+
+static bool asks_for_websocket(const struct http_conn *conn)
+{
+    return conn->parser.method == HTTP_GET && http_speaks_1_1(conn) && conn->message_done &&
+           http_header(conn, "host") && fields_list_has(&conn->headers, "connection", "upgrade") &&
+           fields_list_has(&conn->headers, "upgrade", "websocket") &&
+           header_is(conn, "sec-websocket-version", "13");
 }
 
 struct websocket *websocket_accept(struct http_conn *conn, struct error *err)
 {
     const char *key = http_header(conn, "sec-websocket-key");
     auto_buf decoded = {0};
-    if (!conn->parser.upgrade || !conn->message_done || !header_is(conn, "upgrade", "websocket") ||
-        !header_is(conn, "sec-websocket-version", "13") || !key ||
-        !base64_decode(bytes_of_text(key), &decoded) || decoded.len != KEY_BYTES) {
+    if (!asks_for_websocket(conn) || !key || !base64_decode(bytes_of_text(key), &decoded) ||
+        decoded.len != KEY_BYTES) {
         error_set(err, 400, "bad_request", "this route needs a WebSocket upgrade, version 13");
         return NULL;
     }
@@ -137,6 +146,18 @@ struct websocket *websocket_accept(struct http_conn *conn, struct error *err)
     struct websocket *socket = websocket_new(conn, true);
     socket->broken = http_flush(conn, deadline_in(10000)) < 0;
     return socket;
+}
+
+/* We offer no extension and no subprotocol, so a server may choose none. */
+static bool grants_websocket(const struct http_conn *conn, const char *acceptance)
+{
+    const char *answer = http_header(conn, "sec-websocket-accept");
+    const char *extensions = http_header(conn, "sec-websocket-extensions");
+    const char *protocol = http_header(conn, "sec-websocket-protocol");
+    return conn->parser.status_code == 101 && header_is(conn, "upgrade", "websocket") &&
+           fields_list_has(&conn->headers, "connection", "upgrade") && answer &&
+           text_equal(answer, acceptance) && !(extensions && *extensions) &&
+           !(protocol && *protocol);
 }
 
 struct websocket *websocket_connect(struct http_conn *conn, int64_t deadline, struct error *err)
@@ -152,10 +173,12 @@ struct websocket *websocket_connect(struct http_conn *conn, int64_t deadline, st
                "Sec-WebSocket-Key: %s\r\n\r\n",
                key.data);
     http_flush(conn, deadline);
-    if (http_read_head(conn, deadline, err) < 0)
-        return NULL;
-    const char *answer = http_header(conn, "sec-websocket-accept");
-    if (conn->parser.status_code == 101 && answer && text_equal(answer, acceptance.data))
+    do {
+        if (http_read_head(conn, deadline, err) < 0)
+            return NULL;
+    } while (conn->parser.status_code < 200 && conn->parser.status_code != 101 &&
+             monotonic_ms() < deadline);
+    if (grants_websocket(conn, acceptance.data))
         return websocket_new(conn, false);
     error_set(err, 500, "internal", "the server answered %d, and opened no WebSocket",
               conn->parser.status_code);
