@@ -129,7 +129,7 @@ void exchange_refuse(struct exchange *exchange, const struct error *err)
 void exchange_got_head(struct exchange *exchange)
 {
     struct message *response = &exchange->response;
-    fields_drop_hop_by_hop(&response->fields);
+    message_drop_hop_by_hop(response);
     if (exchange->status < 200 || exchange->status == 204)
         fields_drop(&response->fields, "content-length");
     response->has_head = exchange->status >= 200 || exchange->is_tunnel;

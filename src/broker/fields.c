@@ -1,7 +1,5 @@
 #include "broker/fields.h"
 
-#include <strings.h>
-
 void fields_add(struct buf *fields, const char *name, const char *value)
 {
     buf_add_terminated(fields, name);
@@ -68,17 +66,4 @@ static bool is_alike(const char *name, const void *other)
 void fields_drop(struct buf *fields, const char *name)
 {
     fields_drop_if(fields, is_alike, name);
-}
-
-static bool is_hop_by_hop(const char *name, const void *named)
-{
-    return strcasecmp(name, "content-length") != 0 &&
-           (field_is_for_transport(name) || field_value_lists(named, name));
-}
-
-void fields_drop_hop_by_hop(struct buf *fields)
-{
-    auto_buf named = {0};
-    fields_join(fields, "connection", &named);
-    fields_drop_if(fields, is_hop_by_hop, buf_text(&named));
 }

@@ -26,6 +26,3 @@ void fields_drop_if(struct buf *fields, bool (*test)(const char *name, const voi
                     const void *context);
 /* With all whose names are alike. */
 void fields_drop(struct buf *fields, const char *name);
-
-/* Drops those for transport and those that Connection names, but never Content-Length. */
-void fields_drop_hop_by_hop(struct buf *fields);

@@ -156,6 +156,13 @@ static int check_length(struct h1_reader *reader)
     return 0;
 }
 
+static int check_hosts(struct h1_reader *reader)
+{
+    auto_buf hosts = {0};
+    int count = fields_join(&reader->into->fields, "host", &hosts);
+    return count > 1 ? refuse(reader, "there is more than one Host") : 0;
+}
+
 static int parse_head(struct h1_reader *reader, const char *head, size_t len)
 {
     llhttp_t *parser = &reader->parser;
@@ -168,7 +175,9 @@ static int parse_head(struct h1_reader *reader, const char *head, size_t len)
     reader->keep_alive =
         !fields_list_has(fields, "connection", "close") &&
         (parser->http_minor > 0 || fields_list_has(fields, "connection", "keep-alive"));
-    return check_names(reader, fields) < 0 ? -1 : check_length(reader);
+    if (check_names(reader, fields) < 0 || check_length(reader) < 0)
+        return -1;
+    return parser->type == HTTP_REQUEST ? check_hosts(reader) : 0;
 }
 
 int h1_read_head(struct h1_reader *reader, struct buf *input, struct error *err)

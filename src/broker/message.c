@@ -1,5 +1,7 @@
 #include "broker/message.h"
 
+#include <strings.h>
+
 #define BODY_HELD_MAX (32 * KIB)
 
 void message_free(struct message *message)
@@ -7,6 +9,7 @@ void message_free(struct message *message)
     buf_free(&message->line);
     buf_free(&message->fields);
     buf_free(&message->trailers);
+    buf_free(&message->hop_names);
     buf_free(&message->store);
     *message = (struct message){0};
 }
@@ -36,14 +39,27 @@ struct bytes message_take(struct message *message, size_t max)
     return part;
 }
 
-static bool is_for_head(const char *name, const void *unused)
+static bool is_hop_by_hop(const char *name, const void *hop_names)
 {
-    return field_is_for_transport(name) || field_names_alike(name, "host");
+    return strcasecmp(name, "content-length") != 0 &&
+           (field_is_for_transport(name) || field_value_lists(hop_names, name));
+}
+
+void message_drop_hop_by_hop(struct message *message)
+{
+    fields_join(&message->fields, "connection", &message->hop_names);
+    fields_drop_if(&message->fields, is_hop_by_hop, buf_text(&message->hop_names));
+}
+
+static bool cannot_trail(const char *name, const void *hop_names)
+{
+    return field_is_for_transport(name) || field_names_alike(name, "host") ||
+           field_value_lists(hop_names, name);
 }
 
 void message_end(struct message *message)
 {
-    fields_drop_if(&message->trailers, is_for_head, NULL);
+    fields_drop_if(&message->trailers, cannot_trail, buf_text(&message->hop_names));
     message->ended = true;
 }
 

@@ -6,8 +6,9 @@
 struct message {
     struct buf line; /* a request's target, or a response's reason phrase */
     struct buf fields;
-    struct buf trailers; /* whole only once it has ended */
-    struct bytes body;   /* added and not yet taken; in `store`, or else in a rule */
+    struct buf trailers;  /* whole only once it has ended */
+    struct buf hop_names; /* what its head listed in Connection */
+    struct bytes body;    /* added and not yet taken; in `store`, or else in a rule */
     struct buf store;
     uint64_t taken;
     bool has_head, ended;
@@ -20,6 +21,12 @@ bool message_has_room(const struct message *message);
 void message_add(struct message *message, struct bytes data);
 /* Up to `max` bytes, which last until the next are added. */
 struct bytes message_take(struct message *message, size_t max);
+
+/*
+ * Drops the fields for transport and those that Connection names: from the head now, which keeps
+ * its Content-Length, and from the trailers at its end.
+ */
+void message_drop_hop_by_hop(struct message *message);
 
 /* Marks it as whole, and drops the trailers that only a head may have. */
 void message_end(struct message *message);

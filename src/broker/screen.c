@@ -53,9 +53,10 @@ static int screen_target(struct exchange *exchange, struct error *err)
         size_t len = strcspn(authority, "/?");
         if (adopt_authority(exchange, bytes_of(authority, len), err) < 0)
             return -1;
-        /* An empty path is "/", which takes the place of the authority's last byte. */
+        bool means_server = !authority[len] && text_equal(exchange->method, "OPTIONS");
+        /* An empty path is "/" or "*", which takes the place of the authority's last byte. */
         buf_consume(target, strlen(scheme) + len - (authority[len] != '/'));
-        target->data[0] = '/';
+        target->data[0] = means_server ? '*' : '/';
     }
     if (buf_text(target)[0] == '/' ||
         (text_equal(buf_text(target), "*") && text_equal(exchange->method, "OPTIONS")))
@@ -71,7 +72,7 @@ static void screen_fields(struct exchange *exchange)
     exchange->wants_websocket = fields_list_has(fields, "upgrade", "websocket") &&
                                 fields_list_has(fields, "connection", "upgrade") &&
                                 text_equal(exchange->method, "GET") && exchange->request.ended;
-    fields_drop_hop_by_hop(fields);
+    message_drop_hop_by_hop(&exchange->request);
     if (takes_trailers)
         fields_add(fields, "TE", "trailers");
     if (exchange->wants_websocket)

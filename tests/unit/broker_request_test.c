@@ -32,6 +32,8 @@ static void the_target_and_the_host_get_one_form(void **state)
         {{"GET", "//a", {"API.Test."}}, "//a", "api.test"},
         {{"GET", "/", {"api.test", "api.test"}}, "/", "api.test"},
         {{"OPTIONS", "*", {"api.test"}}, "*", "api.test"},
+        {{"OPTIONS", "https://api.test"}, "*", "api.test"},
+        {{"OPTIONS", "https://api.test/"}, "/", "api.test"},
         {{"GET", "HTTPS://api.test/a", {"api.test"}}, "/a", "api.test"},
         {{"GET", "https://api.test:8443"}, "/", "api.test:8443"},
         {{"GET", "https://api.test?a=/b"}, "/?a=/b", "api.test"},

@@ -56,6 +56,7 @@ export function describeHttp1() {
       `${post(CHUNKED)}2\nhi\r\n0\r\n\r\n`,
       get('/', 'A: b\nContent-Length: 40'),
       get('/', 'A: b', ' folded'),
+      get('/', `Host: ${NAME}`),
     ]) {
       assert.deepEqual(statuses(await site.say(request + get('/next'))), [400], request);
     }
@@ -89,6 +90,15 @@ export function describeHttp1() {
       [SECRET, NAME, '2'],
     );
     assert.deepEqual(second, { host: NAME });
+  });
+
+  it('drops the trailers that Connection names, both ways', async (t) => {
+    const [fields, body] = [[CHUNKED, 'Connection: close, hop'], '0\r\nHop: 1\r\nEnd: 2\r\n\r\n'];
+    const origin = await startRawOrigin(t, (socket) => {
+      if (origin.heard.includes('End: 2')) socket.end(head('HTTP/1.1 200 OK', ...fields) + body);
+    });
+    const heard = await (await openSite(t, origin)).say(post(...fields) + body);
+    for (const text of [origin.heard, heard]) assert.match(text, /\r\n0\r\nEnd: 2\r\n\r\n$/);
   });
 
   it('keeps no connection on which an origin may have left a body unread', async (t) => {
