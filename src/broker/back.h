@@ -21,6 +21,8 @@ struct back {
     void (*carry)(struct back *back, struct exchange *exchange);
     /* Does what can be done without waiting, and returns whether anything changed. */
     bool (*pump)(struct back *back);
+    /* Optional. Tells an idle upstream that the connection ends. */
+    void (*take_leave)(struct back *back);
     /* Leaves its exchanges. */
     void (*free)(struct back *back);
 };

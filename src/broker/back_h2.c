@@ -28,14 +28,14 @@ static void carry(struct back *back, struct exchange *exchange)
         {":authority", exchange->host.data},
         {":path", exchange->request.line.data},
     };
+    struct h2_stream *stream = h2_stream_new(h2, exchange);
     struct h2_block block =
-        h2_block_of(pseudo, ARRAY_LEN(pseudo), buf_bytes(&exchange->request.fields));
+        h2_block_of(stream, pseudo, ARRAY_LEN(pseudo), buf_bytes(&exchange->request.fields));
     /* In the compression table, a secret could be guessed at by the size of what is sent. */
     for (size_t i = 0; i < block.count; i++)
         if (rule_sets_field(exchange->rule, (const char *)block.items[i].name))
             block.items[i].flags = NGHTTP2_NV_FLAG_NO_INDEX;
 
-    struct h2_stream *stream = h2_stream_new(h2, exchange);
     nghttp2_data_provider body;
     stream->id = nghttp2_submit_request(h2->session, NULL, block.items, block.count,
                                         h2_body_of(stream, &body), stream);
@@ -45,9 +45,10 @@ static void carry(struct back *back, struct exchange *exchange)
 }
 
 /* A response has only :status, which nghttp2 has found to be three digits. */
-static void take_pseudo_field(struct h2_stream *stream, const char *name, const char *value)
+static bool take_pseudo_field(struct h2_stream *stream, const char *name, const char *value)
 {
     stream->exchange->status = (int)strtol(value, NULL, 10);
+    return stream->exchange->status >= 100;
 }
 
 static void take_head(struct h2_stream *stream)
@@ -96,6 +97,11 @@ static bool pump(struct back *back)
     return moved || back->load != load;
 }
 
+static void take_leave(struct back *back)
+{
+    h2_take_leave(&((struct back_h2 *)back)->h2);
+}
+
 static void destroy(struct back *back)
 {
     h2_close(&((struct back_h2 *)back)->h2);
@@ -117,6 +123,7 @@ struct back *back_h2_new(struct conduit *conduit)
         .has_room = has_room,
         .carry = carry,
         .pump = pump,
+        .take_leave = take_leave,
         .free = destroy,
     };
     h2_open(&self->h2, &role, self, conduit);

@@ -25,7 +25,7 @@ static void open_stream(struct h2 *h2, int32_t id)
     nghttp2_session_set_stream_user_data(h2->session, id, stream);
 }
 
-static void take_pseudo_field(struct h2_stream *stream, const char *name, const char *value)
+static bool take_pseudo_field(struct h2_stream *stream, const char *name, const char *value)
 {
     struct exchange *exchange = stream->exchange;
     if (text_equal(name, ":path"))
@@ -34,6 +34,7 @@ static void take_pseudo_field(struct h2_stream *stream, const char *name, const 
         fields_add(&exchange->request.fields, "host", value);
     else if (text_equal(name, ":method") && strlen(value) < sizeof(exchange->method))
         TEXT_COPY(exchange->method, value);
+    return true;
 }
 
 /* HTTP/2 may split the Cookie field. Rules and HTTP/1 know only the whole. */
@@ -65,7 +66,10 @@ static void submit_head(struct h2 *h2, struct h2_stream *stream, int status, str
 {
     char digits[12];
     snprintf(digits, sizeof(digits), "%d", status);
-    struct h2_block block = h2_block_of(&(struct header){":status", digits}, 1, fields);
+    struct h2_block block = h2_block_of(stream, &(struct header){":status", digits}, 1, fields);
+    /* It is not kept which of an interim head's fields may be indexed. */
+    for (size_t i = 0; status < 200 && i < block.count; i++)
+        block.items[i].flags = NGHTTP2_NV_FLAG_NO_INDEX;
     nghttp2_data_provider body;
     if (status < 200)
         nghttp2_submit_headers(h2->session, 0, stream->id, NULL, block.items, block.count, NULL);

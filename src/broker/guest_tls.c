@@ -44,8 +44,11 @@ static int choose_protocol(SSL *tls, const uint8_t **ret, uint8_t *ret_len, cons
                            unsigned offered_len, void *unused)
 {
     static const uint8_t ours[] = "\2h2\10http/1.1\10http/1.0";
-    return SSL_select_next_proto((uint8_t **)ret, ret_len, ours, sizeof(ours) - 1, offered,
-                                 offered_len) == OPENSSL_NPN_NEGOTIATED
+    /* HTTP/2 forbids TLS 1.2's older ciphers, and a client may hang up on one. */
+    const SSL_CIPHER *cipher = SSL_get_pending_cipher(tls);
+    unsigned skip = cipher && !SSL_CIPHER_is_aead(cipher) ? 1 + ours[0] : 0;
+    return SSL_select_next_proto((uint8_t **)ret, ret_len, ours + skip, sizeof(ours) - 1 - skip,
+                                 offered, offered_len) == OPENSSL_NPN_NEGOTIATED
                ? SSL_TLSEXT_ERR_OK
                : SSL_TLSEXT_ERR_ALERT_FATAL;
 }

@@ -36,21 +36,28 @@ void h2_stream_reset(struct h2 *h2, struct h2_stream *stream, uint32_t code)
     stream->reset_sent = true;
 }
 
-static nghttp2_nv pair_of(struct header field)
+/* A rule's value may have blanks around it, which HTTP/1 ignores and HTTP/2 forbids. */
+static nghttp2_nv pair_of(const struct message *message, struct header field)
 {
-    return (nghttp2_nv){(uint8_t *)field.name, (uint8_t *)field.value, strlen(field.name),
-                        strlen(field.value)};
+    const char *value = field.value + strspn(field.value, " \t");
+    size_t len = strlen(value);
+    while (len > 0 && (value[len - 1] == ' ' || value[len - 1] == '\t'))
+        len--;
+    return (nghttp2_nv){(uint8_t *)field.name, (uint8_t *)value, strlen(field.name), len,
+                        fields_find(&message->unindexed, field.name) ? NGHTTP2_NV_FLAG_NO_INDEX
+                                                                     : 0};
 }
 
 /* nghttp2 copies the block, and puts its names in lower case. */
-struct h2_block h2_block_of(const struct header *pseudo, size_t pseudo_count, struct bytes fields)
+struct h2_block h2_block_of(const struct h2_stream *stream, const struct header *pseudo,
+                            size_t pseudo_count, struct bytes fields)
 {
     struct h2_block block = {
         must(calloc(pseudo_count + fields_count(fields) + 1, sizeof(nghttp2_nv)))};
     for (size_t i = 0; i < pseudo_count; i++)
-        block.items[block.count++] = pair_of(pseudo[i]);
+        block.items[block.count++] = pair_of(stream->out, pseudo[i]);
     for (struct header field; fields_next(&fields, &field);)
-        block.items[block.count++] = pair_of(field);
+        block.items[block.count++] = pair_of(stream->out, field);
     return block;
 }
 
@@ -74,7 +81,7 @@ static ssize_t provide_body(nghttp2_session *session, int32_t id, uint8_t *into,
     *flags |= NGHTTP2_DATA_FLAG_EOF;
     if (out->trailers.len > 0) {
         *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
-        struct h2_block block = h2_block_of(NULL, 0, buf_bytes(&out->trailers));
+        struct h2_block block = h2_block_of(stream, NULL, 0, buf_bytes(&out->trailers));
         nghttp2_submit_trailer(session, id, block.items, block.count);
         free(block.items);
     }
@@ -112,11 +119,15 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
         h2_stream_reset(h2, stream, NGHTTP2_ENHANCE_YOUR_CALM);
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     }
-    if (name[0] == ':')
-        h2->role->pseudo_field(stream, (const char *)name, (const char *)value);
-    else
+    if (flags & NGHTTP2_NV_FLAG_NO_INDEX)
+        fields_add(&stream->in->unindexed, (const char *)name, "");
+    if (name[0] != ':') {
         fields_add(stream->in->has_head ? &stream->in->trailers : &stream->in->fields,
                    (const char *)name, (const char *)value);
+    } else if (!h2->role->pseudo_field(stream, (const char *)name, (const char *)value)) {
+        h2_stream_reset(h2, stream, NGHTTP2_PROTOCOL_ERROR);
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
     return 0;
 }
 
@@ -262,6 +273,12 @@ bool h2_pump(struct h2 *h2)
         }
     }
     return transmit(h2) || moved;
+}
+
+void h2_take_leave(struct h2 *h2)
+{
+    nghttp2_session_terminate_session(h2->session, NGHTTP2_NO_ERROR);
+    transmit(h2);
 }
 
 bool h2_is_over(const struct h2 *h2)

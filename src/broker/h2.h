@@ -30,7 +30,8 @@ struct h2_role {
     int32_t wide_window; /* for the few streams that carry much */
     /* The peer opens a stream. A server's only. */
     void (*open)(struct h2 *h2, int32_t id);
-    void (*pseudo_field)(struct h2_stream *stream, const char *name, const char *value);
+    /* Returns false if it makes the message malformed. */
+    bool (*pseudo_field)(struct h2_stream *stream, const char *name, const char *value);
     void (*head)(struct h2_stream *stream);
     void (*end)(struct h2_stream *stream); /* optional */
     /* Acts on what the other side did to the exchange. */
@@ -56,6 +57,8 @@ void h2_close(struct h2 *h2);
 /* Returns whether anything changed. */
 bool h2_pump(struct h2 *h2);
 bool h2_is_over(const struct h2 *h2);
+/* Puts a GOAWAY into the conduit. */
+void h2_take_leave(struct h2 *h2);
 
 /* The caller sets its id. */
 struct h2_stream *h2_stream_new(struct h2 *h2, struct exchange *exchange);
@@ -67,7 +70,9 @@ struct h2_block {
     size_t count;
 };
 
-struct h2_block h2_block_of(const struct header *pseudo, size_t pseudo_count, struct bytes fields);
+/* `fields` are a part of the message that the stream sends. */
+struct h2_block h2_block_of(const struct h2_stream *stream, const struct header *pseudo,
+                            size_t pseudo_count, struct bytes fields);
 
 /* Returns `room`, made to send the stream's body and trailers, or NULL if it has none. */
 nghttp2_data_provider *h2_body_of(struct h2_stream *stream, nghttp2_data_provider *room);

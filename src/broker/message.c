@@ -10,6 +10,7 @@ void message_free(struct message *message)
     buf_free(&message->fields);
     buf_free(&message->trailers);
     buf_free(&message->hop_names);
+    buf_free(&message->unindexed);
     buf_free(&message->store);
     *message = (struct message){0};
 }

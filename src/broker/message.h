@@ -8,6 +8,7 @@ struct message {
     struct buf fields;
     struct buf trailers;  /* whole only once it has ended */
     struct buf hop_names; /* what its head listed in Connection */
+    struct buf unindexed; /* as fields: the names that came over HTTP/2 as never to be indexed */
     struct bytes body;    /* added and not yet taken; in `store`, or else in a rule */
     struct buf store;
     uint64_t taken;

@@ -80,6 +80,8 @@ void upstream_close(struct upstream *upstream, bool may_send)
 {
     struct conduit *conduit = &upstream->conduit;
     if (may_send && upstream_is_idle(upstream) && upstream->back->state != BACK_BROKEN) {
+        if (upstream->back->take_leave)
+            upstream->back->take_leave(upstream->back);
         conduit_finish(conduit);
         conduit_flush(conduit);
         tcp_close_gently(&conduit->fd);

@@ -1,11 +1,11 @@
 // What only HTTP/2 has.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { constants } from 'node:http2';
+import { constants, sensitiveHeaders } from 'node:http2';
 import { buffer } from 'node:stream/consumers';
 import { it } from 'node:test';
 
-import { SECRET, closed, mirror, openSite, startOrigin, until } from './rig.mjs';
+import { SECRET, closed, mirror, openSite, startOrigin, startRawOrigin, until } from './rig.mjs';
 
 /** An origin whose handler gets each stream itself. */
 async function startStreams(t, handler, options) {
@@ -19,6 +19,10 @@ async function startStreams(t, handler, options) {
   );
   return origin;
 }
+
+/** One of under 256 bytes. */
+const frame = (type, flags, stream, payload = '') =>
+  Buffer.from([0, 0, payload.length, type, flags, 0, 0, 0, stream, ...Buffer.from(payload)]);
 
 export function describeHttp2() {
   const grpc = { headers: { 'content-type': 'application/grpc', te: 'trailers' } };
@@ -120,6 +124,48 @@ export function describeHttp2() {
       }
     });
   }
+
+  it("sends a rule's values without the blanks around them", async (t) => {
+    const origin = await startOrigin(t, 'h2');
+    const headers = { 'X-Key': ' a b\t', 'X-Blank': ' ' };
+    const local = { match: { path: { exact: '/local' } }, response: { statusCode: 200, headers } };
+    const site = await openSite(t, origin, [local, { transform: [{ headers }] }]);
+    assert.equal((await site.ask('h2')).status, 200);
+    for (const it of [origin.requests[0], await site.ask('h2', { path: '/local' })]) {
+      assert.deepEqual([it.headers['x-key'], it.headers['x-blank']], ['a b', '']);
+    }
+  });
+
+  it('keeps a field out of the compression table if its sender did', async (t) => {
+    const marked = (name) => ({ [name]: '1', plain: '2', [sensitiveHeaders]: [name] });
+    let seen;
+    const origin = await startStreams(t, (stream, headers) => {
+      seen = headers[sensitiveHeaders];
+      stream.respond(marked('down'), { endStream: true });
+    });
+    const { headers } = await (await openSite(t, origin)).ask('h2', { headers: marked('up') });
+    assert.deepEqual([seen, headers[sensitiveHeaders]], [['up', 'authorization', 'x-api-key'], ['down']]);
+  });
+
+  it('answers 502 to a status below 100', { timeout: 30_000 }, async (t) => {
+    const [HEADERS, SETTINGS, WHOLE] = [1, 4, 5];
+    const answer = Buffer.concat([frame(SETTINGS, 0, 0), frame(HEADERS, WHOLE, 1, '\x08\x03099')]);
+    const respond = (socket, count) => count === 1 && socket.write(answer);
+    const site = await openSite(t, await startRawOrigin(t, respond, { ALPNProtocols: ['h2'] }));
+    const { status, body } = await site.ask('h2');
+    assert.deepEqual([status, /malformed/.test(body)], [502, true]);
+  });
+
+  it('says GOAWAY before it closes an idle upstream', async (t) => {
+    const origin = await startOrigin(t, 'h2');
+    const codes = [];
+    origin.server.on('session', (session) => session.on('goaway', (code) => codes.push(code)));
+    const site = await openSite(t, origin);
+    await site.ask('h2');
+    site.session().close();
+    await closed(origin.sockets[0]);
+    assert.deepEqual(codes, [constants.NGHTTP2_NO_ERROR]);
+  });
 
   it('joins cookies for HTTP/1', async (t) => {
     const origin = await startOrigin(t, 'h1');

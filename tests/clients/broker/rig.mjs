@@ -100,8 +100,9 @@ export async function startOrigin(t, version, handler = mirror, options = {}) {
 }
 
 /** Calls `respond(socket, count)` for each piece that a connection brings. */
-export async function startRawOrigin(t, respond) {
-  const origin = await listen(t, tls.createServer({ ...rig.identity, allowHalfOpen: true }));
+export async function startRawOrigin(t, respond, options) {
+  const all = { ...rig.identity, allowHalfOpen: true, ...options };
+  const origin = await listen(t, tls.createServer(all));
   origin.heard = '';
   origin.server.on('secureConnection', (socket) => {
     let count = 0;

@@ -32,6 +32,19 @@ export function describeTls() {
     }
   });
 
+  it('chooses HTTP/2 only with a cipher that it allows', async (t) => {
+    const site = await openSite(t, NOWHERE);
+    const options = { maxVersion: 'TLSv1.2', ALPNProtocols: ['h2', 'http/1.1'] };
+    for (const [cipher, protocol] of [
+      ['AES128-GCM-SHA256', 'h2'],
+      ['AES128-SHA', 'http/1.1'],
+    ]) {
+      const socket = site.connect({ ...options, ciphers: `ECDHE-ECDSA-${cipher}` });
+      await once(socket, 'secureConnect');
+      assert.equal(socket.alpnProtocol, protocol);
+    }
+  });
+
   it('makes a chain that passes strict checks, also for the longest name', async (t) => {
     for (const name of [NAME, `${`${'a'.repeat(61)}.`.repeat(4)}test`]) {
       const socket = (await openSite(t, NOWHERE, undefined, name)).connect();
