@@ -64,12 +64,24 @@ static int place_at_endpoint(const char *endpoint, const char *name, struct buck
     return 0;
 }
 
+static const char *domain_of(const char *region)
+{
+    static const char *const partitions[][2] = {
+        {"cn-", "amazonaws.com.cn"},    {"eusc-", "amazonaws.eu"},
+        {"us-iso-", "c2s.ic.gov"},      {"us-isob-", "sc2s.sgov.gov"},
+        {"eu-isoe-", "cloud.adc-e.uk"}, {"us-isof-", "csp.hci.ic.gov"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(partitions); i++)
+        if (text_after(region, partitions[i][0]))
+            return partitions[i][1];
+    return "amazonaws.com";
+}
+
 static int place_at_aws(const char *name, struct bucket_place *place, struct error *err)
 {
     if (!is_made_of(place->region, HOST_CHARACTERS))
         return fail_input(err, "the region must be a name such as us-east-1");
-    const char *host =
-        PATH("s3.%s.amazonaws.com%s", place->region, text_after(place->region, "cn-") ? ".cn" : "");
+    const char *host = PATH("s3.%s.%s", place->region, domain_of(place->region));
     /* AWS's certificate covers only one more label. */
     if (!is_made_of(name, HOST_CHARACTERS))
         return place_at_endpoint(PATH("https://%s", host), name, place, err);

@@ -68,23 +68,25 @@ static struct http_conn *take_conn(struct bucket *bucket, struct error *err)
 }
 
 struct pace {
-    int64_t patience_ms, deadline, moved;
+    const struct s3_answer *answer;
+    int64_t deadline, moved;
 };
 
-static struct pace pace_begin(int64_t patience_ms)
+static struct pace pace_begin(const struct s3_answer *answer)
 {
-    return (struct pace){patience_ms, deadline_in(patience_ms)};
+    return (struct pace){answer, deadline_in(answer->patience_ms)};
 }
 
 static void pace_count(struct pace *pace, size_t bytes)
 {
-    if ((pace->moved += (int64_t)bytes) >= PROGRESS_BYTES)
-        *pace = pace_begin(pace->patience_ms);
+    if ((pace->moved += (int64_t)bytes) >= PROGRESS_BYTES ||
+        (bytes > 0 && monotonic_ms() < pace->answer->working_until))
+        *pace = pace_begin(pace->answer);
 }
 
 static int send_body(struct s3_answer *answer, struct bytes rest)
 {
-    struct pace pace = pace_begin(answer->patience_ms);
+    struct pace pace = pace_begin(answer);
     struct bytes sent;
     for (short events; rest.len > 0;) {
         ssize_t n = http_transmit(answer->conn, rest.at, rest.len, &events);
@@ -163,7 +165,7 @@ static int read_directly(struct s3_answer *answer, size_t len, struct buf *into,
     buf_add(into, conn->input.data, waiting);
     buf_consume(&conn->input, waiting);
 
-    struct pace pace = pace_begin(answer->patience_ms);
+    struct pace pace = pace_begin(answer);
     for (short events; into->len < end;) {
         ssize_t n = http_receive(conn, into->data + into->len, end - into->len, &events);
         if (n == 0)
@@ -180,7 +182,7 @@ static int read_directly(struct s3_answer *answer, size_t len, struct buf *into,
 static int read_through_parser(struct s3_answer *answer, size_t len, struct error *err)
 {
     struct http_conn *conn = answer->conn;
-    struct pace pace = pace_begin(answer->patience_ms);
+    struct pace pace = pace_begin(answer);
     while (conn->body.len < len && !conn->message_done) {
         size_t before = conn->body.len;
         if (http_read_more(conn, pace.deadline, err) < 0)
@@ -230,7 +232,7 @@ static enum outcome judge_refusal(int status, struct bytes document, struct erro
     if (status == 416)
         err->status = 416;
     bool may_pass = status < 300 || status >= 500 || status == 408 || status == 429 ||
-                    text_equal(code, "RequestTimeout");
+                    text_equal(code, "RequestTimeout") || text_equal(code, "OperationAborted");
     return may_pass ? FAILED_FOR_NOW : FAILED_FOR_GOOD;
 }
 
@@ -277,6 +279,7 @@ static enum outcome attempt(struct bucket *bucket, const struct s3_request *requ
     struct s3_answer answer = {
         .conn = conn,
         .patience_ms = request->patience_ms ? request->patience_ms : S3_USUAL_PATIENCE_MS,
+        .working_until = deadline_in(request->working_ms),
     };
     if (exchange(&answer, request->body, err) < 0) {
         /* What broke this one has probably broken them too. */

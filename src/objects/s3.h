@@ -32,6 +32,7 @@ struct s3_answer {
     struct http_conn *conn; /* with the head */
     int64_t left;           /* of the body, or -1 if the head does not say */
     int64_t patience_ms;
+    int64_t working_until; /* until then, any byte counts as progress */
 };
 
 /* Each attempt calls it anew. If it fails with 503, there may be another. */
@@ -44,6 +45,7 @@ struct s3_request {
     const char *range; /* that header's value, or NULL */
     struct bytes body;
     int64_t patience_ms; /* 0 for the usual */
+    int64_t working_ms;  /* how long the store may send only blanks while it works */
 
     /* A success goes to `receive`, or else must be an XML `document`, if either is given. */
     s3_receiver *receive;

@@ -14,6 +14,8 @@
 #define SLOTS_BYTES (128 * MIB)
 #define COMPLETION_PATIENCE_MS 60000
 #define COMPLETION_MS_PER_GIB 1000
+/* AWS may take several minutes, and sends a blank now and then. */
+#define COMPLETION_WORKING_MS 900000
 
 struct slot {
     struct object_writer *writer;
@@ -191,6 +193,7 @@ static int complete_upload(struct object_writer *writer, struct error *err)
         .query = query.data,
         .body = buf_bytes(&body),
         .patience_ms = COMPLETION_PATIENCE_MS + gibibytes * COMPLETION_MS_PER_GIB,
+        .working_ms = COMPLETION_WORKING_MS,
         .document = "CompleteMultipartUploadResult",
     };
     if (call(writer, &request, err) < 0)

@@ -5,6 +5,7 @@
 #include "http/conn.h"
 #include "http/tcp.h"
 #include "objects/format.h"
+#include "objects/s3.h"
 #include "objects/writer.h"
 #include "unit.h"
 
@@ -19,11 +20,13 @@
 #define BEGUN                                                                                      \
     BYTES("<InitiateMultipartUploadResult><UploadId>u</UploadId></InitiateMultipartUploadResult>")
 #define REFUSAL(code) BYTES("<Error><Code>" code "</Code><Message>no\x1b</Message></Error>")
+#define BLANK_MS 50
 
 /* A head that has its own blank line is sent as it is. */
 struct reply {
     const char *head;
     struct bytes body;
+    int blanks; /* that trickle out between the two */
 };
 
 /* Gives its replies in order, one on each connection. */
@@ -48,6 +51,10 @@ static void answer(struct store *store, struct http_conn *conn)
     if (!is_raw)
         buf_printf(&conn->output, "Connection: close\r\nContent-Length: %zu\r\n\r\n",
                    reply->body.len);
+    for (int i = 0; i < reply->blanks && http_flush(conn, SOON) == 0; i++) {
+        sleep_ms(BLANK_MS);
+        buf_add_text(&conn->output, " ");
+    }
     buf_add(&conn->output, reply->body.at, reply->body.len);
     http_flush(conn, SOON);
 }
@@ -104,6 +111,7 @@ static void tries_again_after_what_may_pass(void **state)
         {"HTTP/1.1 503 Slow Down\r\n"},
         {"HTTP/1.1 429 Too Many Requests\r\n"},
         {"HTTP/1.1 400 Bad Request\r\n", REFUSAL("RequestTimeout")},
+        {"HTTP/1.1 409 Conflict\r\n", REFUSAL("OperationAborted")},
         {OK, BYTES("<html>Sign in</html>")},
         {OK, BYTES("<ListBucketResult><Contents>")},
         {OK "Content-Length: 99\r\n\r\n", LISTING("")},
@@ -204,6 +212,21 @@ static void takes_no_200_with_an_error_for_a_completion(void **state)
                "POST /b/f/key?uploadId=u\nPOST /b/f/key?uploadId=u\nDELETE /b/f/key?uploadId=u\n");
 }
 
+static void waits_on_blanks_only_while_the_store_may_be_working(void **state)
+{
+    const struct reply slow = {OK "\r\n", BYTES("<Done/>"), 1500 / BLANK_MS};
+    const struct reply replies[] = {slow, slow, {"HTTP/1.1 403 Forbidden\r\n"}};
+    struct s3_request request = {"POST", "key", .patience_ms = 1000, .working_ms = 60000,
+                                 .document = "Done"};
+    struct store store;
+    struct error err;
+    script_begin(&store, replies, ARRAY_LEN(replies));
+    assert_ok(s3_call(store.bucket, &request, &err));
+    request.working_ms = 0;
+    assert_unavailable(s3_call(store.bucket, &request, &err), &err, "403");
+    script_end(&store, "");
+}
+
 static void aborts_an_upload_whose_part_is_refused(void **state)
 {
     const struct reply replies[] = {
@@ -292,6 +315,7 @@ RUN_TESTS(TEST_IN_SCRATCH(tries_again_after_what_may_pass),
           TEST_IN_SCRATCH(gives_up_on_a_refusal_and_follows_no_redirect),
           TEST_IN_SCRATCH(lists_page_by_page_and_not_in_circles),
           TEST_IN_SCRATCH(takes_no_200_with_an_error_for_a_completion),
+          TEST_IN_SCRATCH(waits_on_blanks_only_while_the_store_may_be_working),
           TEST_IN_SCRATCH(aborts_an_upload_whose_part_is_refused),
           TEST_IN_SCRATCH(moves_a_small_file_in_one_request_each_way),
           TEST_IN_SCRATCH(takes_only_the_range_that_it_asked_for))

@@ -63,6 +63,7 @@ static void finds_the_bucket(void **state)
         {"s3://b/p/q/?region=eu-west-1", "b.s3.eu-west-1.amazonaws.com:443  p/q/f/ eu-west-1"},
         {"s3://a.b/", "s3.us-east-1.amazonaws.com:443 /a.b f/ us-east-1"},
         {"s3://b?region=cn-north-1", "b.s3.cn-north-1.amazonaws.com.cn:443  f/ cn-north-1"},
+        {"s3://b?region=eusc-de-east-1", "b.s3.eusc-de-east-1.amazonaws.eu:443  f/ eusc-de-east-1"},
         {"s3://b/p?endpoint=http://s.test:9/&region=auto", "s.test:9 /b p/f/ auto"},
         {"s3://b?endpoint=https%3A%2F%2Fs.test%2Fs3", "s.test:443 /s3/b f/ us-east-1"},
     };
