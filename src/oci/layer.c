@@ -143,6 +143,8 @@ static int read_change(struct layer *layer, struct tar_entry *entry, struct erro
         return 0;
 
     const char *hidden = layer->is_of_image ? text_after(name, WHITEOUT) : NULL;
+    if (hidden && strlen(hidden) <= 2 && !hidden[strspn(hidden, ".")])
+        return fail_input(err, "it is a whiteout that names no file");
     struct change change = {.path = keep_text(tree, hidden ? folder : entry->name)};
     mark_outgoing(tree, folder, hidden ?: name);
     if (hidden) {

@@ -28,6 +28,37 @@ bool oci_is_index(const json_t *document)
     return json_is_array(json_object_get(document, "manifests"));
 }
 
+static bool is_index_type(const char *type)
+{
+    return text_equal(type, OCI_INDEX) || text_equal(type, DOCKER_INDEX);
+}
+
+static bool is_manifest_type(const char *type)
+{
+    return text_equal(type, OCI_MANIFEST) || text_equal(type, DOCKER_MANIFEST);
+}
+
+static bool is_config_type(const char *type)
+{
+    return !*type || text_equal(type, "application/vnd.oci.image.config.v1+json") ||
+           text_equal(type, "application/vnd.docker.container.image.v1+json") ||
+           text_equal(type, "application/octet-stream");
+}
+
+/* Under one digest, such a document would be one image to us and another to a scanner. */
+static int fail_two_faced(struct error *err)
+{
+    return fail_input(err, "the image has a document that is part index and part manifest");
+}
+
+/* An image's artifactType, if it is given, is the type of its config. */
+static bool may_be_image(const json_t *entry)
+{
+    const char *type = json_text_at(entry, "mediaType");
+    return (!*type || is_index_type(type) || is_manifest_type(type)) &&
+           is_config_type(json_text_at(entry, "artifactType"));
+}
+
 static bool is_ours(const json_t *platform)
 {
     return text_equal(json_text_at(platform, "os"), "linux") &&
@@ -38,8 +69,10 @@ static bool is_ours(const json_t *platform)
 static int rank_of(const json_t *entry)
 {
     const json_t *platform = json_object_get(entry, "platform");
+    if (!may_be_image(entry))
+        return 0;
     if (!json_is_object(platform))
-        return *json_text_at(entry, "artifactType") ? 0 : 1;
+        return 1;
     if (!is_ours(platform))
         return 0;
     const char *variant = json_text_at(platform, "variant");
@@ -48,6 +81,9 @@ static int rank_of(const json_t *entry)
 
 int oci_index_choose(const json_t *index, struct oci_blob *ret, struct error *err)
 {
+    if (is_manifest_type(json_text_at(index, "mediaType")) ||
+        json_is_array(json_object_get(index, "layers")))
+        return fail_two_faced(err);
     const json_t *best = NULL, *entry;
     auto_buf others = {0};
     size_t i;
@@ -56,7 +92,7 @@ int oci_index_choose(const json_t *index, struct oci_blob *ret, struct error *er
             best = entry;
         const json_t *platform = json_object_get(entry, "platform");
         const char *os = json_text_at(platform, "os");
-        if (i < PLATFORMS_QUOTED && *os && !text_equal(os, "unknown"))
+        if (i < PLATFORMS_QUOTED && may_be_image(entry) && *os && !text_equal(os, "unknown"))
             buf_printf(&others, "%s%.20s/%.20s", others.len ? ", " : ", only for ", os,
                        json_text_at(platform, "architecture"));
     }
@@ -87,10 +123,10 @@ int oci_manifest_read(const json_t *document, struct oci_manifest *ret, struct e
         return fail_input(err, "the image has a schema 1 manifest, which is not supported");
     if (!json_is_object(config) || !(json_is_array(layers) || json_is_null(layers)))
         return fail_input(err, "the image's manifest lacks its config or layers");
+    if (is_index_type(json_text_at(document, "mediaType")))
+        return fail_two_faced(err);
     const char *type = json_text_at(config, "mediaType");
-    if (*type && !text_equal(type, "application/vnd.oci.image.config.v1+json") &&
-        !text_equal(type, "application/vnd.docker.container.image.v1+json") &&
-        !text_equal(type, "application/octet-stream"))
+    if (!is_config_type(type))
         return fail_input(err, "this is not a container image: its config is %.100s", type);
     ret->layer_count = json_array_size(layers);
     if (check_layer_count(ret->layer_count, err) < 0)
@@ -119,6 +155,9 @@ int oci_config_check(const json_t *config, size_t layer_count, struct error *err
     if (!is_ours(config))
         return fail_input(err, "the image is built for %.20s/%.20s, not for linux/amd64",
                           json_text_at(config, "os"), json_text_at(config, "architecture"));
+    const char *type = json_text_at(json_object_get(config, "rootfs"), "type");
+    if (*type && !text_equal(type, "layers"))
+        return fail_input(err, "the image's rootfs is of the unknown type \"%.40s\"", type);
     const json_t *ids = diff_ids_of(config), *id;
     if (check_layer_count(layer_count, err) < 0)
         return -1;

@@ -11,11 +11,12 @@
 /* Indexes may name other indexes, this many deep. */
 #define OCI_NESTING_MAX 4
 
+#define OCI_INDEX "application/vnd.oci.image.index.v1+json"
+#define OCI_MANIFEST "application/vnd.oci.image.manifest.v1+json"
+#define DOCKER_INDEX "application/vnd.docker.distribution.manifest.list.v2+json"
+#define DOCKER_MANIFEST "application/vnd.docker.distribution.manifest.v2+json"
 /* For an Accept header. */
-#define OCI_MANIFEST_TYPES                                                                         \
-    "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, "        \
-    "application/vnd.docker.distribution.manifest.list.v2+json, "                                  \
-    "application/vnd.docker.distribution.manifest.v2+json"
+#define OCI_MANIFEST_TYPES OCI_INDEX ", " OCI_MANIFEST ", " DOCKER_INDEX ", " DOCKER_MANIFEST
 
 struct oci_blob {
     struct digest digest;

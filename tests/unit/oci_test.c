@@ -133,7 +133,7 @@ static void layers_merge(void **state)
         {"d/x | d/y .wh.d", "d/ d/y"},
         {"d/x d/s/x e | d/s/y d/.wh..wh..opq d/z", "d/ d/s/ d/s/y d/z e"},
         {"d/x | .wh..wh..opq e", "e"},
-        {"d/x | d/.wh. d/.wh.. d/.wh... .wh..wh.plnk/1", "d/ d/x"},
+        {"d/x | d/.wh.... .wh..wh.plnk/1", "d/ d/x"},
         {"e/x d>e | .wh.d", "e/ e/x"},
         {"e/x e/y d>e | d/.wh.x", "d>e e/ e/y"},
         {"e/x d>e | d/.wh..wh..opq d/", "d/ e/ e/x"},
@@ -176,6 +176,9 @@ static void impossible_entries_are_named(void **state)
         {"f f/x", "f/x: f is not a folder"},
         {"a>b b>a a/x", "a/x: its path has too many"},
         {"a>", "a: it is a link to nothing"},
+        {"d/x | d/.wh.", "d/.wh.: it is a whiteout that names no file"},
+        {"d/x | d/.wh..", "names no file"},
+        {"d/x | d/.wh...", "names no file"},
         {"..=1", "the root must be a folder"},
     };
     for (EACH(row, cases)) {
@@ -460,6 +463,19 @@ static const char worst_first[] =
     "{" BLOB(2) "},"
     "{" BLOB(3) ", " LINUX "'amd64', 'variant': 'v3'}},"
     "{" BLOB(4) ", " LINUX "'amd64'}}]}";
+
+static const char *const with_strangers[] = {
+    "{'manifests': ["
+    "{" BLOB(1) ", 'mediaType': 'application/xml'},"
+    "{" BLOB(2) ", 'artifactType': 'application/x.signature'},"
+    "{" BLOB(3) ", 'artifactType': 'application/vnd.oci.image.config.v1+json'}]}",
+
+    "{'manifests': ["
+    "{" BLOB(1) ", " LINUX "'amd64'}, 'mediaType': 'application/x.manifest.v9'},"
+    "{" BLOB(2) ", " LINUX "'amd64'}, 'artifactType': 'application/x.signature'},"
+    "{" BLOB(3) ", " LINUX "'amd64'}, 'mediaType': '" DOCKER_MANIFEST "'},"
+    "{" BLOB(4) ", " LINUX "'amd64'}, 'mediaType': '" OCI_MANIFEST "'}]}",
+};
 /* clang-format on */
 
 static void an_index_yields_the_plainest_amd64(void **state)
@@ -476,11 +492,44 @@ static void an_index_yields_the_plainest_amd64(void **state)
     assert_contains(err.message, "only for linux/arm64");
 }
 
+static void an_index_may_list_what_is_no_image(void **state)
+{
+    for (EACH(text, with_strangers)) {
+        auto_json *index = parse_json(*text);
+        struct oci_blob blob;
+        assert_ok(oci_index_choose(index, &blob, &(struct error){0}));
+        assert_int_equal(blob.size, 3);
+    }
+}
+
+static void an_index_cannot_be_a_manifest_too(void **state)
+{
+    static const char *const cases[] = {"'layers': []", "'mediaType': '" OCI_MANIFEST "'"};
+    for (EACH(member, cases)) {
+        auto_json *index = parse_json(PATH("{'manifests': [{" BLOB(1) "}], %s}", *member));
+        struct error err;
+        assert_int_equal(oci_index_choose(index, &(struct oci_blob){0}, &err), -1);
+        assert_contains(err.message, "part index");
+    }
+}
+
+static void a_rootfs_must_be_of_layers(void **state)
+{
+    auto_json *config =
+        parse_json("{'os': 'linux', 'architecture': 'amd64', 'rootfs': {'type': 'layers'}}");
+    struct error err;
+    assert_ok(oci_config_check(config, 0, &err));
+    json_put_text(json_object_get(config, "rootfs"), "type", "blocks");
+    assert_int_equal(oci_config_check(config, 0, &err), -1);
+    assert_contains(err.message, "unknown type");
+}
+
 static void bad_manifests_are_explained(void **state)
 {
     static const char *const cases[][2] = {
         {"{'schemaVersion': 1}", "schema 1"},
         {"{'layers': []}", "lacks"},
+        {"{'mediaType': '" OCI_INDEX "', 'config': {" BLOB(1) "}, 'layers': []}", "part index"},
         {"{'config': {'mediaType': 'chart', " BLOB(1) "}, 'layers': []}", "not a container image"},
         {"{'config': {" BLOB(1) "000000000}, 'layers': []}", "too large"},
         {"{'config': {" BLOB(1) "}, 'layers': [{'mediaType': 'text/plain'}]}", "layer 1 is text"},
@@ -502,4 +551,5 @@ RUN_TESTS(TEST(layers_merge), TEST(impossible_entries_are_named), TEST(names_and
           TEST(a_layer_may_lack_its_end_but_not_content), TEST(damage_never_crashes),
           TEST(users_are_resolved), TEST(env_and_workdir_apply),
           TEST(the_managed_user_takes_over_its_name), TEST(an_index_yields_the_plainest_amd64),
-          TEST(bad_manifests_are_explained))
+          TEST(an_index_may_list_what_is_no_image), TEST(an_index_cannot_be_a_manifest_too),
+          TEST(a_rootfs_must_be_of_layers), TEST(bad_manifests_are_explained))
