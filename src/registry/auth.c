@@ -6,6 +6,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "registry/challenge.h"
 
 #define ANSWER_MAX MIB
 #define TOKEN_MAX (24 * KIB)
@@ -14,34 +15,6 @@ static bool has_scheme(const char *header, const char *scheme)
 {
     size_t len = strlen(scheme);
     return strncasecmp(header, scheme, len) == 0 && (!header[len] || header[len] == ' ');
-}
-
-/* Takes a token or a quoted string, and returns what follows. */
-static const char *take_value(const char *at, struct buf *out)
-{
-    if (*at != '"') {
-        buf_add(out, at, strcspn(at, ", "));
-        return at + strcspn(at, ", ");
-    }
-    for (at++; *at && *at != '"'; at++) {
-        at += *at == '\\' && at[1];
-        buf_add(out, at, 1);
-    }
-    return at + (*at == '"');
-}
-
-static void find_parameter(const char *header, const char *wanted, struct buf *out)
-{
-    for (const char *at = header + strcspn(header, " "); *(at += strspn(at, ", "));) {
-        size_t len = strcspn(at, "=, ");
-        bool matches = len == strlen(wanted) && strncasecmp(at, wanted, len) == 0;
-        at += len;
-        if (*at == '=')
-            at = take_value(at + 1, out);
-        if (matches)
-            return;
-        buf_clear(out);
-    }
 }
 
 static void add_own_authorization(const json_t *credentials, struct buf *out)
@@ -57,16 +30,35 @@ static void add_own_authorization(const json_t *credentials, struct buf *out)
     base64_encode(buf_bytes(&pair), out);
 }
 
-static void add_query(const struct challenge *challenge, const char *refresh_token, struct buf *out)
+/* A mirror may know the repository by another name. No more than a pull is ever asked for. */
+static void add_scopes(const char *repository, const char *suggested, const char *separator,
+                       struct buf *out)
 {
-    auto_buf service = {0};
-    find_parameter(challenge->header, "service", &service);
-    /* The scope that the registry suggests is not taken: this is all that a pull needs. */
+    const char *own = PATH("repository:%s:pull", repository);
     buf_add_text(out, "scope=");
-    percent_encode(PATH("repository:%s:pull", challenge->repository), out);
-    if (service.len > 0) {
+    percent_encode(own, out);
+    auto_free char *copy = must(strdup(suggested));
+    for (char *rest = copy, *scope; (scope = strsep(&rest, " "));) {
+        const char *name = text_after(scope, "repository:"),
+                   *end = name ? strrchr(name, ':') : NULL;
+        auto_buf pull = {0};
+        if (end)
+            buf_printf(&pull, "%.*s:pull", (int)(end - scope), scope);
+        if (!end || text_equal(pull.data, own))
+            continue;
+        buf_add_text(out, separator);
+        percent_encode(pull.data, out);
+    }
+}
+
+static void add_query(const char *repository, const struct bearer_challenge *bearer,
+                      const char *refresh_token, struct buf *out)
+{
+    /* OAuth's form has one list, where a query repeats the parameter. */
+    add_scopes(repository, buf_text(&bearer->scope), *refresh_token ? "%20" : "&scope=", out);
+    if (bearer->service.len > 0) {
         buf_add_text(out, "&service=");
-        percent_encode(service.data, out);
+        percent_encode(bearer->service.data, out);
     }
     if (*refresh_token) {
         buf_add_text(out, "&client_id=sandlot&grant_type=refresh_token&refresh_token=");
@@ -90,20 +82,18 @@ static int take_token(struct bytes body, struct buf *authorization, struct error
 }
 
 static int fetch_token(const struct transport *transport, const struct challenge *challenge,
-                       const json_t *credentials, const char *own, struct buf *authorization,
-                       struct error *err)
+                       const struct bearer_challenge *bearer, const json_t *credentials,
+                       const char *own, struct buf *authorization, struct error *err)
 {
-    auto_buf realm = {0};
     auto_location location = {0};
-    find_parameter(challenge->header, "realm", &realm);
-    if (realm.len == 0)
+    if (bearer->realm.len == 0)
         return fail_pull(err, "the registry wants a token, but does not say from where");
-    if (location_parse(transport, challenge->from, realm.data, &location, err) < 0)
+    if (location_parse(transport, challenge->from, bearer->realm.data, &location, err) < 0)
         return -1;
 
     const char *refresh_token = json_text_at(credentials, "identityToken");
     auto_buf query = {0};
-    add_query(challenge, refresh_token, &query);
+    add_query(challenge->repository, bearer, refresh_token, &query);
     if (!*refresh_token)
         buf_printf(&location.path, "%c%s", strchr(location.path.data, '?') ? '&' : '?', query.data);
     struct asking request = {own, "", *refresh_token ? query.data : NULL};
@@ -123,8 +113,10 @@ int auth_answer(const struct transport *transport, const struct challenge *chall
     auto_buf own = {0};
     add_own_authorization(credentials, &own);
     buf_clear(authorization);
-    if (has_scheme(challenge->header, "Bearer") && !has_scheme(buf_text(&own), "Bearer"))
-        return fetch_token(transport, challenge, credentials, buf_text(&own), authorization, err);
+    auto_bearer_challenge bearer = {0};
+    if (bearer_challenge_find(challenge->header, &bearer) && !has_scheme(buf_text(&own), "Bearer"))
+        return fetch_token(transport, challenge, &bearer, credentials, buf_text(&own),
+                           authorization, err);
     buf_add_text(authorization, buf_text(&own));
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "registry/transport.h"
 
 struct challenge {
-    const char *header; /* WWW-Authenticate */
+    const char *header; /* every WWW-Authenticate, joined */
     const struct location *from;
     const char *repository;
 };

@@ -1,3 +1,3 @@
 library_sources += files(
-  'auth.c', 'credentials.c', 'fetch.c', 'reference.c', 'repository.c', 'transport.c',
+  'auth.c', 'challenge.c', 'credentials.c', 'fetch.c', 'reference.c', 'repository.c', 'transport.c',
 )

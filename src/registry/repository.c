@@ -6,11 +6,14 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "http/field_list.h"
 #include "registry/auth.h"
 #include "registry/reference.h"
 
 #define RETRIES 3
 #define RETRY_FIRST_MS 250
+/* A registry that asks for a longer pause is not tried again. */
+#define PAUSE_MAX_MS 10000
 /* So much must arrive within PATIENCE_MS, or a trickle could hold a pull for ever. */
 #define HEADWAY (64 * KIB)
 
@@ -24,6 +27,15 @@ static struct http_conn *ask_at(const struct repository *repository, const char 
     return transport_ask(repository->transport, ret_end, &request, err);
 }
 
+/* Retry-After may be a date too, which is left to our own pauses. */
+static void note_pause(struct repository *repository, const struct http_conn *conn)
+{
+    const char *wish = http_header(conn, "retry-after");
+    int64_t seconds;
+    if (wish && text_to_int(wish, 0, INT64_MAX, &seconds))
+        repository->pause_ms = MIN(seconds, INT32_MAX) * 1000;
+}
+
 /* Returns a response of 200 or 206. A token may run out at any time, and is then renewed. */
 static struct http_conn *ask(struct repository *repository, const char *kind, const char *key,
                              const char *headers, struct error *err)
@@ -34,11 +46,13 @@ static struct http_conn *ask(struct repository *repository, const char *kind, co
         auto_conn conn = ask_at(repository, path, headers, &end, err);
         if (!conn || conn->parser.status_code == 200 || conn->parser.status_code == 206)
             return TAKE(conn);
-        struct challenge challenge = {http_header(conn, "www-authenticate"), &end,
-                                      repository->name};
+        auto_buf offers = {0};
+        fields_join(&conn->headers, "www-authenticate", &offers);
+        struct challenge challenge = {buf_text(&offers), &end, repository->name};
         /* A host that the registry redirects to is not entitled to the credentials. */
-        if (conn->parser.status_code != 401 || !challenge.header || !may_answer ||
+        if (conn->parser.status_code != 401 || offers.len == 0 || !may_answer ||
             !origins_are_equal(&end.origin, &repository->origin)) {
+            note_pause(repository, conn);
             transport_fail(conn, &end.origin, err);
             return NULL;
         }
@@ -82,15 +96,18 @@ void repository_close(struct repository *repository)
 }
 
 /* Waits, if the failure is worth another try. */
-static bool will_retry(int *failures, struct error *err)
+static bool will_retry(struct repository *repository, int *failures, struct error *err)
 {
+    int64_t pause_ms = MAX(repository->pause_ms, RETRY_FIRST_MS << *failures);
+    repository->pause_ms = 0;
     if (err->status != STATUS_PASSING)
         return false;
-    if (*failures == RETRIES) {
+    if (*failures == RETRIES || pause_ms > PAUSE_MAX_MS) {
         err->status = 400;
         return false;
     }
-    sleep_ms(RETRY_FIRST_MS << (*failures)++);
+    ++*failures;
+    sleep_ms(pause_ms);
     return true;
 }
 
@@ -105,7 +122,7 @@ int repository_read(struct repository *repository, const char *kind, const char 
             buf_add(into, buf_text(&conn->body), conn->body.len);
             return 0;
         }
-    } while (will_retry(&failures, err));
+    } while (will_retry(repository, &failures, err));
     return -1;
 }
 
@@ -171,7 +188,7 @@ int repository_download(struct repository *repository, const struct oci_blob *bl
             break;
         if (download.done - before >= HEADWAY)
             failures = 0;
-        if (!will_retry(&failures, err))
+        if (!will_retry(repository, &failures, err))
             return -1;
     }
     struct digest digest;

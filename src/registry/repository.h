@@ -10,6 +10,7 @@ struct repository {
     char name[512];
     struct url origin;
     struct buf authorization;
+    int64_t pause_ms; /* that the last refusal asked for */
 };
 
 /* Needs `transport` and `credentials`. A registry on loopback may speak TLS or not. */

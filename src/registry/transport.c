@@ -1,5 +1,6 @@
 #include "registry/transport.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -30,18 +31,46 @@ bool origins_are_equal(const struct url *a, const struct url *b)
     return a->secure == b->secure && a->port == b->port && strcasecmp(a->host, b->host) == 0;
 }
 
+/* Appends a path and its query, with the path's "." and ".." resolved. */
+static void add_without_dots(const char *path, struct buf *out)
+{
+    size_t root = out->len;
+    while (*path == '/') {
+        size_t len = 1 + strcspn(path + 1, "/?");
+        bool is_dots = (len == 2 || len == 3) && strspn(path + 1, ".") == len - 1;
+        const char *slash = memrchr(out->data + root, '/', out->len - root);
+        if (is_dots && len == 3 && slash)
+            out->len = (size_t)(slash - out->data);
+        buf_add(out, path, !is_dots ? len : path[len] != '/');
+        path += len;
+    }
+    buf_add_text(out, path);
+}
+
+/* RFC 3986, section 5.2. A URL that has a host keeps its path as it is, since that may be signed.
+ */
 static void make_absolute(const struct location *base, const char *text, struct buf *out)
 {
-    if (base && !text_after(text, "https://") && !text_after(text, "http://")) {
-        const char *path = buf_text(&base->path);
-        const char *slash = memrchr(path, '/', strcspn(path, "?"));
-        buf_add_text(out, base->origin.secure ? "https:" : "http:");
-        if (!text_after(text, "//"))
-            buf_printf(out, "//%s", base->origin.authority);
-        if (*text != '/')
-            buf_printf(out, "%.*s/", slash ? (int)(slash - path) : 0, path);
+    int len = (int)strcspn(text, "#"), scheme_len = (int)strcspn(text, ":/?#");
+    if (!base || text[scheme_len] == ':') {
+        buf_add(out, text, (size_t)len);
+        for (int i = 0; i < scheme_len; i++)
+            out->data[i] = (char)tolower((unsigned char)text[i]);
+        return;
     }
-    buf_add(out, text, strcspn(text, "#"));
+    buf_add_text(out, base->origin.secure ? "https:" : "http:");
+    if (text_after(text, "//")) {
+        buf_add(out, text, (size_t)len);
+        return;
+    }
+    const char *path = buf_text(&base->path);
+    size_t kept = len == 0 ? strlen(path) : *text == '/' ? 0 : strcspn(path, "?");
+    while (len > 0 && *text != '?' && kept > 0 && path[kept - 1] != '/')
+        kept--;
+    auto_buf merged = {0};
+    buf_printf(&merged, "%.*s%.*s", (int)kept, path, len, text);
+    buf_printf(out, "//%s", base->origin.authority);
+    add_without_dots(buf_text(&merged), out);
 }
 
 int location_parse(const struct transport *transport, const struct location *base, const char *text,
@@ -92,7 +121,9 @@ static int exchange(struct http_conn *conn, const struct location *location,
                        location->origin.authority);
     if (authorizes && *request->authorization)
         buf_printf(&conn->output, "Authorization: %s\r\n", request->authorization);
-    buf_printf(&conn->output, "%sConnection: close\r\n", request->headers);
+    /* With no Accept-Encoding, a server may compress as it likes. */
+    buf_printf(&conn->output, "%sAccept-Encoding: identity\r\nConnection: close\r\n",
+               request->headers);
     if (request->form)
         http_request_body(conn, "application/x-www-form-urlencoded", bytes_of_text(request->form));
     else

@@ -164,6 +164,33 @@ describe('pulls', () => {
       assert.equal(issued, 2);
     });
 
+    it('finds the challenge for a token among others, and asks to pull what it names', async (t) => {
+      const scope = 'repository:mirror/app:pull,push repository:app:* registry:catalog:*';
+      const offers = ['Basic realm="x"', `Negotiate, Bearer realm="/token",scope="${scope}"`];
+      const puppet = await serve(t, ({ url, headers }, response) => {
+        if (url.startsWith('/token')) return response.end('{"token":"t"}');
+        const isKnown = headers.authorization === 'Bearer t';
+        return !isKnown && response.writeHead(401, { 'www-authenticate': offers }).end();
+      });
+      await pull(home, puppet.name);
+      const scopes = new URLSearchParams(puppet.seen[1].url.split('?')[1]).getAll('scope');
+      assert.deepEqual(scopes, ['repository:app:pull', 'repository:mirror/app:pull']);
+      assert.ok(puppet.seen.every(({ headers }) => headers['accept-encoding'] === 'identity'));
+    });
+
+    it('pauses as Retry-After asks, and does not ask again if that is long', async (t) => {
+      const refuse = (response, wait) => response.writeHead(429, { 'retry-after': wait }).end();
+      let opensAt;
+      const busy = await serve(t, (_, response) => {
+        opensAt ??= Date.now() + 2000;
+        return Date.now() < opensAt && refuse(response, 2);
+      });
+      await pull(home, busy.name);
+      const closed = await serve(t, (_, response) => refuse(response, 3600));
+      await assertFails(closed.name, /answered 429/);
+      assert.equal(closed.seen.length, 1);
+    });
+
     it('says why there is no connection', async () => {
       await assertFails(`${await freeAddress()}/app`, /Connection refused/);
     });

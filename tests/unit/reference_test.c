@@ -2,6 +2,7 @@
 
 #include "config/settings.h"
 #include "core/managed.h"
+#include "registry/challenge.h"
 #include "registry/transport.h"
 
 #define DIGEST "@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -87,6 +88,14 @@ static void a_location_is_read_against_its_base(void **state)
 {
     static const char *const cases[][3] = {
         {"https://r.test/v2/a?b/c", "next?x#y", "r.test:443/v2/next?x"},
+        {"https://r.test/v2/a?b/c", "?x", "r.test:443/v2/a?x"},
+        {"https://r.test/v2/a?b/c", "#y", "r.test:443/v2/a?b/c"},
+        {"https://r.test/v2/a/b", "./../c/.../d?/../e", "r.test:443/v2/c/.../d?/../e"},
+        {"https://r.test/v2/a/b", "../../../..", "r.test:443/"},
+        {"https://r.test/v2/a/b", "/c//./d/..?x", "r.test:443/c//?x"},
+        {"https://r.test/v2/a", "HTTPS://cdn.test/A/../b", "cdn.test:443/A/../b"},
+        {"https://r.test/v2/a", "ftp://cdn.test/a"},
+        {"https://r.test/v2/a", "HTTP://cdn.test/a"},
         {"https://r.test/v2/a", "/top", "r.test:443/top"},
         {"https://r.test/v2/a", "//cdn.test?x", "cdn.test:443/?x"},
         {"https://127.0.0.1/", "http://localhost:1/a", "localhost:1/a"},
@@ -109,6 +118,26 @@ static void a_location_is_read_against_its_base(void **state)
     }
 }
 
+static void a_bearer_challenge_is_found_among_others(void **state)
+{
+    static const char *const cases[][2] = {
+        {"Bearer realm=\"r\",service=\"s\",scope=\"a:b,c d\"", "r|s|a:b,c d"},
+        {"bearer REALM = r ,\tservice= \"s\\\"\"", "r|s\"|"},
+        {"Basic realm=\"x, Bearer realm=y\", Bearer realm=r", "r||"},
+        {"Negotiate YWJj==, Other, Bearer realm=r, Basic service=x, Bearer scope=y", "r||"},
+        {"Bearer", "||"},
+        {"Basic realm=Bearer"},
+        {"Bearers realm=r, =,\""},
+    };
+    for (EACH(it, cases)) {
+        auto_bearer_challenge found = {0};
+        check(bearer_challenge_find((*it)[0], &found) == !!(*it)[1], "%s", (*it)[0]);
+        assert_string_equal(PATH("%s|%s|%s", buf_text(&found.realm), buf_text(&found.service),
+                                 buf_text(&found.scope)),
+                            (*it)[1] ? (*it)[1] : "||");
+    }
+}
+
 static void a_file_overrides_the_managed_table(void **state)
 {
     struct registry usual = registry_of("r.test");
@@ -125,5 +154,5 @@ static void a_file_overrides_the_managed_table(void **state)
 }
 
 RUN_TESTS(TEST(an_image_has_one_spelling), TEST(what_names_no_image_is_refused),
-          TEST(a_location_is_read_against_its_base),
+          TEST(a_location_is_read_against_its_base), TEST(a_bearer_challenge_is_found_among_others),
           TEST_IN_SCRATCH(a_file_overrides_the_managed_table))
