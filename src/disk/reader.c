@@ -63,7 +63,7 @@ static int read_header(struct qcow2_reader *reader, struct header *ret, struct e
     uint64_t count_order = field(&in, 4), header_size = field(&in, 4);
     if (cluster_bits != CLUSTER_BITS || count_order != QCOW2_COUNT_ORDER || encryption ||
         snapshots || snapshots_offset || incompatible || compatible || autoclear ||
-        header_size < QCOW2_HEADER_SIZE ||
+        header_size < QCOW2_HEADER_SIZE || header_size % 8 != 0 ||
         !bytes_take(&in, header_size - QCOW2_HEADER_SIZE, &added) || !bytes_are_zero(added) ||
         !has_plain_extensions(in))
         return fail_input(err, "its header asks for features that no layer has");

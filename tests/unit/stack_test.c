@@ -216,6 +216,7 @@ static void anything_else_is(void **state)
         {72, 8, 2, "features"}, /* marked as corrupt */
         {72, 8, 4, "features"}, /* a data file */
         {100, 4, UINT32_MAX, "features"},
+        {100, 4, 108, "features"},
         {104, 4, 0x44415441, "features"},
         {104, 8, UINT64_C(0x6803f857ffffffff), "features"},
         {3 * CLUSTER, 8, 4 * CLUSTER + 512, "L1"},
