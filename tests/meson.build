@@ -28,7 +28,7 @@ subjects = [
   'keeper_commands', 'lease', 'metric', 'name', 'placement',
   'oci', 'output', 'packet', 'peers', 'policy', 'pool_demand', 'process_request', 'proxy', 'qcow2', 'record',
   'redact', 'reference', 'regex', 'review_changes', 'rules', 'samples', 'stack', 'store', 'tar',
-  'text', 'url', 'volume', 'websocket', 'wire',
+  'text', 'url', 'volume', 'websocket', 'wire', 'qmp',
   'bucket', 'packed', 's3',
 ]
 foreach subject : subjects

@@ -139,30 +139,32 @@ static int open_state_stream(struct machine *machine, struct error *err)
 
 static int save(struct machine *machine, struct buf *state, struct error *err)
 {
+    struct qmp_migration migration;
     auto_fd stream = open_state_stream(machine, err);
     if (stream < 0 || pause_machine(machine, err) < 0 ||
-        qmp_send(machine, "migrate", JSON("{ss}", "uri", "fd:state"), err) < 0)
+        qmp_begin_migration(machine, "migrate", "fd:state", &migration, err) < 0)
         return -1;
     ssize_t n = 1;
     for (int64_t deadline = deadline_in(STATE_MS); n > 0 && state->len < STATE_MAX;)
         n = io_read_some(stream, state, 64 * KIB, deadline);
     if (n != 0)
         return fail_internal(err, "QEMU did not finish saving the machine's state");
-    return qmp_await_migration(machine, err);
+    return qmp_await_migration(machine, &migration, err);
 }
 
 static int restore(struct machine *machine, struct bytes state, struct error *err)
 {
     if (qmp_call(machine, "qmp_capabilities", NULL, err) < 0)
         return -1;
+    struct qmp_migration migration;
     auto_fd stream = open_state_stream(machine, err);
     if (stream < 0 ||
-        qmp_send(machine, "migrate-incoming", JSON("{ss}", "uri", "fd:state"), err) < 0)
+        qmp_begin_migration(machine, "migrate-incoming", "fd:state", &migration, err) < 0)
         return -1;
     if (io_write_all(stream, state, deadline_in(STATE_MS)) < 0)
         return fail_internal(err, "send the machine's state: %m");
     shutdown(stream, SHUT_WR);
-    return qmp_await_migration(machine, err);
+    return qmp_await_migration(machine, &migration, err);
 }
 
 #define QEMU_OPERATIONS                                                                            \

@@ -63,26 +63,39 @@ int qmp_call(struct machine *machine, const char *command, json_t *arguments, st
     return qmp_call_with_fd(machine, command, arguments, -1, err);
 }
 
-int qmp_send(struct machine *machine, const char *command, json_t *arguments, struct error *err)
+/* Reads one message. The reply and the last event can come in either order. */
+static int follow(struct machine *machine, struct qmp_migration *migration, int64_t deadline,
+                  struct error *err)
 {
-    return send_command(machine, command, arguments, -1, err);
+    auto_json *message = receive(machine, deadline, err);
+    if (!message)
+        return -1;
+    migration->has_begun |= json_object_get(message, "return") != NULL;
+    if (!text_equal(json_text_at(message, "event"), "MIGRATION"))
+        return 0;
+    const char *status = json_text_at(json_object_get(message, "data"), "status");
+    if (text_equal(status, "failed") || text_equal(status, "cancelled"))
+        return fail_internal(err, "QEMU could not move the machine's state");
+    migration->has_completed |= text_equal(status, "completed");
+    return 0;
 }
 
-int qmp_await_migration(struct machine *machine, struct error *err)
+int qmp_begin_migration(struct machine *machine, const char *command, const char *uri,
+                        struct qmp_migration *ret, struct error *err)
 {
-    /* The reply and the last event can come in either order. */
-    bool replied = false, completed = false;
-    for (int64_t deadline = deadline_in(REPLY_MS); !replied || !completed;) {
-        auto_json *message = receive(machine, deadline, err);
-        if (!message)
+    *ret = (struct qmp_migration){0};
+    if (send_command(machine, command, JSON("{ss}", "uri", uri), -1, err) < 0)
+        return -1;
+    for (int64_t deadline = deadline_in(REPLY_MS); !ret->has_begun;)
+        if (follow(machine, ret, deadline, err) < 0)
+            return fail_context(err, "%s", command);
+    return 0;
+}
+
+int qmp_await_migration(struct machine *machine, struct qmp_migration *migration, struct error *err)
+{
+    for (int64_t deadline = deadline_in(REPLY_MS); !migration->has_completed;)
+        if (follow(machine, migration, deadline, err) < 0)
             return -1;
-        replied |= json_object_get(message, "return") != NULL;
-        if (!text_equal(json_text_at(message, "event"), "MIGRATION"))
-            continue;
-        const char *status = json_text_at(json_object_get(message, "data"), "status");
-        if (text_equal(status, "failed"))
-            return fail_internal(err, "QEMU could not move the machine's state");
-        completed |= text_equal(status, "completed");
-    }
     return 0;
 }

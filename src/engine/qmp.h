@@ -10,6 +10,12 @@ int qmp_call(struct machine *machine, const char *command, json_t *arguments, st
 int qmp_call_with_fd(struct machine *machine, const char *command, json_t *arguments, int fd,
                      struct error *err);
 
-/* Runs a command that begins a migration. qmp_await_migration reads its reply and the outcome. */
-int qmp_send(struct machine *machine, const char *command, json_t *arguments, struct error *err);
-int qmp_await_migration(struct machine *machine, struct error *err);
+struct qmp_migration {
+    bool has_begun, has_completed;
+};
+
+/* Waits for the reply: after a refusal QEMU keeps the stream open, and never uses it. */
+int qmp_begin_migration(struct machine *machine, const char *command, const char *uri,
+                        struct qmp_migration *ret, struct error *err);
+int qmp_await_migration(struct machine *machine, struct qmp_migration *migration,
+                        struct error *err);
