@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "http/outbound.h"
 #include "http/tcp.h"
-#include "http/tls.h"
 
 static bool is_visible_ascii(const char *text)
 {
@@ -42,13 +42,8 @@ struct http_conn *http_connect(const struct url *url, const char *ca_file, int64
                                struct error *err)
 {
     int fd = tcp_dial(url->address, deadline, err);
-    if (fd < 0)
-        return NULL;
-    auto_conn conn = http_conn_new(fd, HTTP_RESPONSE);
     struct tls_trust trust = {.only = ca_file, .extra = ""};
-    if (url->secure && !(conn->tls = tls_connect(fd, url->host, trust, deadline, err)))
-        return NULL;
-    return TAKE(conn);
+    return fd < 0 ? NULL : http_conn_to(url, fd, trust, deadline, err);
 }
 
 void http_request_begin(struct http_conn *conn, const char *method, const char *path,

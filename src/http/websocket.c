@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "http/field_list.h"
+#include "http/outbound.h"
 #include "http/reply.h"
 
 #define KEY_BYTES 16
@@ -173,11 +174,8 @@ struct websocket *websocket_connect(struct http_conn *conn, int64_t deadline, st
                "Sec-WebSocket-Key: %s\r\n\r\n",
                key.data);
     http_flush(conn, deadline);
-    do {
-        if (http_read_head(conn, deadline, err) < 0)
-            return NULL;
-    } while (conn->parser.status_code < 200 && conn->parser.status_code != 101 &&
-             monotonic_ms() < deadline);
+    if (http_read_final_head(conn, true, deadline, err) < 0)
+        return NULL;
     if (grants_websocket(conn, acceptance.data))
         return websocket_new(conn, false);
     error_set(err, 500, "internal", "the server answered %d, and opened no WebSocket",

@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "http/outbound.h"
 #include "http/tcp.h"
-#include "http/tls.h"
 #include "policy/name.h"
 
 #define ANSWER_MAX (16 * KIB)
@@ -123,13 +123,9 @@ struct http_conn *proxy_http_connect(const struct proxy *proxy, const struct url
                                      const char *extra_ca, int64_t deadline, struct error *err)
 {
     bool tunnels = serves_host(proxy, url->host);
-    int fd = tcp_dial(tunnels ? proxy->url.address : url->address, deadline, err);
-    if (fd < 0)
+    auto_fd fd = tcp_dial(tunnels ? proxy->url.address : url->address, deadline, err);
+    if (fd < 0 || (tunnels && proxy_tunnel(proxy, fd, url->address, deadline, err) < 0))
         return NULL;
-    auto_conn conn = http_conn_new(fd, HTTP_RESPONSE);
     struct tls_trust trust = {.only = "", .extra = extra_ca};
-    if ((tunnels && proxy_tunnel(proxy, fd, url->address, deadline, err) < 0) ||
-        (url->secure && !(conn->tls = tls_connect(fd, url->host, trust, deadline, err))))
-        return NULL;
-    return TAKE(conn);
+    return http_conn_to(url, fd_take(&fd), trust, deadline, err);
 }

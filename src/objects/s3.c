@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "http/outbound.h"
 #include "http/tcp.h"
-#include "http/tls.h"
 #include "objects/signature.h"
 #include "objects/xml.h"
 
@@ -57,14 +57,8 @@ static struct http_conn *take_conn(struct bucket *bucket, struct error *err)
 
     const struct url *origin = &bucket->place.origin;
     int fd = tcp_dial(origin->address, deadline_in(CONNECT_MS), err);
-    if (fd < 0)
-        return NULL;
-    auto_conn conn = http_conn_new(fd, HTTP_RESPONSE);
     struct tls_trust trust = {.only = "", .extra = bucket->extra_ca};
-    if (origin->secure &&
-        !(conn->tls = tls_connect(fd, origin->host, trust, deadline_in(CONNECT_MS), err)))
-        return NULL;
-    return TAKE(conn);
+    return fd < 0 ? NULL : http_conn_to(origin, fd, trust, deadline_in(CONNECT_MS), err);
 }
 
 struct pace {
@@ -125,12 +119,8 @@ static void add_head(const struct bucket_place *place, const struct s3_request *
 static int read_head(struct s3_answer *answer, int64_t deadline, struct error *err)
 {
     struct http_conn *conn = answer->conn;
-    do {
-        if (http_read_head(conn, deadline, err) < 0)
-            return -1;
-        if (conn->parser.status_code < 200 && monotonic_ms() >= deadline)
-            return fail_store(err, "the answer did not arrive in time");
-    } while (conn->parser.status_code < 200);
+    if (http_read_final_head(conn, false, deadline, err) < 0)
+        return -1;
     const char *length = http_header(conn, "content-length");
     if (conn->message_done)
         answer->left = 0;
@@ -185,11 +175,9 @@ static int read_through_parser(struct s3_answer *answer, size_t len, struct erro
     struct pace pace = pace_begin(answer);
     while (conn->body.len < len && !conn->message_done) {
         size_t before = conn->body.len;
-        if (http_read_more(conn, pace.deadline, err) < 0)
-            return text_equal(err->code, "connection_closed") &&
-                           llhttp_message_needs_eof(&conn->parser)
-                       ? 0
-                       : fail_store(err, "%s", err->message);
+        int more = http_read_more_or_end(conn, pace.deadline, err);
+        if (more <= 0)
+            return more < 0 ? fail_store(err, "%s", err->message) : 0;
         pace_count(&pace, conn->body.len - before);
     }
     return 0;

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "http/tls.h"
+#include "http/outbound.h"
 
 #define REDIRECTS_MAX 8
 #define COMPLAINT_MAX (64 * KIB)
@@ -105,13 +105,8 @@ static struct http_conn *connect_to(const struct transport *transport, const str
     if (!transport->dial)
         return proxy_http_connect(transport->proxy, origin, transport->extra_ca, deadline, err);
     int fd = transport->dial(transport->dial_context, origin, err);
-    if (fd < 0)
-        return NULL;
-    auto_conn conn = http_conn_new(fd, HTTP_RESPONSE);
     struct tls_trust trust = {.only = "", .extra = transport->extra_ca};
-    if (origin->secure && !(conn->tls = tls_connect(fd, origin->host, trust, deadline, err)))
-        return NULL;
-    return TAKE(conn);
+    return fd < 0 ? NULL : http_conn_to(origin, fd, trust, deadline, err);
 }
 
 static int exchange(struct http_conn *conn, const struct location *location,
@@ -131,10 +126,8 @@ static int exchange(struct http_conn *conn, const struct location *location,
     int64_t deadline = deadline_in(PATIENCE_MS);
     if (http_flush(conn, deadline) < 0)
         return fail_passing(err, "send to %s: %m", location->origin.authority);
-    do {
-        if (http_read_head(conn, deadline, err) < 0 || monotonic_ms() > deadline)
-            return fail_passing(err, "%s gave no proper answer", location->origin.authority);
-    } while (conn->parser.status_code < 200);
+    if (http_read_final_head(conn, false, deadline, err) < 0)
+        return fail_passing(err, "%s gave no proper answer", location->origin.authority);
     return 0;
 }
 
@@ -161,12 +154,8 @@ struct http_conn *transport_ask(const struct transport *transport, struct locati
 
 int transport_read_more(struct http_conn *conn, int64_t deadline, struct error *err)
 {
-    int more = http_read_more(conn, deadline, err);
-    if (more >= 0)
-        return more;
-    if (text_equal(err->code, "connection_closed") && llhttp_message_needs_eof(&conn->parser))
-        return 0;
-    return fail_passing(err, "%s", err->message);
+    int more = http_read_more_or_end(conn, deadline, err);
+    return more < 0 ? fail_passing(err, "%s", err->message) : more;
 }
 
 int transport_read_body(struct http_conn *conn, size_t max, struct error *err)
