@@ -19,9 +19,6 @@
 #define FIRST_PAUSE_MS 100
 /* After this long, only a second attempt is still made. */
 #define RETRYING_MS 8000
-/* So much must move within the patience, or a trickle could hold a request for ever. */
-#define PROGRESS_BYTES (32 * KIB)
-#define DOCUMENT_MAX (8 * MIB)
 
 enum outcome {
     SUCCEEDED,
@@ -61,37 +58,6 @@ static struct http_conn *take_conn(struct bucket *bucket, struct error *err)
     return fd < 0 ? NULL : http_conn_to(origin, fd, trust, deadline_in(CONNECT_MS), err);
 }
 
-struct pace {
-    const struct s3_answer *answer;
-    int64_t deadline, moved;
-};
-
-static struct pace pace_begin(const struct s3_answer *answer)
-{
-    return (struct pace){answer, deadline_in(answer->patience_ms)};
-}
-
-static void pace_count(struct pace *pace, size_t bytes)
-{
-    if ((pace->moved += (int64_t)bytes) >= PROGRESS_BYTES ||
-        (bytes > 0 && monotonic_ms() < pace->answer->working_until))
-        *pace = pace_begin(pace->answer);
-}
-
-static int send_body(struct s3_answer *answer, struct bytes rest)
-{
-    struct pace pace = pace_begin(answer);
-    struct bytes sent;
-    for (short events; rest.len > 0;) {
-        ssize_t n = http_transmit(answer->conn, rest.at, rest.len, &events);
-        if (n >= 0 && bytes_take(&rest, (size_t)n, &sent))
-            pace_count(&pace, sent.len);
-        else if (errno != EAGAIN || io_wait(answer->conn->fd, events, pace.deadline) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 static void add_head(const struct bucket_place *place, const struct s3_request *request,
                      const struct s3_credentials *credentials, struct http_conn *conn)
 {
@@ -114,97 +80,6 @@ static void add_head(const struct bucket_place *place, const struct s3_request *
     if (text_equal(request->method, "PUT") || text_equal(request->method, "POST"))
         buf_printf(&conn->output, "Content-Length: %zu\r\n", request->body.len);
     buf_add_text(&conn->output, "\r\n");
-}
-
-static int read_head(struct s3_answer *answer, int64_t deadline, struct error *err)
-{
-    struct http_conn *conn = answer->conn;
-    if (http_read_final_head(conn, false, deadline, err) < 0)
-        return -1;
-    const char *length = http_header(conn, "content-length");
-    if (conn->message_done)
-        answer->left = 0;
-    else if (!length || http_header(conn, "transfer-encoding") ||
-             !text_to_int(length, 0, INT64_MAX, &answer->left))
-        answer->left = -1;
-    return 0;
-}
-
-static int exchange(struct s3_answer *answer, struct bytes body, struct error *err)
-{
-    if (http_flush(answer->conn, deadline_in(answer->patience_ms)) == 0 &&
-        send_body(answer, body) == 0)
-        return read_head(answer, deadline_in(answer->patience_ms), err);
-    /* A store may refuse and close before it has read the body. */
-    int cause = errno;
-    if (read_head(answer, 0, err) < 0 || answer->conn->parser.status_code < 300)
-        return fail_store(err, "send: %s", strerror(cause));
-    answer->conn->keep_alive = false;
-    return 0;
-}
-
-/* A body of a known length needs no parser, which saves a copy of each byte. */
-static int read_directly(struct s3_answer *answer, size_t len, struct buf *into, struct error *err)
-{
-    struct http_conn *conn = answer->conn;
-    if ((int64_t)len > answer->left)
-        return fail_store(err, "the answer is too short");
-    answer->left -= (int64_t)len;
-    size_t end = into->len + len, waiting = MIN(len, conn->input.len);
-    buf_reserve(into, len);
-    buf_add(into, conn->input.data, waiting);
-    buf_consume(&conn->input, waiting);
-
-    struct pace pace = pace_begin(answer);
-    for (short events; into->len < end;) {
-        ssize_t n = http_receive(conn, into->data + into->len, end - into->len, &events);
-        if (n == 0)
-            return fail_store(err, "the connection closed too early");
-        if (n < 0 && (errno != EAGAIN || io_wait(conn->fd, events, pace.deadline) < 0))
-            return fail_store(err, "receive: %m");
-        buf_grew(into, (size_t)MAX(n, 0));
-        pace_count(&pace, (size_t)MAX(n, 0));
-    }
-    return 0;
-}
-
-/* Until conn->body has `len` bytes, or all that there are. */
-static int read_through_parser(struct s3_answer *answer, size_t len, struct error *err)
-{
-    struct http_conn *conn = answer->conn;
-    struct pace pace = pace_begin(answer);
-    while (conn->body.len < len && !conn->message_done) {
-        size_t before = conn->body.len;
-        int more = http_read_more_or_end(conn, pace.deadline, err);
-        if (more <= 0)
-            return more < 0 ? fail_store(err, "%s", err->message) : 0;
-        pace_count(&pace, conn->body.len - before);
-    }
-    return 0;
-}
-
-int s3_read(struct s3_answer *answer, size_t len, struct buf *into, struct error *err)
-{
-    if (answer->left >= 0)
-        return read_directly(answer, len, into, err);
-    struct buf *body = &answer->conn->body;
-    if (read_through_parser(answer, len, err) < 0)
-        return -1;
-    if (body->len < len)
-        return fail_store(err, "the answer is too short");
-    buf_add(into, body->data, len);
-    buf_consume(body, len);
-    return 0;
-}
-
-static int read_document(struct s3_answer *answer, struct buf *into, struct error *err)
-{
-    if (answer->left < 0 && read_through_parser(answer, DOCUMENT_MAX + 1, err) < 0)
-        return -1;
-    int64_t len = answer->left < 0 ? (int64_t)answer->conn->body.len : answer->left;
-    if (len > DOCUMENT_MAX)
-        return fail_store(err, "the answer is over %d bytes", (int)DOCUMENT_MAX);
-    return s3_read(answer, (size_t)len, into, err);
 }
 
 static enum outcome judge_refusal(int status, struct bytes document, struct error *err)
@@ -234,7 +109,7 @@ static enum outcome take_answer(const struct s3_request *request, struct s3_answ
         return err->status == 503 ? FAILED_FOR_NOW : FAILED_FOR_GOOD;
     }
     auto_buf document = {0};
-    if (read_document(answer, &document, err) < 0)
+    if (s3_read_document(answer, &document, err) < 0)
         return FAILED_FOR_NOW;
     /* A store sends its 200 before it has put an upload together, and may still fail. */
     if (status >= 300 || (request->document && !xml_has(buf_bytes(&document), request->document)))
@@ -269,7 +144,7 @@ static enum outcome attempt(struct bucket *bucket, const struct s3_request *requ
         .patience_ms = request->patience_ms ? request->patience_ms : S3_USUAL_PATIENCE_MS,
         .working_until = deadline_in(request->working_ms),
     };
-    if (exchange(&answer, request->body, err) < 0) {
+    if (s3_exchange(&answer, request->body, err) < 0) {
         /* What broke this one has probably broken them too. */
         s3_close_idle(bucket);
         return FAILED_FOR_NOW;

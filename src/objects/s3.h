@@ -3,10 +3,8 @@
 
 #include <pthread.h>
 
-#include "objects/bucket.h"
+#include "objects/answer.h"
 #include "objects/place.h"
-
-#define fail_store(err, ...) fail(err, 503, OBJECT_STORE_UNAVAILABLE, __VA_ARGS__)
 
 #define S3_IDLE_MAX 16
 #define S3_TAG_SIZE 128
@@ -26,13 +24,6 @@ struct bucket {
         int64_t expiry;
     } idle[S3_IDLE_MAX];
     size_t idle_count;
-};
-
-struct s3_answer {
-    struct http_conn *conn; /* with the head */
-    int64_t left;           /* of the body, or -1 if the head does not say */
-    int64_t patience_ms;
-    int64_t working_until; /* until then, any byte counts as progress */
 };
 
 /* Each attempt calls it anew. If it fails with 503, there may be another. */
@@ -56,8 +47,5 @@ struct s3_request {
 
 /* A missing object or upload is 404, and a range that it lacks is 416. All else is 503. */
 int s3_call(struct bucket *bucket, const struct s3_request *request, struct error *err);
-
-/* Appends the next `len` bytes of the body. */
-int s3_read(struct s3_answer *answer, size_t len, struct buf *into, struct error *err);
 
 void s3_close_idle(struct bucket *bucket);

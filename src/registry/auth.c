@@ -88,7 +88,8 @@ static int fetch_token(const struct transport *transport, const struct challenge
     auto_location location = {0};
     if (bearer->realm.len == 0)
         return fail_pull(err, "the registry wants a token, but does not say from where");
-    if (location_parse(transport, challenge->from, bearer->realm.data, &location, err) < 0)
+    if (location_parse(challenge->from, bearer->realm.data, transport->allows_plain, &location,
+                       err) < 0)
         return -1;
 
     const char *refresh_token = json_text_at(credentials, "identityToken");

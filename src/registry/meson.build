@@ -1,3 +1,4 @@
 library_sources += files(
-  'auth.c', 'challenge.c', 'credentials.c', 'fetch.c', 'reference.c', 'repository.c', 'transport.c',
+  'auth.c', 'challenge.c', 'credentials.c', 'fetch.c', 'location.c', 'reference.c', 'repository.c',
+  'transport.c',
 )

@@ -17,7 +17,6 @@ struct repository {
 int repository_open(struct repository *repository, const char *host, const char *name,
                     struct error *err);
 void repository_close(struct repository *repository);
-#define auto_repository CLEANUP(repository_close) struct repository
 
 /* `kind` is "manifests" or "blobs". The answer is left in `into`, and is not verified. */
 int repository_read(struct repository *repository, const char *kind, const char *key,

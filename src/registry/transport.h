@@ -2,12 +2,7 @@
 #pragma once
 
 #include "net/proxy.h"
-
-#define PULL_ERROR "image_pull_failed"
-#define fail_pull(err, ...) fail(err, 400, PULL_ERROR, __VA_ARGS__)
-/* The same for what may pass if it is tried again. */
-#define STATUS_PASSING 503
-#define fail_passing(err, ...) fail(err, STATUS_PASSING, PULL_ERROR, __VA_ARGS__)
+#include "registry/location.h"
 
 /* For a connection, a response's head, or the next part of its body. */
 #define PATIENCE_MS 30000
@@ -20,22 +15,6 @@ struct transport {
     int (*dial)(const void *context, const struct url *url, struct error *err);
     const void *dial_context;
 };
-
-/* A URL whose path may be far longer than struct url holds, as signed ones are. */
-struct location {
-    struct url origin;
-    struct buf path;
-};
-
-void location_free(struct location *location);
-#define auto_location CLEANUP(location_free) struct location
-
-/* `text` may be relative to `base`, which may be NULL. Refuses to go from there to plain HTTP. */
-int location_parse(const struct transport *transport, const struct location *base, const char *text,
-                   struct location *ret, struct error *err);
-
-bool origin_is_loopback(const struct url *origin);
-bool origins_are_equal(const struct url *a, const struct url *b);
 
 struct asking {
     const char *authorization; /* for the first origin alone; may be "" */

@@ -3,7 +3,7 @@
 #include "config/settings.h"
 #include "core/managed.h"
 #include "registry/challenge.h"
-#include "registry/transport.h"
+#include "registry/location.h"
 
 #define DIGEST "@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
@@ -106,11 +106,10 @@ static void a_location_is_read_against_its_base(void **state)
         {"https://r.test/", "https://"},
     };
     for (EACH(it, cases)) {
-        struct transport transport = {0};
         struct error err;
         auto_location location = {0};
-        assert_ok(location_parse(&transport, NULL, (*it)[0], &location, &err));
-        int result = location_parse(&transport, &location, (*it)[1], &location, &err);
+        assert_ok(location_parse(NULL, (*it)[0], false, &location, &err));
+        int result = location_parse(&location, (*it)[1], false, &location, &err);
         check((result == 0) == !!(*it)[2], "%s", (*it)[1]);
         if (result == 0)
             assert_string_equal(PATH("%s%s", location.origin.address, location.path.data),
