@@ -64,8 +64,8 @@ static void start(const struct frame *frame)
 {
     const struct agent_run *run = NULL;
     struct error err;
-    if (command_count == COMMANDS_MAX)
-        error_set(&err, 400, "", "the sandbox already runs %d commands", COMMANDS_MAX);
+    if (command_count == AGENT_COMMANDS_MAX)
+        error_set(&err, 400, "", "the sandbox already runs %d commands", AGENT_COMMANDS_MAX);
     else if (!spare.pid && launcher_start(&spare) < 0)
         error_set(&err, 400, "", "the sandbox cannot start another process: %m");
     else if (!(run = launcher_run(&spare, frame->payload)))

@@ -6,8 +6,7 @@
 
 #include "wire/frame.h"
 
-#define COMMANDS_MAX 1024
-#define COMMANDS_POLL_MAX (4 * COMMANDS_MAX)
+#define COMMANDS_POLL_MAX (4 * AGENT_COMMANDS_MAX)
 
 /* Handles a frame on a command's channel. */
 void commands_receive(const struct frame *frame);

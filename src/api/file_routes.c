@@ -17,10 +17,13 @@
 /* For a guest or a reader that has stopped moving. */
 #define STALL_MS 300000
 #define COMPLAINT_MAX 600
+/* No tool of ours says nearly as much. */
+#define STDERR_MAX MIB
 
 struct tool {
     struct frame_reader link;
     struct buf complaint; /* its stderr */
+    size_t stderr_bytes;
 };
 
 static void tool_close(struct tool *tool)
@@ -67,14 +70,22 @@ static int tool_start(struct call *call, const char *action, const char *name, c
     return pipe_open(call->core, &call->session, TAKE(request), &tool->link, err);
 }
 
+static int fail_misbehaving(struct error *err)
+{
+    return fail_input(err, "the sandbox's agent misbehaves");
+}
+
 /* Returns 1 with some of its stdout, 0 once it has succeeded, and -1 if it has failed. */
-static int tool_next(struct tool *tool, struct bytes *ret, struct error *err)
+static int tool_next(struct tool *tool, int64_t deadline, struct bytes *ret, struct error *err)
 {
     struct pipe_output output;
     int event;
-    while ((event = pipe_next(&tool->link, deadline_in(STALL_MS), &output, err)) == PIPE_STDERR)
+    while ((event = pipe_next(&tool->link, deadline, &output, err)) == PIPE_STDERR) {
+        if ((tool->stderr_bytes += output.data.len) > STDERR_MAX)
+            return fail_misbehaving(err);
         buf_add(&tool->complaint, output.data.at,
                 MIN(output.data.len, COMPLAINT_MAX - tool->complaint.len));
+    }
     if (event == PIPE_QUIET)
         return fail(err, 400, "sandbox_unresponsive", "the sandbox stopped answering");
     if (event != PIPE_EXITED) {
@@ -103,8 +114,8 @@ static bool tool_is_unknown(const struct tool *tool)
 static int tool_finish(struct tool *tool, struct error *err)
 {
     struct bytes unasked;
-    int result = tool_next(tool, &unasked, err);
-    return result > 0 ? fail_input(err, "the sandbox's agent misbehaves") : result;
+    int result = tool_next(tool, deadline_in(STALL_MS), &unasked, err);
+    return result > 0 ? fail_misbehaving(err) : result;
 }
 
 struct upload {
@@ -231,13 +242,13 @@ int handle_file_read(struct call *call, struct error *err)
     if (decode_place(call, PATH_REQUIRED, &flag, &place, err) < 0 ||
         tool_start(call, "file.read", archive ? "pack" : reader, place.cwd, place.path, &tool, err))
         return -1;
-    int more = tool_next(&tool, &data, err);
+    int more = tool_next(&tool, deadline_in(STALL_MS), &data, err);
     if (more < 0)
         return -1;
 
     struct http_conn *conn = call->conn;
     http_stream_begin(conn, archive ? "application/x-tar" : "application/octet-stream");
-    for (; more > 0; more = tool_next(&tool, &data, err)) {
+    for (; more > 0; more = tool_next(&tool, deadline_in(STALL_MS), &data, err)) {
         http_stream_add(conn, data);
         if (http_flush(conn, deadline_in(STALL_MS)) < 0)
             return 0;
@@ -261,7 +272,8 @@ int handle_file_list(struct call *call, struct error *err)
     auto_buf pending = {0};
     struct bytes data;
     int more = 0, is_cut = 0;
-    while (!is_cut && (more = tool_next(&tool, &data, err)) > 0) {
+    int64_t deadline = deadline_in(STALL_MS);
+    while (!is_cut && (more = tool_next(&tool, deadline, &data, err)) > 0) {
         buf_add(&pending, data.at, data.len);
         is_cut = entries_take(&pending, entries, err);
     }

@@ -269,8 +269,10 @@ static int await_end(struct frame_reader *link, const struct source *source, int
     auto_buf complaint = {0};
     struct pipe_output output;
     int event;
-    while ((event = pipe_next(link, deadline + KILL_MS, &output, err)) == PIPE_STDOUT ||
-           event == PIPE_STDERR)
+    /* The guest is to kill it at the deadline, but may go on sending output instead. */
+    while (((event = pipe_next(link, deadline + KILL_MS, &output, err)) == PIPE_STDOUT ||
+            event == PIPE_STDERR) &&
+           monotonic_ms() < deadline + KILL_MS)
         buf_add(&complaint, output.data.at, MIN(output.data.len, COMPLAINT_MAX - complaint.len));
     if (event == PIPE_EXITED && output.exit_code == 0)
         return 0;

@@ -10,6 +10,8 @@
 #define TRUST_MAX (4 * MIB)
 
 #define REHEARSAL_MS 10000
+/* Real commands count their channels up from 1. */
+#define REHEARSAL_CHANNEL UINT32_MAX
 
 int agent_failure(struct bytes payload, struct error *err)
 {
@@ -22,7 +24,24 @@ int agent_failure(struct bytes payload, struct error *err)
                 "%.500s", message);
 }
 
-/* Other frames are skipped, until the deadline. */
+int agent_report(struct bytes payload, struct error *err)
+{
+    agent_failure(payload, err);
+    return fail_internal(err, AGENT_REPORTS "%s", err->message);
+}
+
+int agent_breach(const char *what, struct error *err)
+{
+    return fail_internal(err, "the guest's agent broke the protocol: it sent %s", what);
+}
+
+int agent_breach_by_frame(const struct frame *frame, struct error *err)
+{
+    return agent_breach(
+        PATH("a frame of type %u on channel %u out of turn", frame->type, frame->channel), err);
+}
+
+/* A new connection's greeting and a rehearsal's frames are skipped, until the deadline. */
 static int await(struct machine *machine, enum agent_message wanted, int64_t deadline,
                  struct error *err)
 {
@@ -31,15 +50,17 @@ static int await(struct machine *machine, enum agent_message wanted, int64_t dea
         /* An image need not have the program that is rehearsed. */
         if (frame.type == wanted || (wanted == AGENT_EXITED && frame.type == AGENT_FAILED))
             return 0;
-        if (frame.type == AGENT_FAILED) {
-            agent_failure(frame.payload, err);
-            return fail_internal(err, AGENT_REPORTS "%s", err->message);
-        }
+        if (frame.type == AGENT_FAILED)
+            return agent_report(frame.payload, err);
+        if (frame.type != AGENT_READY && frame.channel != REHEARSAL_CHANNEL)
+            return agent_breach_by_frame(&frame, err);
         if (monotonic_ms() > deadline) {
             errno = ETIMEDOUT;
             break;
         }
     }
+    if (errno == EMSGSIZE)
+        return agent_breach(AGENT_OVERSIZE, err);
     return fail_internal(err, "the guest did not answer%s", errno == ETIMEDOUT ? " in time" : "");
 }
 
@@ -129,8 +150,7 @@ int agent_rehearse(struct machine *machine, const json_t *request, struct error 
 {
     auto_buf run = {0};
     agent_encode_run(request, &run);
-    /* Real commands count their channels up from 1. */
-    return exchange(machine, AGENT_RUN, UINT32_MAX, buf_bytes(&run), AGENT_EXITED, err);
+    return exchange(machine, AGENT_RUN, REHEARSAL_CHANNEL, buf_bytes(&run), AGENT_EXITED, err);
 }
 
 int agent_rehearse_node(struct machine *machine, const json_t *like, struct error *err)

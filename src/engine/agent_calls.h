@@ -46,3 +46,11 @@ int agent_rehearse_node(struct machine *machine, const json_t *like, struct erro
 
 /* Turns the payload of AGENT_FAILED into an error that is safe to show. Returns -1. */
 int agent_failure(struct bytes payload, struct error *err);
+
+/* The same for a failure that is not the caller's, in words that say whose they are. */
+int agent_report(struct bytes payload, struct error *err);
+
+/* For what no honest agent sends. These return -1 too. */
+int agent_breach(const char *what, struct error *err);
+int agent_breach_by_frame(const struct frame *frame, struct error *err);
+#define AGENT_OVERSIZE "a frame that is too large"

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -10,6 +11,8 @@
 #include "jail/jail.h"
 
 #define QUOTED_MAX 400
+/* Between reads, or a guest that floods its console would have a core of the keeper's for free. */
+#define REST_MS 1
 
 static void keep(struct console *console, const struct buf *chunk)
 {
@@ -53,6 +56,8 @@ static void *read_console(void *argument)
             process_signal(console->vmm_pidfd, SIGKILL);
             fds[1].fd = -1;
         }
+        if (!(fds[0].revents & POLLHUP))
+            sleep_ms(REST_MS);
     }
 }
 

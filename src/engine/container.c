@@ -56,8 +56,18 @@ static void wiring_close(struct wiring *wiring)
     fd_drop(&wiring->console_fd);
 }
 
-/* The agent's sockets too, since any socket can be asked about the namespace that it was made in.
- */
+/* A pipe, since through a socket the guest could pass a descriptor that takes for ever to close. */
+static int open_console(struct wiring *wiring)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -1;
+    wiring->machine->console.fd = ends[0];
+    wiring->console_fd = ends[1];
+    return 0;
+}
+
+/* The agent's socket too, since any socket can be asked about the namespace that it was made in. */
 static int wire_up(void *context, struct error *err)
 {
     struct wiring *wiring = context;
@@ -65,8 +75,7 @@ static int wire_up(void *context, struct error *err)
     uid_t first = machine->container->ids.first;
     if (unshare(CLONE_NEWNET) < 0 ||
         (wiring->namespace_fd = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)) < 0 ||
-        io_socket_pair(&machine->agent.fd, &wiring->link_fd) < 0 ||
-        io_socket_pair(&machine->console.fd, &wiring->console_fd) < 0 ||
+        io_socket_pair(&machine->agent.fd, &wiring->link_fd) < 0 || open_console(wiring) < 0 ||
         /* In place of the two capabilities, which guest root has not in this namespace. */
         file_set("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0 ||
         file_set("/proc/sys/net/ipv4/ping_group_range",

@@ -39,9 +39,23 @@ void channel_open(struct keeper *keeper, struct channel *channel, enum agent_mes
     keeper_send(keeper, type, channel->number, payload);
 }
 
+static int count_processes(const struct keeper *keeper)
+{
+    int count = 0;
+    for (const struct channel *it = keeper->channels; it; it = it->next)
+        count += !it->is_connection;
+    return count;
+}
+
 int channel_start(struct keeper *keeper, struct channel *channel, const json_t *request,
                   struct error *err)
 {
+    /* Each holds a descriptor until the agent reports its end, which it may never do. */
+    if (count_processes(keeper) >= AGENT_COMMANDS_MAX) {
+        channel->phase = CHANNEL_REFUSED;
+        channel->sink->changed(keeper, channel);
+        return fail_input(err, "the sandbox already runs %d commands", AGENT_COMMANDS_MAX);
+    }
     auto_buf payload = {0};
     agent_encode_run(request, &payload);
     channel->refusal = err;

@@ -12,6 +12,7 @@
 #include "base/thread.h"
 #include "egress/egress.h"
 #include "engine/machine.h"
+#include "keeper/intake.h"
 #include "keeper/lease.h"
 #include "keeper/link.h"
 #include "keeper/samples.h"
@@ -45,6 +46,7 @@ struct keeper {
 
     struct lease_watch lease;
 
+    struct pace pace;
     struct channel *channels;
     uint32_t last_channel;
     int64_t output_kept;

@@ -9,8 +9,8 @@
 struct pipe {
     struct channel channel; /* first */
     int wake_fd;
-    struct buf output; /* frames for the daemon */
-    size_t output_bytes;
+    /* Not as frames, since those of single bytes would take nine times the window. */
+    struct buf stdout_data, stderr_data;
     size_t in_flight; /* of the window */
     bool abandoned;
 };
@@ -28,23 +28,27 @@ static void on_change(struct keeper *keeper, struct channel *channel)
 static bool on_output(struct keeper *keeper, struct channel *channel, const struct frame *frame)
 {
     struct pipe *pipe = pipe_of(channel);
-    /* Empty frames take none of the window, so they could pile up without end. */
-    if (pipe->abandoned || frame->payload.len == 0)
+    if (pipe->abandoned)
         return true;
-    if (pipe->output.len == 0)
+    struct buf *data = frame->type == AGENT_STDOUT ? &pipe->stdout_data : &pipe->stderr_data;
+    if (data->len == 0)
         on_change(keeper, channel);
-    frame_append(&pipe->output, frame->type == AGENT_STDOUT ? LINK_DATA : LINK_STDERR, 0,
-                 frame->payload);
-    pipe->output_bytes += frame->payload.len;
+    buf_add(data, frame->payload.at, frame->payload.len);
     pipe->in_flight += frame->payload.len;
     return pipe->in_flight <= AGENT_WINDOW;
+}
+
+static void drop_output(struct pipe *pipe)
+{
+    buf_free(&pipe->stdout_data);
+    buf_free(&pipe->stderr_data);
 }
 
 static void on_free(struct channel *channel)
 {
     struct pipe *pipe = pipe_of(channel);
     fd_drop(&pipe->wake_fd);
-    buf_free(&pipe->output);
+    drop_output(pipe);
     free(pipe);
 }
 
@@ -83,6 +87,15 @@ static bool forward_input(struct keeper *keeper, struct channel *channel, struct
     }
 }
 
+static void add_frames(struct relay *relay, enum link_frame type, struct buf *data)
+{
+    struct bytes rest = buf_bytes(data), piece;
+    while (rest.len > 0 && bytes_take(&rest, MIN(rest.len, AGENT_PAYLOAD_MAX), &piece))
+        frame_append(&relay->output, (uint8_t)type, 0, piece);
+    relay->output_bytes += data->len;
+    buf_clear(data);
+}
+
 /* Once the last batch is out, credits it and takes the next. */
 static void take_output(struct keeper *keeper, struct pipe *pipe, struct relay *relay)
 {
@@ -91,12 +104,9 @@ static void take_output(struct keeper *keeper, struct pipe *pipe, struct relay *
     pipe->in_flight -= relay->output_bytes;
     channel_credit(keeper, &pipe->channel, relay->output_bytes);
     buf_clear(&relay->output);
-    struct buf emptied = relay->output;
-    relay->output = pipe->output;
-    relay->output_bytes = pipe->output_bytes;
-    relay->written = 0;
-    pipe->output = emptied;
-    pipe->output_bytes = 0;
+    relay->written = relay->output_bytes = 0;
+    add_frames(relay, LINK_DATA, &pipe->stdout_data);
+    add_frames(relay, LINK_STDERR, &pipe->stderr_data);
 }
 
 /* Waits, and moves bytes over the link. Returns false once the daemon is gone. */
@@ -153,7 +163,7 @@ static int run(struct keeper *keeper, struct frame_reader *link, const json_t *r
     if (started && run_relay(keeper, pipe, link))
         return channel->exit_code;
     pipe->abandoned = true;
-    buf_free(&pipe->output);
+    drop_output(pipe);
     keeper_send(keeper, AGENT_HANG_UP, channel->number, bytes_of(NULL, 0));
     return started ? link_fail_stopped(err) : -1;
 }

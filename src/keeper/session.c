@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "engine/agent_calls.h"
 #include "keeper/channel.h"
 #include "keeper/commands.h"
 #include "keeper/disks.h"
@@ -175,54 +174,6 @@ int keeper_dispatch(struct keeper *keeper, struct frame_reader *link, struct err
     return fail_input(err, "this session began under an older Sandlot, which has no \"%s\"", name);
 }
 
-enum outcome {
-    GOES_ON,
-    FLUSHED, /* the workspace is complete on its disk */
-    BROKEN,  /* see keeper->fault */
-    VANISHED,
-};
-
-static bool take_answer(struct keeper *keeper, const struct frame *frame)
-{
-    keeper->last_answer.status = 0;
-    if (frame->type == AGENT_FAILED)
-        agent_failure(frame->payload, &keeper->last_answer);
-    keeper->answers_owed--;
-    pthread_cond_broadcast(&keeper->changed);
-    return frame->type == AGENT_DONE || frame->type == AGENT_FAILED;
-}
-
-static enum outcome read_agent(struct keeper *keeper)
-{
-    struct frame_reader *agent = &keeper->machine->agent;
-    ssize_t n = frame_fill(agent, 0);
-    if (n == 0 || (n < 0 && errno != ETIMEDOUT))
-        return VANISHED;
-
-    struct frame frame;
-    int found;
-    while ((found = frame_next(agent, &frame)) > 0) {
-        if (frame.channel != 0) {
-            if (!channel_receive(keeper, &frame))
-                break;
-        } else if (keeper->answers_owed > 0) {
-            if (!take_answer(keeper, &frame))
-                break;
-        } else if (keeper->stop_reason && frame.type == AGENT_DONE) {
-            return FLUSHED;
-        } else if (keeper->stop_reason && frame.type == AGENT_FAILED) {
-            agent_failure(frame.payload, &keeper->fault);
-            return BROKEN;
-        } else {
-            break;
-        }
-    }
-    if (found == 0)
-        return GOES_ON;
-    error_set(&keeper->fault, 500, "internal", "the guest's agent broke the protocol");
-    return BROKEN;
-}
-
 /* Only a sandbox that is still growing is stopped; the others have taken nothing. */
 static void guard_disk_reserve(struct keeper *keeper, int64_t *written)
 {
@@ -285,9 +236,10 @@ static enum outcome run_session(struct keeper *keeper)
     HOLD(&keeper->lock);
     int64_t written = disks_written_bytes(keeper);
     while (outcome == GOES_ON) {
+        int64_t rest_until = pace_rest_until(&keeper->pace);
         struct pollfd fds[WATCHED] = {
-            [AGENT] = {keeper->machine->agent.fd, keeper->to_agent.len ? POLLIN | POLLOUT : POLLIN,
-                       0},
+            [AGENT] = {rest_until == NO_DEADLINE ? keeper->machine->agent.fd : -1,
+                       keeper->to_agent.len ? POLLIN | POLLOUT : POLLIN, 0},
             [WAKE] = {keeper->wake_fd, POLLIN, 0},
             [TERMINATION] = {keeper->stop_reason ? -1 : termination, POLLIN, 0},
         };
@@ -295,7 +247,7 @@ static enum outcome run_session(struct keeper *keeper)
             keeper->stop_reason ? NO_DEADLINE : deadline_in(keeper->expires_at - epoch_ms());
         expiry = MIN(expiry, lease_watch_deadline(&keeper->lease));
         pthread_mutex_unlock(&keeper->lock);
-        poll(fds, WATCHED, deadline_timeout(MIN(next_tick, expiry)));
+        poll(fds, WATCHED, deadline_timeout(MIN(MIN(next_tick, rest_until), expiry)));
         pthread_mutex_lock(&keeper->lock);
 
         if (fds[WAKE].revents)
@@ -304,7 +256,7 @@ static enum outcome run_session(struct keeper *keeper)
             begin_stop(keeper, "requested", GRACE_MS);
         flush_to_agent(keeper);
         if (fds[AGENT].revents & ~POLLOUT)
-            outcome = read_agent(keeper);
+            outcome = intake_read(keeper);
         if (monotonic_ms() >= next_tick) {
             next_tick = deadline_in(TICK_MS);
             guard_disk_reserve(keeper, &written);

@@ -63,6 +63,8 @@ enum agent_failure {
 
 #define AGENT_WINDOW (1024 * KIB)
 #define AGENT_PORT_WINDOW (256 * KIB)
+/* How many processes may have a channel at once. */
+#define AGENT_COMMANDS_MAX 1024
 #define AGENT_ENTROPY_SIZE 32
 /* The largest payload that an agent may send. */
 #define AGENT_PAYLOAD_MAX (64 * KIB)
