@@ -19,6 +19,10 @@
 
 #define TOOL_THREADS 512
 #define TOOL_NICENESS 5
+/* Each may be a pipe, whose memory no other limit counts. */
+#define TOOL_FILES 1024
+/* For its libraries, and for what the allocator reserves and does not use. */
+#define TOOL_SPARE_ADDRESSES (512 * MIB)
 /* As under its own jailer. It makes the kernel allocate a table for all that it may open. */
 #define FIRECRACKER_FILES 2048
 #define NOBODY 65534
@@ -105,6 +109,9 @@ static void set_limits(const struct plan *plan)
     if (plan->spec->role != JAIL_TOOL)
         return;
     lower_limit(plan, RLIMIT_DATA, plan->spec->memory_max);
+    /* That one leaves out shared memory, stacks, and what was written and then made read-only. */
+    lower_limit(plan, RLIMIT_AS, plan->spec->memory_max + TOOL_SPARE_ADDRESSES);
+    lower_limit(plan, RLIMIT_NOFILE, TOOL_FILES);
     if (plan->privileged)
         lower_limit(plan, RLIMIT_NPROC, TOOL_THREADS);
     setpriority(PRIO_PROCESS, 0, TOOL_NICENESS);
