@@ -1,5 +1,6 @@
 #include "api/router.h"
 
+#include "api/body.h"
 #include "api/browser.h"
 #include "api/forward.h"
 #include "api/routes.h"
@@ -14,9 +15,6 @@
 #include "http/reply.h"
 #include "metrics/counters.h"
 
-#define BODY_MAX (4 * MIB)
-#define BODY_MS 30000
-#define DEPTH_MAX 32
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 
 static int authenticate(struct call *call, struct error *err)
@@ -63,37 +61,9 @@ static int parse_query(char *text, const struct route *route, json_t *into, stru
     return 0;
 }
 
-static bool is_deeper_than(const json_t *value, int levels)
-{
-    if (!json_is_array(value) && !json_is_object(value))
-        return false;
-    bool deeper = levels == 0;
-    for (size_t i = 0; !deeper && i < json_array_size(value); i++)
-        deeper = is_deeper_than(json_array_get(value, i), levels - 1);
-    for (void *it = json_object_iter((json_t *)value); !deeper && it;
-         it = json_object_iter_next((json_t *)value, it))
-        deeper = is_deeper_than(json_object_iter_value(it), levels - 1);
-    return deeper;
-}
-
 static int read_json_body(struct call *call, struct error *err)
 {
-    struct http_conn *conn = call->conn;
-    http_continue(conn);
-    if (http_read_body(conn, BODY_MAX, deadline_in(BODY_MS), err) < 0)
-        return -1;
-    json_error_t problem = {0};
-    call->body = conn->body.len == 0 ? json_object()
-                                     : json_loadb(conn->body.data, conn->body.len,
-                                                  JSON_REJECT_DUPLICATES, &problem);
-    buf_free(&conn->body);
-    if (!call->body && json_error_code(&problem) == json_error_null_character)
-        return fail_input(err, "a string in the body holds a NUL character");
-    if (!call->body)
-        return fail_input(err, "malformed JSON at byte %d: %s", problem.position, problem.text);
-    if (is_deeper_than(call->body, DEPTH_MAX))
-        return fail_input(err, "the body is nested more than %d levels deep", DEPTH_MAX);
-    return json_is_object(call->body) ? 0 : fail_input(err, "the body must be a JSON object");
+    return (call->body = body_read_json(call->conn, err)) ? 0 : -1;
 }
 
 /* Every project that the request names must be the same one, and within the token's reach. */
@@ -191,14 +161,6 @@ static void audit_refusal(struct call *call, const struct route *route)
     call_audit_done(call, "refused", JSON("{so}", "target", target));
 }
 
-/* A client that is still sending may miss our answer, and take the reset for a reason to retry. */
-static void discard_body(struct http_conn *conn)
-{
-    struct error ignored;
-    while (http_read_more(conn, deadline_in(BODY_MS), &ignored) > 0)
-        buf_clear(&conn->body);
-}
-
 /* For a caller who has passed all checks. */
 static int handle(struct call *call, const struct route *route, struct error *err)
 {
@@ -233,7 +195,7 @@ static int dispatch(struct call *call, char *target, const struct route **ret_ro
     if (err->status == 403 && !is_open)
         audit_refusal(call, route);
     if (route->streams_body && err->status != 408 && !http_awaits_leave(call->conn))
-        discard_body(call->conn);
+        body_discard(call->conn);
     return -1;
 }
 
