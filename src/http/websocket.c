@@ -188,8 +188,10 @@ int websocket_receive(struct websocket *socket, struct websocket_message *ret)
     if (socket->taken == socket->inbox.len) {
         buf_clear(&socket->inbox);
         socket->taken = 0;
-        socket->broken = socket->broken || wslay_event_recv(socket->context) != 0;
+        bool has_failed = socket->broken || wslay_event_recv(socket->context) != 0;
+        /* First, since a malformed frame is answered with a close. */
         websocket_flush(socket);
+        socket->broken |= has_failed;
     }
     struct bytes rest = buf_bytes(&socket->inbox), before;
     uint64_t is_text;
