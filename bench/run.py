@@ -16,6 +16,7 @@ import chart
 import cluster
 import command
 import crowd
+import growth
 import idle
 import interactive
 import metadata
@@ -28,7 +29,7 @@ from harness import ROOT
 from report import Report
 
 ENGINES = (start, interactive, command, workloads, idle, crowd, burst)
-OTHERS = (metadata, throughput, network, storage, cluster)
+OTHERS = (metadata, throughput, network, storage, growth, cluster)
 BENCHMARKS = {module.__name__: module.measure for module in (*ENGINES, *OTHERS)}
 GROUPS = {"engines": [module.__name__ for module in ENGINES]}
 TABLES, CHART = ROOT / "build/bench.md", ROOT / "build/bench.svg"
