@@ -58,7 +58,7 @@ void cbor_add_json(struct buf *out, const json_t *value)
             cbor_add_json(out, json_array_get(value, i));
         break;
     case JSON_STRING:
-        add_string(out, CBOR_TEXT, bytes_of_text(json_string_value(value)));
+        add_string(out, CBOR_TEXT, bytes_of(json_string_value(value), json_string_length(value)));
         break;
     case JSON_INTEGER:
         add_head(out, number < 0 ? CBOR_NEGATIVE : CBOR_UINT,
