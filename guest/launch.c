@@ -100,7 +100,7 @@ static long search_path(struct launch *launch, const char *name)
         if (len + 1 + name_size > sizeof launch->path)
             continue;
         char *to = mempcpy(launch->path, folders, len);
-        memcpy(mempcpy(to, "/", len > 0), name, name_size);
+        memcpy(mempcpy(to, "/", MIN(len, 1)), name, name_size);
         /* Much cheaper than an exec that fails. A folder that is closed to us is passed over. */
         if (CALL(access, launch->path, F_OK, 0) < 0)
             continue;

@@ -15,7 +15,8 @@
 #include "wire/tar.h"
 #include "wire/tools.h"
 
-int fail_path(struct error *err, const char *action, const char *path)
+/* Fails with 404 if errno says that something is missing, and with 400 otherwise. */
+static int fail_path(struct error *err, const char *action, const char *path)
 {
     bool missing = errno == ENOENT || errno == ENOTDIR;
     return fail(err, missing ? 404 : 400, "", "%s %.300s: %m", action, path);

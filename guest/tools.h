@@ -18,6 +18,3 @@ int tool_dump(char **args, struct error *err);
 
 /* Writes the buffer to stdout and clears it, if it holds at least `least` bytes. */
 int tool_flush(struct buf *out, size_t least, struct error *err);
-
-/* Fails with 404 if errno says that something is missing, and with 400 otherwise. */
-int fail_path(struct error *err, const char *action, const char *path);

@@ -17,7 +17,7 @@
 
 #define LINK_HOPS_MAX 40
 
-/* Not fail_path: a missing folder is no reason for a write to answer "not found". */
+/* Never 404: a missing folder is no reason for a write to answer "not found". */
 #define fail_write(err, path) fail_input(err, "write %.300s: %m", path)
 
 struct pending {

@@ -58,13 +58,6 @@ int layers_quota_room(struct db *db, const char *project_id, int64_t *ret, struc
     return stored < 0 ? -1 : 0;
 }
 
-int layer_check_exists(struct db *db, const char *id, struct error *err)
-{
-    int found =
-        *id ? db_run(db, "SELECT 1 FROM layers WHERE id = $1", DB_ARGS(DB_TEXT(id)), err) : 1;
-    return found == 0 ? fail_missing(err, "its disk has just been deleted") : MIN(found, 0);
-}
-
 int layers_release(struct db *db, const char *top, struct strings *freed, struct error *err)
 {
     static const char unused[] =

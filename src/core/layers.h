@@ -30,9 +30,6 @@ void layer_set_clean(struct core *core, struct layer *layer, bool is_clean);
 /* How much more the project may store: negative if it is past its quota, INT64_MAX without one. */
 int layers_quota_room(struct db *db, const char *project_id, int64_t *ret, struct error *err);
 
-/* Fails with 404 unless the row is there or the id is empty. */
-int layer_check_exists(struct db *db, const char *id, struct error *err);
-
 /* Deletes the rows of a layer and those below it, as far as nothing holds them. Lists the files. */
 int layers_release(struct db *db, const char *top, struct strings *freed, struct error *err);
 

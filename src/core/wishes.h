@@ -3,7 +3,6 @@
 
 #include "core/images.h"
 
-#define DEFAULT_REGION "iad1"
 /* The secret that `credentials: {npm: true}` attaches. */
 #define NPM_SECRET "npm"
 

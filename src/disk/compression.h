@@ -13,7 +13,6 @@ typedef int compressor_sink(void *context, struct bytes data, struct error *err)
 /* Makes one frame, with a checksum. */
 struct compressor *compressor_new(int level, compressor_sink *sink, void *context);
 void compressor_free(struct compressor **compressor);
-#define auto_compressor CLEANUP(compressor_free) struct compressor *
 
 int compressor_add(struct compressor *compressor, struct bytes data, struct error *err);
 int compressor_finish(struct compressor *compressor, struct error *err);
@@ -30,7 +29,6 @@ enum frame_count {
 struct decompressor *decompressor_new(const char *kind, enum frame_count frames,
                                       decompressor_source *source, void *context);
 void decompressor_free(struct decompressor **decompressor);
-#define auto_decompressor CLEANUP(decompressor_free) struct decompressor *
 
 /* Returns up to `len` bytes, and 0 once the source has ended. A bad stream fails with 400. */
 ssize_t decompressor_read(struct decompressor *in, void *into, size_t len, struct error *err);

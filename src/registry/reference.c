@@ -123,7 +123,8 @@ int reference_parse(const char *text, const struct registry *usual, struct refer
     return 0;
 }
 
-const char *repository_format(const struct reference *reference, char out[REFERENCE_TEXT_SIZE])
+static const char *repository_format(const struct reference *reference,
+                                     char out[REFERENCE_TEXT_SIZE])
 {
     snprintf(out, REFERENCE_TEXT_SIZE, "%s%s%s", reference->host, *reference->host ? "/" : "",
              reference->path);

@@ -33,11 +33,9 @@ struct reference {
 int reference_parse(const char *text, const struct registry *usual, struct reference *ret,
                     struct error *err);
 
-/* Each lives until the end of the enclosing block. */
-#define REPOSITORY_TEXT(reference) repository_format(reference, (char[REFERENCE_TEXT_SIZE]){0})
+/* It lives until the end of the enclosing block. */
 #define REFERENCE_TEXT(reference) reference_format(reference, (char[REFERENCE_TEXT_SIZE]){0})
 
-const char *repository_format(const struct reference *reference, char out[REFERENCE_TEXT_SIZE]);
 const char *reference_format(const struct reference *reference, char out[REFERENCE_TEXT_SIZE]);
 
 static inline const char *reference_host(const struct reference *reference,

@@ -81,8 +81,8 @@ int store_vet(const char *path, struct error *err)
         "SELECT 'has a trigger, view or table that is not Sandlot''s' FROM sqlite_master"
         " WHERE sql IS NOT NULL AND NOT (sql GLOB 'CREATE TABLE *' OR sql GLOB 'CREATE INDEX *'"
         "  OR sql GLOB 'CREATE UNIQUE INDEX *' OR sql GLOB 'CREATE VIEW stored AS *')",
-        "SELECT 'is damaged: ' || integrity_check FROM pragma_integrity_check"
-        " WHERE integrity_check <> 'ok'",
+        ("SELECT 'is damaged: ' || integrity_check FROM pragma_integrity_check"
+         " WHERE integrity_check <> 'ok'"),
     };
     auto_handle handle = NULL;
     if (sqlite3_open_v2(path, &handle, SQLITE_OPEN_READWRITE, NULL))

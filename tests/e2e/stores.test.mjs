@@ -3,13 +3,10 @@ import assert from 'node:assert/strict';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { before, it } from 'node:test';
-import { fileURLToPath } from 'node:url';
-import { OWN, SNAPSHOTS, accepted, describeHome, launch, readStream } from './harness.mjs';
-import { succeeded } from './harness.mjs';
+import { OWN, SNAPSHOTS, accepted, describeHome, readStream } from './harness.mjs';
+import { ARCHIVES, moveInto } from './stores/archives.mjs';
 import { assertSound, fromSnapshot } from './stores/subject.mjs';
 
-const FOLDER = fileURLToPath(new URL('stores', import.meta.url));
-const ARCHIVES = fs.readdirSync(FOLDER).filter((name) => name.endsWith('.tar.zst'));
 assert.ok(ARCHIVES.length > 0);
 
 /** `files` maps paths to their text, or to null if they must be missing. */
@@ -32,15 +29,7 @@ for (const archive of ARCHIVES) {
     }
 
     before(async () => {
-      await home.shutdown();
-      fs.rmSync(home.state, { recursive: true });
-      fs.mkdirSync(home.state, { mode: 0o700 });
-      const unpack = ['tar', '--zstd', '--no-same-owner', '-xf', join(FOLDER, archive)];
-      succeeded(await launch(unpack, { cwd: home.dir }).done);
-      facts = JSON.parse(fs.readFileSync(join(home.dir, 'facts.json')));
-      fs.writeFileSync(join(home.state, 'token'), `${facts.token}\n`, { mode: 0o600 });
-      home.configure({});
-      await home.startDaemon();
+      facts = await moveInto(home, archive);
       owner = home.as(facts.token);
     });
 

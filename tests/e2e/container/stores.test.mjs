@@ -1,31 +1,19 @@
 // Which disks of the homes in ../stores a container may use.
 import assert from 'node:assert/strict';
-import * as fs from 'node:fs';
-import { join } from 'node:path';
 import { before, it } from 'node:test';
-import { fileURLToPath } from 'node:url';
-import { assertError, launch, succeeded } from '../harness.mjs';
+import { assertError } from '../harness.mjs';
 import { from } from '../snapshot-calls.mjs';
+import { ARCHIVES, moveInto } from '../stores/archives.mjs';
 import { describeContainers } from './containers.mjs';
 
-const FOLDER = fileURLToPath(new URL('../stores', import.meta.url));
-
-for (const archive of fs.readdirSync(FOLDER).filter((name) => name.endsWith('.tar.zst'))) {
+for (const archive of ARCHIVES) {
   describeContainers(`a container in the home of ${archive}`, {}, (home) => {
     let facts, owner;
     const assertRefuses = async (config) =>
       assertError(await owner.api('POST', '/v3/sandboxes', config), 400, 'disk_needs_microvm');
 
     before(async () => {
-      await home.shutdown();
-      fs.rmSync(home.state, { recursive: true });
-      fs.mkdirSync(home.state, { mode: 0o700 });
-      const unpack = ['tar', '--zstd', '--no-same-owner', '-xf', join(FOLDER, archive)];
-      succeeded(await launch(unpack, { cwd: home.dir }).done);
-      facts = JSON.parse(fs.readFileSync(join(home.dir, 'facts.json')));
-      fs.writeFileSync(join(home.state, 'token'), `${facts.token}\n`, { mode: 0o600 });
-      home.configure({});
-      await home.startDaemon();
+      facts = await moveInto(home, archive);
       owner = home.as(facts.token);
     });
 
