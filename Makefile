@@ -1,7 +1,7 @@
 # A thin front for Meson and scripts/.
 
-.PHONY: all quickstart test test-full test-cluster test-kvm test-systemd bench lint format \
-	install uninstall clients deb clean
+.PHONY: all quickstart test test-full test-cluster test-kvm test-systemd test-sanitizers fuzz \
+	soak bench lint format install uninstall clients deb clean
 # Targets share one build folder and one package manager.
 .NOTPARALLEL:
 
@@ -28,6 +28,15 @@ test-kvm:
 
 test-systemd:
 	@scripts/test-systemd.sh
+
+fuzz:
+	@scripts/fuzz.sh $(TARGETS)
+
+test-sanitizers:
+	@scripts/test-sanitizers.sh $(TESTS)
+
+soak:
+	@scripts/soak.sh
 
 bench:
 	@scripts/install-packages.sh build run bench node cluster

@@ -4,6 +4,14 @@ executable(
   include_directories: src, link_with: library, dependencies: libraries, build_by_default: false,
 )
 
+# tests/e2e/jail-probe.test.mjs builds and drives these two.
+executable('jail_probe', 'e2e/jails/probe.c', build_by_default: false)
+executable(
+  'probed_sandlot', '../src/cli/main.c', 'e2e/jails/probed.c',
+  include_directories: src, link_with: library, link_args: '-Wl,--wrap=jail_start',
+  dependencies: libraries, build_by_default: false,
+)
+
 cmocka = dependency('cmocka', version: '>= 1.1.5', required: false)
 if not cmocka.found()
   test(
@@ -21,15 +29,17 @@ sanitized = static_library(
   override_options: ['optimization=1'], build_by_default: false,
 )
 
+subdir('fuzz')
+
 subjects = [
-  'address', 'args', 'broker_h1', 'broker_request', 'buf', 'cache', 'cbor', 'client', 'compaction',
-  'config', 'container_filter', 'crypto', 'decide', 'dns', 'docker_config', 'egress', 'encoding',
-  'entries', 'exchange', 'extract', 'fields', 'file', 'filter', 'hello', 'http', 'injection', 'json',
-  'keeper_commands', 'lease', 'metric', 'name', 'placement',
-  'oci', 'output', 'packet', 'peers', 'policy', 'pool_demand', 'process_request', 'proxy', 'qcow2', 'record',
-  'redact', 'reference', 'regex', 'review_changes', 'rules', 'samples', 'stack', 'store', 'tar',
-  'text', 'url', 'volume', 'websocket', 'wire', 'qmp',
-  'bucket', 'packed', 's3',
+  'address', 'args', 'broker_h1', 'broker_request', 'bucket', 'buf', 'cache', 'cbor', 'client',
+  'compaction', 'config', 'container_filter', 'crypto', 'decide', 'dns', 'docker_config', 'egress',
+  'encoding', 'entries', 'exchange', 'extract', 'fields', 'file', 'filter', 'flow_property',
+  'hello', 'http', 'injection', 'json', 'keeper_commands', 'lease', 'metric', 'name', 'oci',
+  'output', 'packed', 'packet', 'peers', 'placement', 'policy', 'pool_demand', 'process_request',
+  'proxy', 'qcow2', 'qmp', 'record', 'redact', 'reference', 'regex', 'review_changes', 'rules',
+  'rules_property', 's3', 'samples', 'stack', 'store', 'tar', 'text', 'url', 'volume', 'websocket',
+  'wire',
 ]
 foreach subject : subjects
   program = executable(
@@ -39,6 +49,8 @@ foreach subject : subjects
   )
   test(subject, program, suite: 'unit', timeout: 120)
 endforeach
+
+subdir('sanitizers')
 
 # tests/clients/broker/rig.mjs builds and drives it.
 executable(

@@ -14,6 +14,7 @@ import {
   ownHome,
   readFields,
   succeeded,
+  unsanitized,
   until,
 } from './harness.mjs';
 
@@ -72,7 +73,7 @@ describe('the daemon', () => {
     assert.equal(await box.sh('cat file'), 'saved');
   });
 
-  it('logs a crash, with a backtrace', async (t) => {
+  it('logs a crash, with a backtrace', unsanitized('takes those signals'), async (t) => {
     const home = await ownHome(t);
     await home.startDaemon();
     for (const signal of ['SIGSEGV', 'SIGBUS', 'SIGABRT']) {

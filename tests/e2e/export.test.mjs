@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { it } from 'node:test';
 import {
+  FLAT_MEMORY,
   MIB,
   OWN,
   SNAPSHOTS,
@@ -85,7 +86,7 @@ describeHome('export', {}, (home) => {
     const { request, response } = other.begin('POST', IMPORT, { patience: 600_000 });
     await pipeline(download, request);
     const imported = accepted(await readReply(await response)).snapshot;
-    for (const [i, it] of [home, other].entries()) assert.ok(peak(it) - peaks[i] < 12 * MIB);
+    for (const [i, it] of [home, other].entries()) assert.ok(peak(it) - peaks[i] < FLAT_MEMORY);
 
     assert.equal(imported.status, 'created');
     assert.deepEqual(images(other), before, 'an image that it has is stored once');

@@ -7,6 +7,7 @@
 //   SANDLOT_TEST_DATABASE=postgres    make each home a cluster of one node
 //   SANDLOT_TEST_FULL=1   run the slow cases too
 //   SANDLOT_TEST_NODE22   a Node for SDK 5
+//   SANDLOT_TEST_SANITIZER  asan or tsan, if the program was built with that
 //   SANDLOT_TEST_SLOWDOWN multiplies the deadlines
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
@@ -64,6 +65,11 @@ export const SLOW = { skip: env.SANDLOT_TEST_FULL !== '1' && 'slow; set SANDLOT_
 export const onlyMicroVms = (what) => ({ skip: IN_CONTAINERS && `a container has no ${what}` });
 /** Options for a test that needs one machine's way of serving whatever region is asked for. */
 export const ANY_REGION = { skip: ON_POSTGRES && 'a node has only its own region' };
+export const SANITIZER = env.SANDLOT_TEST_SANITIZER;
+/** Options for a test that cannot pass because a sanitizer, say, 'holds freed memory back'. */
+export const unsanitized = (why) => ({ skip: Boolean(SANITIZER) && `a sanitizer ${why}` });
+/** The most that a process may grow by while a large body passes through it. */
+export const FLAT_MEMORY = (SANITIZER ? 96 : 12) * MIB;
 export const SDKS = [
   { label: 'SDK 5', package: 'sandbox5', node: NODE22 },
   { label: 'SDK 3', package: 'sandbox3', node: NODE20 },
@@ -239,7 +245,7 @@ class Box {
     await action();
     for (const [name, earlier] of Object.entries(peaks)) {
       const growth = peak(name) - earlier;
-      assert.ok(growth < 12 * MIB, `the ${name} grew by ${growth} bytes`);
+      assert.ok(growth < FLAT_MEMORY, `the ${name} grew by ${growth} bytes`);
     }
   }
 

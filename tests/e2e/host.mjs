@@ -63,7 +63,7 @@ export function succeeded({ status, stdout, stderr, error }) {
 }
 
 /** For what can vanish, or belong to another user, while we look at it. */
-function unlessGone(read, fallback) {
+export function unlessGone(read, fallback) {
   try {
     return read();
   } catch (error) {
@@ -170,6 +170,8 @@ export function findInMemory(pid, texts) {
   const writable = readFileSync(`/proc/${pid}/maps`, 'utf8').matchAll(/^(\w+)-(\w+) rw/gm);
   for (const [, ...bounds] of writable) {
     const [first, end] = bounds.map((address) => parseInt(address, 16) / PAGE);
+    // A sanitizer's shadow, which has none of the program's bytes.
+    if ((end - first) * PAGE > 2 ** 36) continue;
     const entries = read(pagemap, first * 8, (end - first) * 8);
     // Present or swapped, and not a file's. To read any other page would bring it in.
     const isWritten = (page) => entries[page * 8 + 7] & 0xc0 && !(entries[page * 8 + 7] & 0x20);

@@ -2,7 +2,8 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { after, before, it } from 'node:test';
-import { MIB, SNAPSHOTS, describeHome, readFields, succeeded, until } from './harness.mjs';
+import { FLAT_MEMORY, MIB, SNAPSHOTS, describeHome, readFields } from './harness.mjs';
+import { succeeded, until } from './harness.mjs';
 import { startAgent, startRaw } from './mcp-client.mjs';
 import { visit } from './visitor.mjs';
 
@@ -155,7 +156,7 @@ describeHome('the MCP server', {}, (home) => {
     assert.ok(stdout.endsWith('\0end\n'));
     const last = await agent.call('read_output', { commandId, offset: 48 * MIB });
     assert.equal(last.output, 'end\n');
-    assert.ok(peak() - earlier < 12 * MIB, `it grew by ${peak() - earlier} bytes`);
+    assert.ok(peak() - earlier < FLAT_MEMORY, `it grew by ${peak() - earlier} bytes`);
   });
 
   it('serves from the background, on a published port', async () => {

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readFileSync, readdirSync, readlinkSync } from 'node:fs';
 import { before, it } from 'node:test';
 import { IS_ROOT, MIB, SLOW, killAndWait, mountsOf, openFiles } from './harness.mjs';
-import { readFields, until } from './harness.mjs';
+import { FLAT_MEMORY, SANITIZER, readFields, unsanitized, until } from './harness.mjs';
 import { RESET, assertDenied, inject } from './world/checks.mjs';
 import { startOrigin } from './world/origins.mjs';
 import { helloFor } from './world/packets.mjs';
@@ -78,7 +78,8 @@ describeWorld('the gateway', {}, (world, home) => {
     assert.equal(readFileSync(`/proc/${pid}/environ`, 'utf8'), '');
   });
 
-  it("has only itself and libraries in its read-only root, and none of the home's files", () => {
+  const bare = unsanitized('needs more in the jail');
+  it("has only itself and libraries in its read-only root, and none of the home's files", bare, () => {
     const pid = gateway();
     const needed = /^\/$|\/sandlot$|^(\/usr)?\/lib(64|\/x86_64-linux-gnu)|\/ld\.so\.cache$/;
     for (const { target, options } of mountsOf(pid)) {
@@ -119,7 +120,7 @@ describeWorld('the gateway', {}, (world, home) => {
         const earlier = pids.map(measure);
         await churn(count);
         // Far less than a leak in any one kind would leave. Some threads may wait for work.
-        const slack = { descriptors: 5, threads: 5, memory: MIB };
+        const slack = { descriptors: 5, threads: 5, memory: SANITIZER ? FLAT_MEMORY : MIB };
         const excess = () =>
           pids.map(measure).flatMap((now, i) =>
             Object.keys(slack)
