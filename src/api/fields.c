@@ -25,13 +25,11 @@ static int decode_text(const struct field *field, const json_t *value, struct er
 
 static int decode_int(const struct field *field, const json_t *value, struct error *err)
 {
-    /* Some encoders write a whole number as 1000.0. */
-    double number = json_number_value(value);
-    if (!json_is_number(value) || number < (double)field->min || number > (double)field->max ||
-        number != (double)(int64_t)number)
+    int64_t number;
+    if (!json_to_int(value, &number) || number < field->min || number > field->max)
         return fail_input(err, "%s must be an integer from %" PRId64 " to %" PRId64, field->name,
                           field->min, field->max);
-    *(int64_t *)field->target = (int64_t)number;
+    *(int64_t *)field->target = number;
     return 0;
 }
 

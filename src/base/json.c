@@ -21,6 +21,14 @@ bool json_bool_at(const json_t *object, const char *key)
     return json_is_true(value);
 }
 
+bool json_to_int(const json_t *value, int64_t *ret)
+{
+    double real = json_real_value(value);
+    bool fits = real >= -0x1p63 && real < 0x1p63;
+    *ret = json_is_integer(value) ? json_integer_value(value) : fits ? (int64_t)real : 0;
+    return json_is_integer(value) || (json_is_real(value) && fits && real == (double)*ret);
+}
+
 void json_put_text(json_t *object, const char *key, const char *text)
 {
     json_object_set_new(object, key, json_string(text));

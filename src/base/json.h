@@ -15,6 +15,9 @@ const char *json_text_at(const json_t *object, const char *key);
 int64_t json_int_at(const json_t *object, const char *key);
 bool json_bool_at(const json_t *object, const char *key);
 
+/* Also takes 1000.0, as some encoders write a whole number. */
+bool json_to_int(const json_t *value, int64_t *ret);
+
 void json_put_text(json_t *object, const char *key, const char *text);
 void json_put_int(json_t *object, const char *key, int64_t value);
 

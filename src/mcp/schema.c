@@ -90,12 +90,11 @@ static int check_choice(const struct member *member, const json_t *value, struct
 static int check_int(const struct member *member, json_t *arguments, struct error *err)
 {
     const json_t *value = json_object_get(arguments, member->name);
-    double number = json_number_value(value);
-    if (!json_is_number(value) || number < (double)member->min || number > (double)member->max ||
-        number != (double)(int64_t)number)
+    int64_t number;
+    if (!json_to_int(value, &number) || number < member->min || number > member->max)
         return fail_input(err, "%s must be an integer from %" PRId64 " to %" PRId64, member->name,
                           member->min, member->max);
-    json_put_int(arguments, member->name, (int64_t)number);
+    json_put_int(arguments, member->name, number);
     return 0;
 }
 

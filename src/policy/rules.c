@@ -164,8 +164,8 @@ static int parse_response(struct rule *rule, const json_t *value, const char *fi
     if (shape_object(value, MEMBERS("statusCode", "headers", "body", "contentType"), field, err) <
         0)
         return -1;
-    double status = json_number_value(shape_member(value, "statusCode"));
-    if (status < 200 || status > 599 || status != (int)status)
+    int64_t status;
+    if (!json_to_int(shape_member(value, "statusCode"), &status) || status < 200 || status > 599)
         return fail_input(err, "%s.statusCode must be an integer from 200 to 599", field);
     rule->status = (int)status;
     if (add_headers(rule, shape_member(value, "headers"), PATH("%s.headers", field), err) < 0)
