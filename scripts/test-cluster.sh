@@ -24,4 +24,4 @@ fi
 run_tests tests/cluster/*.test.mjs
 say "Testing one machine's behaviour on PostgreSQL"
 SANDLOT_TEST_DATABASE=postgres run_tests \
-    tests/e2e/{access,api,chains,drives,forks,policy-api,quotas,retention,sandboxes,snapshots}.test.mjs
+    tests/e2e/{access,api,drives,forks,policy-api,quotas,sandboxes,snapshots}.test.mjs

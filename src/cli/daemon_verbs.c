@@ -123,7 +123,8 @@ static int shut_down(const struct home *home, const struct args *args, struct er
     struct daemon_address daemon;
     if (!home_find_daemon(home, &daemon) && !has_unsettled_sessions(home)) {
         if (is_undrained_node(home))
-            log_line("no daemon runs, and this node has not drained; start it first for that");
+            return fail(err, 409, "conflict",
+                        "no daemon runs, and this node has not drained; start it first for that");
         return 0;
     }
     /* Sandboxes that outlived their daemon need a new one to stop them. */

@@ -13,6 +13,7 @@
 #include "config/keyfile.h"
 #include "config/service.h"
 #include "core/cluster/identity.h"
+#include "http/tcp.h"
 #include "objects/bucket.h"
 
 #define POLL_MS 250
@@ -109,12 +110,22 @@ static int check_bucket(const struct settings *settings, struct error *err)
     return bucket ? bucket_check(bucket, err) : -1;
 }
 
+static int check_can_listen(const struct settings *settings, struct error *err)
+{
+    struct tcp_address address;
+    char bound[TCP_ADDRESS_SIZE];
+    auto_fd listener = tcp_resolve(settings->node_listen, &address, err) < 0
+                           ? -1
+                           : tcp_listen(&address, bound, err);
+    return listener < 0 ? fail_context(err, "node-listen") : 0;
+}
+
 /* Returns the cluster's store. */
 static struct store *become_node(const struct home *home, const struct args *args,
                                  const struct settings *settings, struct error *err)
 {
     auto_fd lock = home_lock_daemon(home, err);
-    if (lock < 0 || check_bucket(settings, err) < 0)
+    if (lock < 0 || check_can_listen(settings, err) < 0 || check_bucket(settings, err) < 0)
         return NULL;
     CLEANUP(store_close) struct store *shared = store_open(settings->database, err);
     if (!shared || migration_copy(home, settings, shared, err) < 0 ||

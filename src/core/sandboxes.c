@@ -271,9 +271,11 @@ static int resume_if_complete(struct core *core, const struct project *project, 
         if (!ret->session.stopped_at)
             return fail(err, 503, "unavailable", "the end of \"%s\" is yet to be recorded", name);
     }
-    if (!*ret->sandbox.snapshot_id)
-        return fail(err, 410, "snapshot_not_found",
-                    "\"%s\" has stopped, and has no snapshot to resume from", name);
+    if (!*ret->sandbox.snapshot_id) {
+        error_set(err, 410, "snapshot_not_found",
+                  "\"%s\" has stopped, and has no snapshot to resume from", name);
+        return in_cluster(core) ? stranded_explain(core, ret->session.id, err) : -1;
+    }
     if (fallback_snapshot(core, &ret->sandbox, err) < 0)
         return -1;
     ret->resumed = ret->is_fresh = true;

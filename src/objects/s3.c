@@ -178,6 +178,7 @@ int s3_call(struct bucket *bucket, const struct s3_request *request, struct erro
         return 0;
     if (outcome == FAILED_FOR_GOOD && err->status != 503)
         return -1;
-    return fail_store(err, "the object store at %s is unavailable: %s",
-                      bucket->place.origin.authority, err->message);
+    return fail_store(err, "the object store at %s %s: %s", bucket->place.origin.authority,
+                      outcome == FAILED_FOR_GOOD ? "cannot be used" : "is unavailable",
+                      err->message);
 }

@@ -187,7 +187,7 @@ export class Node extends Home {
     try {
       if (!this.dir || !fs.existsSync(this.dir)) return;
       this.noteLoops();
-      await this.shutdown();
+      if (this.daemon()) await this.shutdown();
       const { processes, mounts, cgroups } = this.traces();
       assert.deepEqual([...processes, ...mounts, ...cgroups], [], `left by ${this.name}`);
       await until(`${this.name}'s loop devices are detached`, () => this.loops().length === 0);

@@ -81,6 +81,15 @@ describeCluster('the loss of a node', { resets: true }, (cluster) => {
     assert.equal(await notesOf(sandbox), 'unsafe unsafe');
   });
 
+  it('says where the disk is of a sandbox that has no snapshot yet', async () => {
+    const { a, c } = cluster;
+    await a.create({ name: 'new', region: WEST });
+    await c.kill();
+    await a.untilSees(c, 'lost');
+    const reply = await a.api('GET', `${SANDBOXES}/new?resume=true`);
+    assertError(reply, 410, 'snapshot_not_found', /its disk is on the lost node c/);
+  });
+
   it('passes over a snapshot that only it had, and is then forgotten only by force', async () => {
     const { owner, other, box, sandbox } = await startWriter();
     cluster.s3Link.fail();

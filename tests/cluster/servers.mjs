@@ -252,8 +252,9 @@ export class Seaweed extends Server {
   }
 
   /** The first 1,000 objects. */
-  keys() {
-    return this.listKeys('?list-type=2');
+  /** All but a cluster's marker. */
+  async keys() {
+    return (await this.listKeys('?list-type=2')).filter((key) => !key.endsWith('/marker'));
   }
 
   /** The keys of multipart uploads that are neither finished nor given up. */

@@ -79,7 +79,7 @@ describeHome('the API', {}, (home) => {
     ['a repeated key', '{"name":"a","name":"b"}', /duplicate/],
     ['invalid UTF-8', Buffer.from('{"name":"\xff"}', 'latin1'), /malformed JSON/],
     ['a NUL', { env: { A: 'a\0b' } }, /NUL/],
-    ['deep nesting', `{"env":${'['.repeat(1e6)}`, /depth/],
+    ['deep nesting', `{"env":${'['.repeat(1e6)}`, /levels deep/],
     ['an array', [], /must be a JSON object/],
     ['an unknown field', { timeuot: 1000 }, /unknown field "timeuot"/],
     ['an unknown inner field', { resources: { gpus: 1 } }, /resources.*"gpus"/],

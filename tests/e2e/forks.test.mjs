@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import {
+  ANY_REGION,
   DRIVES,
   IDLE,
   OWN,
@@ -99,7 +100,7 @@ describeHome('a fork', {}, (home) => {
     await home.removeAll();
   });
 
-  it('copies the config, but for mounts, URLs and the authority', async () => {
+  it('copies the config, but for mounts, URLs and the authority', ANY_REGION, async () => {
     await home.call('PUT', `${OWN}/secrets/key`, { value: 'hidden', domains: ['a.test'] });
     await home.admin.call('POST', `${OWN}/networks`, { name: 'inner', projects: ['default'] });
     await home.api('POST', `${DRIVES}/data`, { region: 'fra1', maxSizeBytes: 2 ** 26 });

@@ -1,5 +1,6 @@
 #include "core/cluster/cluster.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "core/chores.h"
 #include "core/cluster/catch_up.h"
@@ -23,8 +24,11 @@ static int check_home(const struct home *home, struct error *err)
 {
     if (!file_exists(PATH("%s/sandlot.db", home->state)))
         return 0;
-    return fail_input(err, "%s has a store of its own; `sandlot migrate` moves it into a cluster",
-                      home->state);
+    return fail_input(
+        err,
+        "%s has a store of its own; `sandlot migrate` makes a new cluster of it, and to "
+        "join one that exists, move it aside",
+        home->state);
 }
 
 /* The same would befall a node that is given the wrong database, or an empty one. */
@@ -48,6 +52,8 @@ static int enter(struct core *core, struct error *err)
         cluster_found(db, core->key, core->cluster_id, err) < 0 ||
         check_same_cluster(home, core->cluster_id, err) < 0 || db_commit(db, err) < 0)
         return -1;
+    if (!exists)
+        log_line("the database was empty, so this node has founded %s", core->cluster_id);
     struct bytes line = bytes_of_text(PATH("%s\n", core->cluster_id));
     if (!file_exists(HOME_CLUSTER_ID(home)) && file_replace(HOME_CLUSTER_ID(home), line, 0600) < 0)
         return fail_internal(err, "write %s: %m", HOME_CLUSTER_ID(home));
@@ -63,7 +69,7 @@ int cluster_open(struct core *core, struct error *err)
     roster_open(core);
     remote_offer_all();
     shared_open(core);
-    return lease_open(core, err) < 0 ? -1 : replicas_open(core, err);
+    return replicas_open(core, err) < 0 ? -1 : lease_open(core, err);
 }
 
 static int hand_in_disks(struct core *core, struct error *err)

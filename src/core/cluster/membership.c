@@ -75,6 +75,17 @@ static int outwait_namesake(struct core *core, const struct node *self, struct e
     return membership_expel(core, &first, err);
 }
 
+/* It is no refusal, since a host that was wiped comes back under its old name. */
+static int warn_of_name(struct db *db, const struct node *self, struct error *err)
+{
+    int taken = db_run(db, "SELECT 1 FROM nodes WHERE name = $1 LIMIT 1",
+                       DB_ARGS(DB_TEXT(self->name)), err);
+    if (taken > 0)
+        log_line("warning: another node is called %s too; set node-name, or use their ids",
+                 self->name);
+    return MIN(taken, 0);
+}
+
 int membership_join(struct core *core, struct node *ret, struct error *err)
 {
     describe(core, ret);
@@ -87,6 +98,8 @@ int membership_join(struct core *core, struct node *ret, struct error *err)
         return -1;
     if (found && is_elsewhere(&before, ret))
         return fail_as_copy(&before, err);
+    if (!found && warn_of_name(db, ret, err) < 0)
+        return -1;
     /* A node that was forgotten must not come by its old term again. */
     ret->term = found && node_is_present(&before) ? before.term
                                                   : MAX(epoch_ms(), found ? before.term + 1 : 0);
@@ -189,9 +202,9 @@ int membership_forget(struct core *core, const char *id_or_name, bool force, str
                     ret->name, ret->status);
     if (unsafe.files > 0 && !force)
         return fail(err, 409, "conflict",
-                    "only the node %s has %" PRId64 " disks, layers or images (at least %" PRId64
-                    " MiB); bring it back, or give them up with force",
-                    ret->name, unsafe.files, howmany(unsafe.bytes, MIB));
+                    "the node %s has the only copy of disks, layers or images, %" PRId64
+                    " in all; bring it back, or give them up with --force",
+                    ret->name, unsafe.files);
     auto_strings freed = {0};
     if (stranded_give_up_node(db, ret->id, &freed, err) < 0 ||
         replicas_forget_node(db, ret->id, err) < 0 ||

@@ -87,6 +87,20 @@ int stranded_give_up_node(struct db *db, const char *node_id, struct strings *fr
     return remove_where(db, "WHERE node_id = $1", node_id, freed, err);
 }
 
+int stranded_explain(struct core *core, const char *session_id, struct error *err)
+{
+    struct node node;
+    auto_db db = store_read(core->store);
+    if (db_get(db, &node_table,
+               "WHERE id IN (SELECT node_id FROM attachments WHERE stranded_of = $1)",
+               DB_ARGS(DB_TEXT(session_id)), &node, &(struct error){0}) <= 0)
+        return -1;
+    struct error cause = *err;
+    return fail(err, cause.status, cause.code,
+                "%s; its disk is on the lost node %s, and returns with that", cause.message,
+                node.name);
+}
+
 int stranded_await(struct core *core, const char *of, struct error *err)
 {
     static const char coming[] =

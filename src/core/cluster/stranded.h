@@ -18,5 +18,8 @@ int stranded_give_up_node(struct db *db, const char *node_id, struct strings *fr
 /* Before that, with nothing held: waits for a node that is back and about to hand the disk in. */
 int stranded_await(struct core *core, const char *of, struct error *err);
 
+/* Adds to the error where the disk of that session is, if it is stranded. Returns -1. */
+int stranded_explain(struct core *core, const char *session_id, struct error *err);
+
 /* On the node that is back. */
 int stranded_take_back(struct core *core, struct error *err);

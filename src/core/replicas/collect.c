@@ -52,7 +52,8 @@ static int doom_own_abandoned(struct core *core, struct error *err)
 
 static int delete_object(struct core *core, const struct object *object, struct error *err)
 {
-    if (bucket_delete(core->replicas->bucket, object->id, err) < 0)
+    if (ledger_check_bucket(core, err) < 0 ||
+        bucket_delete(core->replicas->bucket, object->id, err) < 0)
         return -1;
     /* An upload that has ended since has doomed it anew. */
     auto_db db = store_aside(core->store);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/text.h"
+#include "core/replicas/marker.h"
 #include "objects/packed.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -25,8 +26,19 @@ bool upload_is_under_way(const char *id)
     return json_object_get(under_way, id) != NULL;
 }
 
+int ledger_check_bucket(struct core *core, struct error *err)
+{
+    struct replicas *replicas = core->replicas;
+    if (!replicas->is_marked && marker_ensure(replicas->bucket, core->store, err) < 0)
+        return -1;
+    replicas->is_marked = true;
+    return 0;
+}
+
 int upload_file(struct core *core, const char *path, struct upload *ret, struct error *err)
 {
+    if (ledger_check_bucket(core, err) < 0)
+        return -1;
     auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_internal(err, "open %s: %m", path);
@@ -95,7 +107,7 @@ int object_download(struct core *core, const char *id, int fd, int64_t max_bytes
     int found = db_get(db, &object_table, "WHERE id = $1 AND checksum <> ''", DB_ARGS(DB_TEXT(id)),
                        &row, err);
     db_release(&db);
-    if (found < 0)
+    if (found < 0 || ledger_check_bucket(core, err) < 0)
         return -1;
     if (found && packed_download(core->replicas->bucket, id, row.checksum, fd, max_bytes, err) == 0)
         return 0;

@@ -11,7 +11,11 @@
 
 struct replicas {
     struct bucket *bucket;
+    _Atomic bool is_marked;
 };
+
+/* Before each use of the bucket. It asks only until it has found the marker (marker.h). */
+int ledger_check_bucket(struct core *core, struct error *err);
 
 struct upload {
     struct core *core; /* NULL once a row names the object */

@@ -22,7 +22,12 @@ int replicas_open(struct core *core, struct error *err)
     core->replicas->bucket = bucket;
     logs_expire_fetched(core);
     upkeep_offer();
-    return 0;
+    /* A node that has joined before may have sandboxes to adopt, and cannot wait for the bucket. */
+    auto_db db = store_read(core->store);
+    int has_joined =
+        db_run(db, "SELECT 1 FROM nodes WHERE id = $1", DB_ARGS(DB_TEXT(core->node_id)), err);
+    db_release(&db);
+    return has_joined == 0 ? ledger_check_bucket(core, err) : MIN(has_joined, 0);
 }
 
 int replicas_start(struct core *core, struct error *err)

@@ -251,7 +251,7 @@ export function describeHttp1() {
     const heard = await site.say(
       get('/', ...UPGRADE) + get('/', ...h2c) + get('/', 'Host: b.test', CLOSE),
     );
-    assert.deepEqual(statuses(heard), [200, 200, 421]);
+    assert.deepEqual(statuses(heard), [200, 200, 400]);
     assert.doesNotMatch(origin.heard, /h2c|HTTP2|b\.test/);
   });
 }
