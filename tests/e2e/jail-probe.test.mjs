@@ -8,7 +8,7 @@ import { createServer } from 'node:net';
 import { basename, join } from 'node:path';
 import { after, before, describe, it } from 'node:test';
 import { ROOT } from '../clients/harness.mjs';
-import { Home, IN_CONTAINERS, IS_ROOT, SCRATCH, onlyMicroVms } from './harness.mjs';
+import { Home, IN_CONTAINERS, IS_ROOT, OWN, SCRATCH, onlyMicroVms } from './harness.mjs';
 import { file, makeImage, ociArchive } from './images.mjs';
 import { ALLOWED } from './jails/allowed.mjs';
 import { Probe, reach, survey } from './jails/survey.mjs';
@@ -80,7 +80,9 @@ describe('a probe', () => {
   /** Runs `action`, which fails once it has come to the jail of that kind. */
   async function upTo(kind, action) {
     lastKind = kind;
-    assert.match(await action().finally(() => (lastKind = undefined)), /only probed/);
+    const said = await action().finally(() => (lastKind = undefined));
+    // The stand-in for Firecracker may be found dead first.
+    assert.match(said, /only probed|the VMM exited with code 0/);
   }
 
   async function assertHolds(kind) {
@@ -147,6 +149,7 @@ describe('a probe', () => {
     await box.sh('echo written >file');
     await box.stop();
     await box.resume();
+    await home.admin.call('POST', `${OWN}/storage/fsck`);
     const kinds = [IN_CONTAINERS ? 'the block server' : "QEMU's clone", 'the gateway'];
     for (const kind of [...kinds, 'the disk tool']) await t.test(kind, () => assertHolds(kind));
   });
@@ -154,7 +157,7 @@ describe('a probe', () => {
   it('finds only what is listed in the jails that unpack an image', async (t) => {
     const archive = join(home.dir, 'image.tar');
     fs.writeFileSync(archive, ociArchive({ 'probed:1': makeImage([[file('file')]]) }));
-    await upTo('the image tool', async () => (await home.cli(['image', 'load', archive])).stderr);
+    await upTo('the image tool', async () => (await home.cli(['image', 'import', archive, 'probed:1'])).stderr);
     for (const kind of ['the image tool', "the image's packer"]) {
       await t.test(kind, () => assertHolds(kind));
     }

@@ -132,7 +132,7 @@ export const ALLOWED = {
   },
   'the image tool': {
     ...TOOL,
-    descriptors: ['memfd:request rw', 'pipe w', 'pipe w', 'pipe w', 'unnamed rw', 'unnamed rw'],
+    descriptors: ['memfd:request rw', 'pipe w', 'pipe w', 'pipe w', '*.spool rw', 'unnamed rw'],
     limits: toolLimits(3 * GIB, 65 * GIB),
   },
   "the image's packer": {

@@ -66,7 +66,10 @@ static void next_list(struct list *list)
 
 static char call_above_net(long number, const unsigned long *args)
 {
-    if (syscall(number, args[0], args[1], args[2], args[3], args[4], (long)NET_MARK) == 0)
+    long result = syscall(number, args[0], args[1], args[2], args[3], args[4], (long)NET_MARK);
+    /* Or the mark would stay in its register, and the net would catch our own next call. */
+    __asm__ volatile("xor %%r9d, %%r9d" ::: "r9");
+    if (result == 0)
         return '0';
     return errno == NET_ERROR ? 'y' : errno == ENOSYS ? '.' : '?';
 }
