@@ -126,8 +126,13 @@ def running(isolation: str, count: int) -> Iterator[Actions]:
     with daemon(0, isolation, overcommit="1000") as server:
         client = server.connect()
         boxes = [client.create(timeout=HOUR_MS, persistent=False) for _ in range(count)]
+
+        def run_in_each() -> None:
+            for box in boxes:
+                client.run_true(box)
+
         yield {
-            "run in each": lambda: [client.run(box, "true") for box in boxes],
+            "run in each": run_in_each,
             "top": partial(client.request, "GET", f"{OWN}/stats"),
             "create and delete one more": lambda: client.delete(client.create()),
         }

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Runs the unit, client and end-to-end tests: the last on microVMs, and again on containers.
+# Runs the unit, client and end-to-end tests. Each end-to-end file runs on microVMs or on containers,
+# or with SANDLOT_TEST_FULL on both.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname -- "$0")/common.sh"
@@ -22,15 +23,35 @@ no_node22="SDK 5 needs Node 22.19 or later, or micromamba to install it"
 not_root="containers need root"
 ((EUID == 0)) || [[ -z ${CI:-} ]] || die "$not_root, and CI may not skip them"
 
+# Those whose subject is the machine, its disks or its network, and the published clients.
+on_microvms=(
+    tests/e2e/{clones,commands,daemon,engines,forks,guest,histories,host-shutdown}.test.mjs
+    tests/e2e/{image-build,image-missing,image-update,images,jail,jail-probe,limits,live}.test.mjs
+    tests/e2e/{lying-guest,pool,root,sandboxes,snapshots,stores,terminals,upgrade}.test.mjs
+    tests/e2e/{upgrade-running,client-cli,client-python,client-sdk}.test.mjs
+    tests/e2e/network-{broker,dns,escape,flows,gateway,policy,secrets}.test.mjs
+)
+on_containers=(tests/e2e/{container/*,jail-probe,lying-guest}.test.mjs)
+for file in tests/e2e/*.test.mjs; do
+    [[ " ${on_microvms[*]} " == *" $file "* ]] || on_containers+=("$file")
+done
+if [[ ${SANDLOT_TEST_FULL:-} ]] || ((EUID != 0)); then
+    on_microvms=(tests/e2e/*.test.mjs)
+    on_containers=(tests/e2e/{,container/}*.test.mjs)
+fi
+
+# Much of a file's time is spent waiting. Each may hold some gigabytes of disk.
 run_tests() {
-    node --test --test-concurrency=1 --test-reporter=spec "$@"
+    node --test --test-concurrency=3 --test-reporter=spec "$@"
 }
 
 meson test -C build --print-errorlogs
-SANDLOT_TEST_ISOLATION=microvm run_tests tests/{clients,e2e}/*.test.mjs tests/cluster/short.test.mjs
+say "Testing on microVMs"
+SANDLOT_TEST_ISOLATION=microvm run_tests tests/clients/*.test.mjs tests/cluster/short.test.mjs \
+    "${on_microvms[@]}"
 if ((EUID == 0)); then
     say "Testing on containers"
-    SANDLOT_TEST_ISOLATION=container run_tests tests/e2e/{,container/}*.test.mjs
+    SANDLOT_TEST_ISOLATION=container run_tests "${on_containers[@]}"
 else
     say "The tests on containers were skipped: $not_root"
 fi

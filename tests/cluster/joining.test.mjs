@@ -5,11 +5,12 @@ import { EAST, SNAPSHOTS, describeCluster, until } from './harness.mjs';
 
 const FOREIGN = /object-store is not the cluster's/;
 
-describeCluster('a node', { regions: [EAST] }, (cluster) => {
+describeCluster('a node', { regions: [EAST], start: false }, (cluster) => {
   const elsewhere = () => cluster.s3.url('elsewhere', cluster.s3Link.endpoint);
 
-  it('says that it has founded a cluster', () => {
-    assert.match(cluster.a.log(Infinity), /has founded cluster_/);
+  it('says that it has founded a cluster', async () => {
+    assert.match((await cluster.a.cli(['ls'])).stderr, /has founded cluster_/);
+    await cluster.a.startDaemon();
   });
 
   it('cannot join with another bucket, and is warned of a name that is taken', async () => {
@@ -20,8 +21,7 @@ describeCluster('a node', { regions: [EAST] }, (cluster) => {
     assert.equal((await cluster.a.roster()).a.id, cluster.a.id);
 
     node.configure({ 'object-store': cluster.settings['object-store'] });
-    await node.startDaemon();
-    assert.match(node.log(Infinity), /another node is called a too/);
+    assert.match((await node.cli(['ls'])).stderr, /another node is called a too/);
     await node.shutdown();
   });
 

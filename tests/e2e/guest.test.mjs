@@ -62,7 +62,7 @@ describeHome('a guest', {}, (home) => {
   });
 
   // Both are slow under emulation, so they run side by side.
-  it('lets pip and npm install programs without sudo', async () => {
+  it('lets pip and npm install programs without sudo', SLOW, async () => {
     const env = {
       MAKE_WHEEL: readFileSync(fixture('make-wheel.py'), 'utf8'),
       MANIFEST: JSON.stringify({ name: 'greet', version: '1.0.0', bin: { 'greet-js': 'greet' } }),
@@ -160,15 +160,11 @@ describeHome('a guest', {}, (home) => {
   });
 
   const bombs = [
-    [
-      'a command that forks until it cannot',
-      {},
-      'while (defined(my $child = fork)) { $child or sleep }',
-    ],
-    ['a fork bomb', SLOW, '1 while defined fork'],
+    ['a command that forks until it cannot', 'while (defined(my $child = fork)) { $child or sleep }'],
+    ['a fork bomb', '1 while defined fork'],
   ];
-  for (const [what, options, forks] of bombs) {
-    it(`survives ${what}`, options, async () => {
+  for (const [what, forks] of bombs) {
+    it(`survives ${what}`, SLOW, async () => {
       const victim = await home.create();
       const script = `${forks}; open my $mark, '>', '/dev/shm/full'; fork while 1`;
       const bomb = await victim.start(['perl', '-e', script]);

@@ -22,7 +22,7 @@ const needs = (program) => !has(program) && `${program} is not installed`;
 const NOT_DEBIAN = !fs.existsSync('/etc/debian_version') && 'this is not Debian or Ubuntu';
 const NOT_ROOT = !IS_ROOT && 'installing a package needs root';
 const SKIP =
-  (IN_CONTAINERS && 'it does not depend on the isolation, and the pass on microVMs has it') ||
+  (IN_CONTAINERS && 'it does not depend on the isolation, and make test-full has it on microVMs') ||
   (!fs.existsSync(join(ROOT, '.git')) && 'this is not a git checkout');
 
 // With the changes that are not committed yet.

@@ -99,13 +99,16 @@ static void model_remove_dots(char *path)
 {
     char out[TEXT_SIZE] = "";
     size_t len = 0;
-    for (char *rest = path + 1, *segment; (segment = strsep(&rest, "/"));) {
+    char copy[TEXT_SIZE];
+    TEXT_COPY(copy, path + 1);
+    for (char *rest = copy, *segment; (segment = strsep(&rest, "/"));) {
         bool is_up = text_equal(segment, ".."), is_dots = is_up || text_equal(segment, ".");
         if (is_up && len > 0)
             len = (size_t)((char *)memrchr(out, '/', len) - out);
         if (!is_dots || !rest)
             len += (size_t)sprintf(out + len, "/%s", is_dots ? "" : segment);
     }
+    out[len] = 0;
     memcpy(path, out, len + 1);
 }
 

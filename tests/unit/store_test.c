@@ -307,10 +307,8 @@ static void values_need_no_column_to_have_a_type(void **state)
 
 static void text_that_is_not_utf8_matches_nothing_else(void **state)
 {
-    static const char *const texts[] = {"a\xff", "a\xc3",
-                                        "\xed\xa0\x80"
-                                        "a",
-                                        "\xc0\xa1", "a\xf4\x90\x80\x80"};
+    static const char *const texts[] = {"a\xff", "a\xc3", "\xed\xa0\x80z", "\xc0\xa1",
+                                        "a\xf4\x90\x80\x80"};
     auto_store store = open_store();
     add_team(store, "a");
     for (EACH(it, texts)) {

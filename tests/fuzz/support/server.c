@@ -89,7 +89,7 @@ void server_reset(void)
         "DELETE FROM network_grants",
         "DELETE FROM networks",
         "DELETE FROM tokens WHERE file = ''",
-        "DELETE FROM projects WHERE name <> '" DEFAULT_PROJECT "'",
+        ("DELETE FROM projects WHERE name <> '" DEFAULT_PROJECT "'"),
         "DELETE FROM teams WHERE id NOT IN (SELECT team_id FROM projects)",
     };
     struct error err;
