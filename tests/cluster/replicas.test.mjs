@@ -23,7 +23,7 @@ import {
   until,
 } from './harness.mjs';
 
-const LIMIT = 20 * MIB;
+const LIMIT = 48 * MIB;
 const PLAN = {
   regions: [EAST, EAST],
   // A host whose own disk is nearly full would evict everything.
@@ -148,17 +148,17 @@ describeCluster('replicas', PLAN, (cluster) => {
   it('evicts the least recently used, but nothing in use or not yet uploaded', async () => {
     const { b, s3Link } = cluster;
     await only(b);
-    const running = await store(b, '24M');
+    const running = await store(b, '50M');
     await running.box.resume();
-    const [older, newer] = [await store(b, '7M'), await store(b, '7M')];
+    const [older, newer] = [await store(b, '17M'), await store(b, '17M')];
     await assertRestores(b, older);
-    const last = await store(b, '7M');
+    const last = await store(b, '17M');
     await until('one is evicted', () => !has(b, newer.layer));
     assert.ok([running, older, last].every(({ layer }) => has(b, layer)));
 
-    // This stop makes its 24 MB spare, and so shows when the cache has been tidied.
+    // This stop makes its 50 MB spare, and so shows when the cache has been tidied.
     s3Link.fail();
-    await running.box.sh('head -c 24M /dev/urandom >more');
+    await running.box.sh('head -c 50M /dev/urandom >more');
     const unsafe = await seal(running.box);
     await until('the spare layer is evicted', () => !has(b, running.layer));
     const top = await layerOf(unsafe);
