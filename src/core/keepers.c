@@ -12,11 +12,10 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "broker/authority.h"
+#include "core/machine_cgroups.h"
 #include "disk/workspace.h"
-#include "egress/egress.h"
 
 #define LAUNCH_MS 240000
-#define EXIT_MS 5000
 
 json_t *keeper_blank_workspace(void)
 {
@@ -121,14 +120,7 @@ void keeper_await_end(const struct core *core, struct keeper_handle *keeper, int
         open(HOME_SESSION(&core->host.home, keeper->id), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir >= 0)
         file_lock_by(dir, deadline_in(KEEPER_REPLY_MS));
-
-    /* The children of a keeper that was killed take a moment to follow it. */
-    struct cgroup gateway =
-        cgroup_child(&core->host.cgroup, PATH("%s" EGRESS_CGROUP_SUFFIX, keeper->id));
-    for (int64_t until = deadline_in(EXIT_MS);
-         !(machine_remove_cgroups(&core->host.cgroup, keeper->id) && cgroup_remove(&gateway)) &&
-         monotonic_ms() < until;)
-        sleep_ms(5);
+    machine_cgroups_remove(core, keeper->id);
 }
 
 void keeper_handle_close(struct keeper_handle *keeper)

@@ -13,6 +13,7 @@ import {
   fixture,
   isAlive,
   killAndWait,
+  launch,
   onlyMicroVms,
   ownHome,
   succeeded,
@@ -201,4 +202,19 @@ describeHome('a fault', {}, (home) => {
     await box.resume();
     assert.equal(await box.sh('cat file'), 'kept');
   });
+});
+
+it("removes a machine's cgroups once a process that was slow to die is gone", async (t) => {
+  const home = await ownHome(t);
+  await home.startDaemon();
+  const box = await home.create();
+  const own = () => home.cgroups().filter((path) => path.includes(box.session.id));
+  const held = own().find((path) => path.endsWith('-gateway'));
+  if (!held) return t.skip('this host gives sandboxes no cgroups');
+  const straggler = launch(['sleep', 'infinity']);
+  writeFileSync(join(held, 'cgroup.procs'), `${straggler.child.pid}`);
+  await box.remove();
+  assert.ok(own().includes(held));
+  straggler.child.kill();
+  await until('they are gone', () => own().length === 0);
 });

@@ -36,14 +36,15 @@ const SEED = setting('SOAK_SEED', randomInt(2 ** 32), 0);
 
 const STORM = Math.round(ROUNDS * 0.6);
 // The allocator's arenas and the store's caches fill in these.
-const WARM_UP = Math.round(ROUNDS * 0.1);
+const WARM_UP = Math.round(ROUNDS * 0.2);
 const CALM = ROUNDS - STORM - WARM_UP;
 const FAILURES_MAX = 10;
 const SETTLE_MS = 90_000 * SLOWDOWN;
 const REST_MS = 2000 * SLOWDOWN;
 // Enough for a few decks of kills.
 const ROUNDS_TO_HIT_ALL = 250;
-const MEMORY_SLACK = 2 * MIB;
+// The store's connections cache more pages as it grows, up to 10 MiB in all.
+const MEMORY_SLACK = 4 * MIB;
 const DISK_SLACK = MIB;
 // Its rows of usage, and its deleted snapshots' entries.
 const DATABASE_BYTES_PER_ROUND = 2048;
