@@ -102,6 +102,6 @@ void dns_add_relayed(struct buf *out, const struct dns_query *query, struct byte
 bool dns_has_answers(struct bytes response)
 {
     struct bytes before;
-    uint64_t count;
+    uint64_t count = 0;
     return bytes_take(&response, 6, &before) && bytes_take_uint(&response, 2, &count) && count > 0;
 }

@@ -38,6 +38,6 @@ pid_t __wrap_jail_start(const struct jail_spec *spec, struct error *err)
         files[loose.file_count++] = (struct jail_file){reports_path, reports_path};
     loose.files = files;
     /* The limit counts addresses, and shadow memory takes terabytes of them. */
-    loose.memory_max = INT64_MAX;
+    loose.memory_max = INT64_MAX / 2;
     return __real_jail_start(&loose, err);
 }
