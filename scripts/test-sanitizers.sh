@@ -40,17 +40,18 @@ failed=()
 fifo=
 trap 'rm -f "$fifo"' EXIT
 
-# run_file ISOLATION FILE: sets `verdict`, which is empty if the tests passed and nothing was reported.
-run_file() {
+# run_files ISOLATION FILE...: sets `verdict`, which is empty if they passed and nothing was reported.
+run_files() {
     local reader sink
     verdict=
-    reports=$PWD/build/sanitizer-reports/$SANDLOT_TEST_SANITIZER-$1-${2//\//-}.txt
+    reports=$PWD/build/sanitizer-reports/$SANDLOT_TEST_SANITIZER-$1.txt
     cat "$fifo" >"$reports" &
     reader=$!
     # The reader goes on until this is closed, whoever else comes and goes.
     exec {sink}>"$fifo"
     SANDLOT_TEST_ISOLATION=$1 SANDLOT_TEST_REPORTS=$reports \
-        node --test --test-reporter=spec "$2" {sink}>&- || verdict='tests failed'
+        node --test --test-concurrency=3 --test-reporter=spec "${@:2}" {sink}>&- ||
+        verdict='tests failed'
     exec {sink}>&-
     wait "$reader"
     if [[ -s $reports ]]; then
@@ -62,7 +63,7 @@ run_file() {
 
 # run_under SANITIZER [FILE...]
 run_under() {
-    local program=tests/sanitizers/sandlot-$1 isolation file lock
+    local program=tests/sanitizers/sandlot-$1 isolation file files lock
     export SANDLOT_TEST_SANITIZER=$1 SANDLOT_TEST_BINARY=$PWD/build/$program
     shift
     exec {lock}>"$SANDLOT_TEST_BINARY.lock"
@@ -75,18 +76,20 @@ run_under() {
     rm -f "build/sanitizer-reports/$SANDLOT_TEST_SANITIZER"-*
 
     say "$SANDLOT_TEST_SANITIZER: planted faults"
-    run_file "${isolations[-1]}" tests/sanitizers/planted.test.mjs
+    run_files "${isolations[-1]}" tests/sanitizers/planted.test.mjs
     [[ $verdict == reports* ]] || die "planted faults must show as reports alone: ${verdict:-none}"
     rm "$reports"
 
     for isolation in "${isolations[@]}"; do
+        files=()
         for file; do
-            [[ $isolation == container || $file != */container/* ]] || continue
-            say "$SANDLOT_TEST_SANITIZER, $isolation: $file"
-            run_file "$isolation" "$file"
-            [[ ! -e $reports ]] || head -n 100 "$reports" >&2
-            [[ -z $verdict ]] || failed+=("$SANDLOT_TEST_SANITIZER, $isolation, $file: $verdict")
+            [[ $isolation != container && $file == */container/* ]] || files+=("$file")
         done
+        ((${#files[@]})) || continue
+        say "$SANDLOT_TEST_SANITIZER, $isolation"
+        run_files "$isolation" "${files[@]}"
+        [[ ! -e $reports ]] || head -n 100 "$reports" >&2
+        [[ -z $verdict ]] || failed+=("$SANDLOT_TEST_SANITIZER, $isolation: $verdict")
     done
     rm "$fifo"
     exec {lock}>&-

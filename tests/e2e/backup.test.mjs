@@ -221,7 +221,8 @@ describeHome('a backup of a server in use', { 'max-timeout': '7h' }, (home) => {
     fs.writeFileSync(join(target, 'backup'), 'the last one');
     const verb = home.spawn(['backup', join(target, 'backup')]);
     // Polled without rest, and then held, so that it cannot finish first.
-    const hasBegun = (name) => name !== 'backup' && fs.statSync(join(target, name)).size > 0;
+    const sizeOf = (name) => fs.statSync(join(target, name), { throwIfNoEntry: false })?.size;
+    const hasBegun = (name) => name !== 'backup' && sizeOf(name) > 0;
     while (!fs.readdirSync(target).some(hasBegun) && verb.child.exitCode === null) {
       await new Promise(setImmediate);
     }

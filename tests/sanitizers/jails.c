@@ -15,7 +15,7 @@ static _Thread_local bool is_loosening;
 int __wrap_seccomp_export_bpf(scmp_filter_ctx filter, int fd)
 {
     static const int calls[] = {SCMP_SYS(open), SCMP_SYS(readlink), SCMP_SYS(stat),
-                                SCMP_SYS(getrlimit)};
+                                SCMP_SYS(getrlimit), SCMP_SYS(madvise)};
     for (size_t i = 0; is_loosening && i < ARRAY_LEN(calls); i++)
         if (seccomp_rule_add(filter, SCMP_ACT_ALLOW, calls[i], 0) < 0)
             return -1;

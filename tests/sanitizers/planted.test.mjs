@@ -10,12 +10,18 @@ import { killAndWait, succeeded, until } from '../e2e/host.mjs';
 const REPORTS = process.env.SANDLOT_TEST_REPORTS;
 const LEAK = { signal: 62, report: /LeakSanitizer: detected memory leaks[^]* faults_listen / };
 const FAULTS = {
-  'a use after free': { signal: 60, report: /Sanitizer: heap-use-after-free[^]* commit_fault / },
-  ...(SANITIZER === 'asan' && {
+  asan: {
+    'a use after free': { signal: 60, report: /Sanitizer: heap-use-after-free[^]* commit_fault / },
     'an overflow': { signal: 61, report: /faults\.c.* runtime error: signed integer overflow/ },
-  }),
+  },
+  tsan: { 'a race': { signal: 63, report: /ThreadSanitizer: data race[^]* write_number / } },
+}[SANITIZER];
+const PARTS = {
+  keeper: 'keeper',
+  gateway: 'gateway',
+  // It has one thread.
+  ...(SANITIZER === 'asan' && { 'block-server': 'diskServer' }),
 };
-const PARTS = { keeper: 'keeper', gateway: 'gateway', 'block-server': 'diskServer' };
 
 async function assertReported(verb, pid, { signal, report }, then) {
   const earlier = statSync(REPORTS).size;
@@ -46,7 +52,9 @@ describeHome('a sanitized program', {}, (home) => {
       const skip = part === 'diskServer' && !IN_CONTAINERS && 'only containers have one';
       it(`reports ${name} in a ${verb}`, { skip }, async () => {
         const box = await home.create();
-        await assertReported(verb, box.processes()[part], fault);
+        // TSan holds a signal back until the process next calls the C library.
+        const rouse = () => box.run(['getent', 'hosts', 'a.test']).catch(() => {});
+        await assertReported(verb, box.processes()[part], fault, rouse);
         await box.remove();
       });
     }
