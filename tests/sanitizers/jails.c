@@ -1,5 +1,6 @@
 /* All that is loosened, and only in jails that run this program: a VMM's and a guest's stay. */
 #include <seccomp.h>
+#include <sys/resource.h>
 
 #include "base/file.h"
 #include "base/process.h"
@@ -9,6 +10,7 @@
 
 WRAP(jail_start);
 WRAP(seccomp_export_bpf);
+WRAP(setrlimit64);
 
 static _Thread_local bool is_loosening;
 
@@ -20,6 +22,13 @@ int __wrap_seccomp_export_bpf(scmp_filter_ctx filter, int fd)
         if (seccomp_rule_add(filter, SCMP_ACT_ALLOW, calls[i], 0) < 0)
             return -1;
     return __real_seccomp_export_bpf(filter, fd);
+}
+
+/* Both limits count addresses, and shadow memory takes terabytes of them. */
+int __wrap_setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit)
+{
+    bool is_skipped = is_loosening && (resource == RLIMIT_AS || resource == RLIMIT_DATA);
+    return is_skipped ? 0 : __real_setrlimit64(resource, limit);
 }
 
 pid_t __wrap_jail_start(const struct jail_spec *spec, struct error *err)
@@ -37,7 +46,5 @@ pid_t __wrap_jail_start(const struct jail_spec *spec, struct error *err)
     if (file_exists(reports_path))
         files[loose.file_count++] = (struct jail_file){reports_path, reports_path};
     loose.files = files;
-    /* The limit counts addresses, and shadow memory takes terabytes of them. */
-    loose.memory_max = INT64_MAX / 2;
     return __real_jail_start(&loose, err);
 }
