@@ -12,17 +12,20 @@
 /* Before the parser has spent memory on it. What is malformed is left to the parser. */
 static int check_shape(struct bytes text, struct error *err)
 {
-    int depth = 0, values = 0;
+    int depth = 0, values = 1;
+    bool follows_opener = false;
     bool is_in_string = false;
     for (size_t i = 0; i < text.len; i++) {
         uint8_t c = text.at[i];
+        bool was_in_string = is_in_string;
         is_in_string ^= c == '"';
-        i += is_in_string && c == '\\';
-        if (is_in_string)
+        i += was_in_string && c == '\\';
+        if (was_in_string || c <= ' ')
             continue;
-        bool opens = c == '[' || c == '{';
-        depth += opens - (c == ']' || c == '}');
-        values += opens || c == ',';
+        bool opens = c == '[' || c == '{', closes = c == ']' || c == '}';
+        depth += opens - closes;
+        values += c == ',' || (follows_opener && !closes);
+        follows_opener = opens;
         if (depth > DEPTH_MAX)
             return fail_input(err, "the body is nested more than %d levels deep", DEPTH_MAX);
         if (values > VALUES_MAX)

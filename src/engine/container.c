@@ -76,6 +76,8 @@ static int wire_up(void *context, struct error *err)
     if (unshare(CLONE_NEWNET) < 0 ||
         (wiring->namespace_fd = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)) < 0 ||
         io_socket_pair(&machine->agent.fd, &wiring->link_fd) < 0 || open_console(wiring) < 0 ||
+        /* Or a read would drop an urgent byte, and close the descriptors that came with it. */
+        setsockopt(machine->agent.fd, SOL_SOCKET, SO_OOBINLINE, &(int){1}, sizeof(int)) < 0 ||
         /* In place of the two capabilities, which guest root has not in this namespace. */
         file_set("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0 ||
         file_set("/proc/sys/net/ipv4/ping_group_range",

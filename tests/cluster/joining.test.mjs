@@ -14,7 +14,6 @@ describeCluster('a node', { regions: [EAST], start: false }, (cluster) => {
   });
 
   it('cannot join with another bucket, and is warned of a name that is taken', async () => {
-    await until('the image is stored', async () => !(await cluster.a.roster()).a.unsafeFiles);
     const node = await cluster.addNode({ 'object-store': elsewhere(), 'node-name': 'a' });
     await assert.rejects(node.startDaemon(), FOREIGN);
     assert.match((await node.cli(['doctor'])).stdout, FOREIGN);

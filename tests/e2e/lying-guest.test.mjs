@@ -80,6 +80,17 @@ const BREACHES = [
     /a descriptor/,
     CONTAINERS,
   ],
+  [
+    'such a descriptor with urgent data, and another that is left unread',
+    run,
+    [
+      answers('RUN'),
+      passesSocket(repeated(7000, frame('STDOUT', 'x', 4)), Buffer.of(0)),
+      passesSocket(Buffer.alloc(0), frame('STDOUT', 'x', 4)),
+    ],
+    /a descriptor/,
+    CONTAINERS,
+  ],
   ...[
     ['zeroes', run, [awaits('RUN'), sends(Buffer.alloc(4096), ENDLESS)], /type 0 on channel 0/],
     ['one byte too many', run, [answers('RUN', frame('STDOUT', `${FULL}x`))], /too large/],

@@ -3,17 +3,20 @@
 import assert from 'node:assert/strict';
 import { before, it } from 'node:test';
 import { DRIVES, MIB, OWN, SANDBOXES, SLOWDOWN, assertError, describeHome } from './harness.mjs';
-import { launch, readFields, succeeded, unsanitized } from './harness.mjs';
+import { SANITIZER, launch, readFields, succeeded } from './harness.mjs';
 
 const KIB = 1024;
 const MEMORY_ROOM = 192 * MIB;
 const CPU_SECONDS = 15 * SLOWDOWN;
 const PATIENCE_MS = 15_000 * SLOWDOWN;
 
+const TOO_LONG = /too long|in all|together/;
+
 const x = (length) => 'x'.repeat(length);
 const list = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const table = (count, make) => Object.fromEntries(list(count, make));
 const range = (i) => `2001:db8:${(i >> 16).toString(16)}:${(i & 0xffff).toString(16)}::/64`;
+const values = (count) => `{"a":[${'{},'.repeat(count - 3)}0]}`;
 const header = (headers) => ({ transform: [{ headers }] });
 
 const config = (make) => (size) => ['PATCH', `${SANDBOXES}/box`, make(size)];
@@ -33,12 +36,12 @@ const command = (make) => (size, box) => [
 /** By name: the limit, a size far past it, the request, and what the refusal must mention. */
 const LIMITS = {
   'levels of JSON': [32, 2 * MIB, config((n) => '['.repeat(n) + ']'.repeat(n)), /32 levels/],
-  'values in JSON': [300_000, MIB, config((n) => `{"a":[${'{},'.repeat(n)}0]}`), /300000 values/],
+  'values in JSON': [300_000, MIB, config(values), /300000 values/],
   'bytes of a name': [128, 4e6, (n) => ['POST', SANDBOXES, { name: x(n) }], /name/],
   'bytes of an argument': [128 * KIB - 1, 4e6, command((n) => ({ args: [x(n)] })), /args/],
   'bytes of a variable': [128 * KIB - 3, 4e6, command((n) => ({ env: { A: x(n) } })), /env/],
-  'KiB of arguments': [2048, 4000, command((n) => ({ args: list(n, () => x(KIB - 1)) })), /./],
-  'empty arguments': [256 * KIB, 299_000, command((n) => ({ args: list(n, () => '') })), /./],
+  'KiB of arguments': [2048, 4000, command((n) => ({ args: list(n, () => x(KIB - 1)) })), TOO_LONG],
+  'empty arguments': [256 * KIB, 299_000, command((n) => ({ args: list(n, () => '') })), TOO_LONG],
   tags: [32, 250_000, config((n) => ({ tags: table(n, (i) => [i, '']) })), /32/],
   'bytes of a tag': [256, 4e6, config((n) => ({ tags: { a: x(n) } })), /256/],
   ports: [15, 250_000, config((n) => ({ ports: list(n, (i) => 1 + i) })), /15/],
@@ -63,7 +66,7 @@ const LIMITS = {
   ],
   'bytes of a secret': [8 * KIB, 4e6, secret((n) => ({ value: x(n) })), /8192/],
   "a secret's domains": [32, 2e5, secret((n) => ({ domains: list(n, (i) => `d${i}.test`) })), /32/],
-  'TiB of a drive': [16, 4096, (n) => ['POST', `${DRIVES}/d`, { maxSizeBytes: n * 2 ** 40 }], /./],
+  'TiB of a drive': [16, 4096, (n) => ['POST', `${DRIVES}/d`, { maxSizeBytes: n * 2 ** 40 }], /Size/],
   'rows of a page': [1000, 2 ** 53, (n) => ['GET', `${SANDBOXES}?limit=${n}`], /1000/],
 };
 
@@ -75,7 +78,8 @@ function define(home) {
     daemon = home.daemon();
     const data = parseInt(readFields(`/proc/${daemon}/status`).VmData) * KIB + MEMORY_ROOM;
     const caps = [`--data=${data}`, `--cpu=${CPU_SECONDS}`];
-    succeeded(await launch(['prlimit', '--pid', `${daemon}`, ...caps]).done);
+    // A sanitizer needs more of both.
+    if (!SANITIZER) succeeded(await launch(['prlimit', '--pid', `${daemon}`, ...caps]).done);
   });
 
   for (const [name, [limit, far, request, message]] of Object.entries(LIMITS)) {
@@ -95,7 +99,7 @@ function define(home) {
   });
 
   it('has as many values as it may, of the kind that costs the most', async () => {
-    const reply = await send('PATCH', `${SANDBOXES}/box`, `{"a":[${'{},'.repeat(149_000)}0]}`);
+    const reply = await send('PATCH', `${SANDBOXES}/box`, values(300_000));
     assertError(reply, 400, 'bad_request', /unknown/);
   });
 
@@ -114,4 +118,4 @@ function define(home) {
   });
 }
 
-describeHome('a request is refused that', {}, define, unsanitized('needs more memory'));
+describeHome('a request is refused that', {}, define);

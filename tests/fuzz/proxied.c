@@ -102,7 +102,7 @@ static void check_request(struct message *request)
 }
 
 /* An origin must find in them just the requests that the broker meant. */
-static void check_requests(struct buf *stream)
+static void check_requests(struct buf *stream, bool came_by_h2)
 {
     for (bool goes_on = true; goes_on && stream->len > 0;) {
         struct error err;
@@ -111,8 +111,9 @@ static void check_requests(struct buf *stream)
         h1_reader_begin(&reader, HTTP_REQUEST, &request);
         int has_head = h1_read_head(&reader, stream, &err);
         /* HTTP/2 has methods and targets that llhttp does not know. */
-        if (has_head < 0)
+        if (has_head < 0 && came_by_h2)
             return;
+        SUCCEEDS(has_head, &err);
         INVARIANT(has_head > 0);
         while (!request.ended && stream->len > 0)
             SUCCEEDS(h1_read_body(&reader, stream, &err), &err);
@@ -125,7 +126,7 @@ struct scene {
     struct exchanges exchanges;
     struct front *front;
     struct back *back;
-    bool back_speaks_h2;
+    bool front_speaks_h2, back_speaks_h2;
 };
 
 static void drop_back(struct scene *scene)
@@ -135,7 +136,7 @@ static void drop_back(struct scene *scene)
     scene->back->free(scene->back);
     scene->back = NULL;
     if (!scene->back_speaks_h2)
-        check_requests(&origin.received);
+        check_requests(&origin.received, scene->front_speaks_h2);
     disconnect_side(&origin);
 }
 
@@ -178,8 +179,9 @@ static void fuzz_broker(struct bytes in)
     struct broker_flow flow = {&host, .name = NAME, .port = 443, .domain = policy->domains};
     struct scene scene = {{&flow, TAILQ_HEAD_INITIALIZER(scene.exchanges.waiting)}};
     connect_side(&guest);
+    scene.front_speaks_h2 = fuzz_choice(&in, 2);
     scene.front =
-        (fuzz_choice(&in, 2) ? front_h2_new : front_h1_new)(&guest.conduit, &scene.exchanges);
+        (scene.front_speaks_h2 ? front_h2_new : front_h1_new)(&guest.conduit, &scene.exchanges);
     scene.back_speaks_h2 = fuzz_choice(&in, 2);
     while (in.len > 0 && is_open(&scene)) {
         uint64_t sender = fuzz_number(&in, 1);

@@ -35,6 +35,8 @@ void __wrap_log_use_timestamps(void)
 {
     __real_log_use_timestamps();
     log_line(NOTICE);
+    /* Now, so that its count of threads stays the same. */
+    forks_prepare();
 }
 
 /* The check traces the process, which it cannot while a test does. */

@@ -162,6 +162,25 @@ static void empty_frames_count_towards_the_limit(void **state)
     check_flood_is_cut(0, 2 * OUTPUT_LIMIT / FRAME_HEADER_SIZE);
 }
 
+static void each_frame_costs_a_rest(void **state)
+{
+    enum {
+        FRAMES = 4000,
+        FRAME_NS = 10000,
+        BURST_NS = 10000000
+    };
+    let_it_run();
+    auto_buf frames = {0};
+    for (int i = 0; i < FRAMES; i++)
+        frame_append(&frames, AGENT_STDIN_BROKEN, channel, BYTES(""));
+    assert_ok(io_write_all(agent.fd, buf_bytes(&frames), SOON));
+    int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    HOLD(&keeper.lock);
+    assert_int_equal(intake_read(&keeper), GOES_ON);
+    frame_reader_free(&machine.agent);
+    assert_true(keeper.pace.paid_until_ns >= began_ns - BURST_NS + (int64_t)FRAMES * FRAME_NS);
+}
+
 #define TEST_KEEPER(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 RUN_TESTS(TEST_KEEPER(only_an_answer_may_come_first),
@@ -169,4 +188,4 @@ RUN_TESTS(TEST_KEEPER(only_an_answer_may_come_first),
           TEST_KEEPER(a_refusal_without_its_terminator_is_not_quoted),
           TEST_KEEPER(lies_about_a_running_command_are_refused),
           TEST_KEEPER(a_flood_is_cut_but_still_gets_credit),
-          TEST_KEEPER(empty_frames_count_towards_the_limit))
+          TEST_KEEPER(empty_frames_count_towards_the_limit), TEST_KEEPER(each_frame_costs_a_rest))

@@ -266,6 +266,7 @@ static void play(bool has_odd_paths)
     }
     fprintf(stderr, "%lu requests met a rule, %lu none, and %lu were refused\n", met, unmet,
             refused);
+    assert_true(met > refused && unmet > refused);
 }
 
 static void a_plain_request_meets_the_first_rule_that_matches(void **state)

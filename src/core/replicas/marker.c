@@ -8,10 +8,10 @@
 
 int marker_find(struct bucket *bucket, struct store *store, struct error *err)
 {
-    /* First, since the marker comes before any object. */
+    /* First, since the marker comes before any node joins. */
     auto_db db = store_read(store);
     int is_due =
-        db_run(db, "SELECT 1 FROM objects WHERE state = 'stored' LIMIT 1", DB_NO_ARGS, err);
+        db_run(db, "SELECT 1 FROM nodes UNION ALL SELECT 1 FROM objects LIMIT 1", DB_NO_ARGS, err);
     db_release(&db);
     if (is_due < 0)
         return -1;
@@ -25,9 +25,10 @@ int marker_find(struct bucket *bucket, struct store *store, struct error *err)
         return -1;
     if (!is_due)
         return 0;
-    return fail(err, 503, OBJECT_STORE_UNAVAILABLE,
-                "this node's object-store is not the cluster's, since it has no \"" MARKER_KEY
-                "\" in the cluster's folder; give it the setting of the other nodes");
+    return fail(
+        err, 503, OBJECT_STORE_UNAVAILABLE,
+        "this node's object-store is not the cluster's, since it has no \"" MARKER_KEY
+        "\" in the cluster's folder; give it the other nodes' setting, or if they lack it too, put back an object of that name");
 }
 
 int marker_ensure(struct bucket *bucket, struct store *store, struct error *err)

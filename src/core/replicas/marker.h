@@ -7,7 +7,7 @@
 #include "objects/bucket.h"
 #include "store/db.h"
 
-/* Returns 1 if it is there, and 0 if it is not yet due, since the cluster has stored nothing. */
+/* Returns 1 if it is there, and 0 if it is not yet due, since no node has ever joined. */
 int marker_find(struct bucket *bucket, struct store *store, struct error *err);
 
 /* The same, and then puts it there if need be. */

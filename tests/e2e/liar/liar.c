@@ -170,6 +170,7 @@ static int make_lingering_socket(void)
 }
 
 /* Whoever closes a socket last does the waiting, so the reader must not be the quicker one. */
+/* A single byte goes as urgent data. */
 static void pass_lingering_socket(struct iovec data, struct iovec delay)
 {
     int fd = make_lingering_socket();
@@ -183,7 +184,7 @@ static void pass_lingering_socket(struct iovec data, struct iovec delay)
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
     transfer(true, delay.iov_base, delay.iov_len);
-    if (sendmsg(stream, &message, 0) < 0)
+    if (sendmsg(stream, &message, data.iov_len == 1 ? MSG_OOB : 0) < 0)
         err(1, "pass a socket");
     close(fd);
 }
