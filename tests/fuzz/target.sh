@@ -55,7 +55,7 @@ keep() {
     mkdir -p "$TMPDIR/seeds" "$TMPDIR/best" "${kept%/*}"
     (cd "$TMPDIR/seeds" && "$tool" unpack "$seeds") >/dev/null
     cp "$TMPDIR"/seeds/* "$TMPDIR/best"
-    "$program" -merge=1 -use_counters=0 -max_len=1024 "$TMPDIR/best" "$work/inputs" &>"$work/log"
+    "$program" -merge=1 -use_counters=0 -max_len=1024 "$TMPDIR/best" "$work/inputs" &>"$work/merge.log"
     (cd "$TMPDIR/seeds" && for name in *; do rm "../best/$name"; done)
     "$tool" pack "$TMPDIR"/best/* | gzip -9n >"$kept"
 }
