@@ -5,6 +5,7 @@
 #include "core/cluster/lease.h"
 #include "core/cluster/roster.h"
 #include "core/disk_level.h"
+#include "core/heap.h"
 #include "core/images.h"
 #include "core/machine_cgroups.h"
 #include "core/quotas.h"
@@ -64,8 +65,8 @@ int chores_start(struct core *core, struct error *err)
         retention_expire_snapshots, retention_remove_stranded,  retention_remove_logs,
         retention_forget_snapshots, sandboxes_remove_abandoned, NULL,
     };
-    static chore *const own[] = {
-        arrears_pay,  webhooks_raise,   webhooks_deliver,      quota_enforce_storage,
-        images_chore, disk_level_chore, machine_cgroups_chore, NULL};
+    static chore *const own[] = {arrears_pay,           webhooks_raise, webhooks_deliver,
+                                 quota_enforce_storage, images_chore,   disk_level_chore,
+                                 machine_cgroups_chore, heap_chore,     NULL};
     return start((struct rota){core, for_all, true}, err) < 0 ? -1 : chores_run(core, own, err);
 }

@@ -44,7 +44,7 @@ const REST_MS = 2000 * SLOWDOWN;
 // Enough for a few decks of kills.
 const ROUNDS_TO_HIT_ALL = 250;
 // The store's connections cache more pages as it grows, up to 10 MiB in all.
-const MEMORY_SLACK = 4 * MIB;
+const MEMORY_SLACK = 10 * MIB;
 const DISK_SLACK = MIB;
 // Its rows of usage, and its deleted snapshots' entries.
 const DATABASE_BYTES_PER_ROUND = 2048;
@@ -104,6 +104,8 @@ function define(home) {
     const isBack = async () => isDeepStrictEqual((now = await census()), first);
     await until('all is as it was', isBack, SETTLE_MS).catch(() => {});
     assert.deepEqual(now, first);
+    // For the daemon to give its spare memory back.
+    await sleep(REST_MS);
     return takeSizes(home);
   }
 
