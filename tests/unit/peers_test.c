@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include <netinet/in.h>
+#include <openssl/crypto.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -8,6 +9,12 @@
 #include "http/tcp.h"
 #include "peer/links.h"
 #include "peer/lobby.h"
+
+/* A server's thread may end after main. Its state would leak if OpenSSL had cleaned up by then. */
+__attribute__((constructor)) static void keep_openssl_to_the_end(void)
+{
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
 
 static const uint8_t key[KEY_SIZE] = {1}, other_key[KEY_SIZE] = {2};
 static struct error err;

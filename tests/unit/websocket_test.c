@@ -109,7 +109,7 @@ static void a_close_or_a_bad_frame_is_answered_with_its_code(void **state)
         {BYTES_INIT("\x09\x80" MASK), 0},               /* a ping in parts */
         {BYTES_INIT("\x89\xfe\0\x7e" MASK), 0},         /* a long ping */
         {BYTES_INIT("\x81\x81" MASK "\xff"), 1007},
-        {BYTES_INIT("\x82\xff\0\0\0\0\0\x10\0\x01" MASK), 1009},
+        {BYTES_INIT("\x82\xff\0\0\0\0\0\x10\0\x01" MASK "x"), 1009},
     };
     for (EACH(it, cases)) {
         auto_server server = serve(GET UPGRADE VERSION KEY);
