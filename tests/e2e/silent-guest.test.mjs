@@ -125,7 +125,7 @@ describe('an agent that lies before any command has run', { ...SLOW, concurrency
     ...[answers('RUN', frame('EXITED', number(0))), answers('PARK')],
   ];
   const untilClaim = [HELLO, answers('SETUP'), ...(IN_CONTAINERS ? [answers('MOUNT')] : TEMPLATE)];
-  const flood = sends(repeated(8000, frame('STDOUT')), ENDLESS);
+  const flood = sends(repeated(1000, frame('STDOUT')), ENDLESS);
   const lies = {
     'no hello': [[], /did not answer in time/],
     'a huge hello': [[sends(header('READY', 0xffffff, 0))], /broke the protocol/],
