@@ -4,13 +4,34 @@
 #include "http/reply.h"
 
 #define BODY_MAX (4 * MIB)
+#define FIRST_STEP (BODY_MAX / 256)
 #define BODY_MS 30000
 #define DEPTH_MAX 32
-/* More than the arguments that exec takes. Parsed, a value of three bytes can take 250. */
+/* More than the arguments that exec takes. */
 #define VALUES_MAX 300000
 
+/* In memory: a byte is read, parsed, and copied by its handler, and "{}" takes a whole table. */
+#define BYTE_COST 4
+#define VALUE_COST 250
+
+/* Room is taken ahead of the bytes, in steps, since a body need not say how long it is. */
+static int read_text(struct http_conn *conn, struct body_share *share, struct error *err)
+{
+    int64_t deadline = deadline_in(BODY_MS);
+    http_continue(conn);
+    for (size_t max = FIRST_STEP; body_share_resize(share, max * BYTE_COST, err) == 0; max *= 2) {
+        int result = http_read_body(conn, max, deadline, err);
+        if (result == 0 || err->status != 413 || max == BODY_MAX)
+            return result;
+    }
+    body_share_release(share);
+    buf_free(&conn->body);
+    body_discard(conn);
+    return -1;
+}
+
 /* Before the parser has spent memory on it. What is malformed is left to the parser. */
-static int check_shape(struct bytes text, struct error *err)
+static int count_values(struct bytes text, struct error *err)
 {
     int depth = 0, values = 1;
     bool follows_opener = false;
@@ -31,17 +52,17 @@ static int check_shape(struct bytes text, struct error *err)
         if (values > VALUES_MAX)
             return fail_input(err, "the body has more than %d values", VALUES_MAX);
     }
-    return 0;
+    return values;
 }
 
-json_t *body_read_json(struct http_conn *conn, struct error *err)
+json_t *body_read_json(struct http_conn *conn, struct body_share *share, struct error *err)
 {
-    http_continue(conn);
-    if (http_read_body(conn, BODY_MAX, deadline_in(BODY_MS), err) < 0)
-        return NULL;
+    int result = read_text(conn, share, err);
     auto_buf text = conn->body;
     conn->body = (struct buf){0};
-    if (check_shape(buf_bytes(&text), err) < 0)
+    int values = result < 0 ? -1 : count_values(buf_bytes(&text), err);
+    if (values < 0 ||
+        body_share_resize(share, text.len * BYTE_COST + (size_t)values * VALUE_COST, err) < 0)
         return NULL;
     json_error_t problem = {0};
     auto_json *body = text.len == 0

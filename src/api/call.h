@@ -1,6 +1,7 @@
 /* One request on its way through a handler. */
 #pragma once
 
+#include "api/body_share.h"
 #include "core/core.h"
 #include "http/conn.h"
 
@@ -17,8 +18,9 @@ struct call {
     const char *params[CALL_PARAMS_MAX]; /* the route's wildcards */
     json_t *query;                       /* strings by name */
     json_t *body;                        /* an object; empty if none was sent */
-    int64_t retry_after_s;               /* for a 429 or 503 */
-    bool is_answered_elsewhere;          /* by another node, which also counts and logs it */
+    struct body_share body_share;
+    int64_t retry_after_s;      /* for a 429 or 503 */
+    bool is_answered_elsewhere; /* by another node, which also counts and logs it */
 };
 
 /* A handler either replies, or fails having sent nothing. */

@@ -1,5 +1,6 @@
 library_sources += files(
-  'approval_routes.c', 'archive_routes.c', 'backup_routes.c', 'body.c', 'browser.c', 'call.c',
+  'approval_routes.c', 'archive_routes.c', 'backup_routes.c', 'body.c', 'body_share.c',
+  'browser.c', 'call.c',
   'command_routes.c', 'config.c', 'dashboard_routes.c', 'download.c', 'drive_routes.c', 'fields.c',
   'file_routes.c', 'forward.c', 'image_routes.c', 'issuer_routes.c', 'lists.c', 'monitor_routes.c',
   'network_routes.c', 'node_routes.c', 'output.c', 'owners.c', 'placing.c', 'project_routes.c',

@@ -63,7 +63,8 @@ static int parse_query(char *text, const struct route *route, json_t *into, stru
 
 static int read_json_body(struct call *call, struct error *err)
 {
-    return (call->body = body_read_json(call->conn, err)) ? 0 : -1;
+    call->body_share.token_id = call->token.id;
+    return (call->body = body_read_json(call->conn, &call->body_share, err)) ? 0 : -1;
 }
 
 /* Every project that the request names must be the same one, and within the token's reach. */
@@ -267,6 +268,7 @@ void router_serve(struct core *core, struct http_conn *conn)
     log_set_request(NULL);
     json_decref(call.query);
     json_decref(call.body);
+    body_share_release(&call.body_share);
     project_free(&call.project);
     session_free(&call.session);
     snapshot_free(&call.snapshot);

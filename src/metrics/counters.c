@@ -50,7 +50,7 @@ static struct metric denials = {
 /* The first has the second's code in the API, and the status 401. */
 static const char *const denial_reasons[] = {
     "bad_token",    "forbidden",   "quota_exceeded",       "storage_quota_exceeded",
-    "rate_limited", "no_capacity", "too_many_connections",
+    "rate_limited", "no_capacity", "too_many_connections", "too_many_large_requests",
 };
 
 static struct metric outages = {
