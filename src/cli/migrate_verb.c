@@ -13,7 +13,7 @@
 #include "config/keyfile.h"
 #include "config/service.h"
 #include "core/cluster/identity.h"
-#include "http/tcp.h"
+#include "daemon/listeners.h"
 #include "objects/bucket.h"
 
 #define POLL_MS 250
@@ -112,12 +112,8 @@ static int check_bucket(const struct settings *settings, struct error *err)
 
 static int check_can_listen(const struct settings *settings, struct error *err)
 {
-    struct tcp_address address;
-    char bound[TCP_ADDRESS_SIZE];
-    auto_fd listener = tcp_resolve(settings->node_listen, &address, err) < 0
-                           ? -1
-                           : tcp_listen(&address, bound, err);
-    return listener < 0 ? fail_context(err, "node-listen") : 0;
+    auto_fd listener = listen_for_nodes(settings, (char[TCP_ADDRESS_SIZE]){0}, err);
+    return MIN(listener, 0);
 }
 
 /* Returns the cluster's store. */

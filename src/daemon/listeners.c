@@ -6,7 +6,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "http/request.h"
-#include "http/tcp.h"
 #include "ingress/ingress.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7263"
@@ -150,14 +149,27 @@ static void set_port_urls(struct core *core, bool secure, const char *bound)
 }
 
 /* A name in it need not resolve here. */
-static int take_node_address(struct core *core, const char *given, struct error *err)
+static bool can_be_dialled(const char *address)
 {
     struct url url;
-    if (url_parse(PATH("https://%s", given), &url, err) < 0 || !text_equal(url.address, given) ||
-        text_equal(url.host, "0.0.0.0") || text_equal(url.host, "::"))
+    return url_parse(PATH("https://%s", address), &url, &(struct error){0}) == 0 &&
+           text_equal(url.address, address) && !text_equal(url.host, "0.0.0.0") &&
+           !text_equal(url.host, "::");
+}
+
+int listen_for_nodes(const struct settings *settings, char ret_bound[TCP_ADDRESS_SIZE],
+                     struct error *err)
+{
+    struct tcp_address address;
+    if (tcp_resolve(settings->node_listen, &address, err) < 0)
+        return fail_context(err, "node-listen");
+    if (tcp_is_wildcard(&address) && !*settings->node_address)
+        return fail_input(err, "node-listen is on every address, so node-address must say which "
+                               "one the other nodes dial");
+    if (*settings->node_address && !can_be_dialled(settings->node_address))
         return fail_input(err, "node-address must be a HOST:PORT that the other nodes can dial");
-    TEXT_COPY(core->node_address, given);
-    return 0;
+    int fd = tcp_listen(&address, ret_bound, err);
+    return fd < 0 ? fail_context(err, "node-listen") : fd;
 }
 
 static int open_for_nodes(struct core *core, struct listeners *listeners, struct error *err)
@@ -165,19 +177,14 @@ static int open_for_nodes(struct core *core, struct listeners *listeners, struct
     const struct settings *settings = &core->host.settings;
     if (!*settings->database || !*settings->node_listen)
         return 0;
-    struct tcp_address address;
-    if (tcp_resolve(settings->node_listen, &address, err) < 0)
-        return fail_context(err, "node-listen");
-    if (tcp_is_wildcard(&address) && !*settings->node_address)
-        return fail_input(err, "node-listen is on every address, so node-address must say which "
-                               "one the other nodes dial");
     char bound[TCP_ADDRESS_SIZE];
-    struct listener nodes = {tcp_listen(&address, bound, err), .serves_api = true,
+    struct listener nodes = {listen_for_nodes(settings, bound, err), .serves_api = true,
                              .serves_ports = true, .serves_nodes = true};
     if (add(listeners, nodes) < 0)
-        return fail_context(err, "node-listen");
+        return -1;
     core->listening_ports[2] = port_of(bound);
-    return take_node_address(core, *settings->node_address ? settings->node_address : bound, err);
+    TEXT_COPY(core->node_address, *settings->node_address ? settings->node_address : bound);
+    return 0;
 }
 
 static int open_local(const struct home *home, struct listeners *listeners, struct error *err)

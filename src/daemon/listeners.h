@@ -3,6 +3,7 @@
 
 #include "core/core.h"
 #include "daemon/certificates.h"
+#include "http/tcp.h"
 
 struct listener {
     int fd;
@@ -25,3 +26,7 @@ struct listeners {
 /* Also tells `core` how it is reached. The caller holds the home's daemon lock. */
 int listeners_open(struct core *core, struct listeners *ret, struct error *err);
 void listeners_close(struct listeners *listeners);
+
+/* Returns the socket of node-listen, if that and node-address are fit for a node. */
+int listen_for_nodes(const struct settings *settings, char ret_bound[TCP_ADDRESS_SIZE],
+                     struct error *err);

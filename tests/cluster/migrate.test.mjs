@@ -66,6 +66,7 @@ describeCluster('sandlot migrate', { regions: [EAST, EAST], start: false }, (clu
     assert.doesNotMatch(denied.stderr, /hunter2/);
     const elsewhere = { env: { SANDLOT_OBJECT_STORE: 's3://other' } };
     assertRefused(await migrate({}, elsewhere), 2, /--object-store differs/);
+    assertRefused(await migrate({ 'node-listen': '0.0.0.0:0' }), 1, /node-address must say/);
 
     // The refusal because of a sandbox has left the tables there.
     await database.sql("INSERT INTO networks (name) VALUES ('theirs')");
