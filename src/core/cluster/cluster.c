@@ -15,6 +15,7 @@
 #include "core/replicas/replicas.h"
 #include "core/secrets.h"
 #include "core/shared/shared.h"
+#include "core/upkeep.h"
 #include "peer/peers.h"
 
 #define SWEEP_PERIOD_MS 600000
@@ -68,6 +69,7 @@ int cluster_open(struct core *core, struct error *err)
         return -1;
     roster_open(core);
     remote_offer_all();
+    upkeep_offer();
     shared_open(core);
     return replicas_open(core, err) < 0 ? -1 : lease_open(core, err);
 }

@@ -52,8 +52,8 @@ static int doom_own_abandoned(struct core *core, struct error *err)
 
 static int delete_object(struct core *core, const struct object *object, struct error *err)
 {
-    if (ledger_check_bucket(core, err) < 0 ||
-        bucket_delete(core->replicas->bucket, object->id, err) < 0)
+    struct bucket *bucket = ledger_bucket(core, err);
+    if (!bucket || bucket_delete(bucket, object->id, err) < 0)
         return -1;
     /* An upload that has ended since has doomed it anew. */
     auto_db db = store_aside(core->store);
@@ -138,10 +138,10 @@ static int note_if_stray(void *context, const char *key, int64_t bytes, struct e
 
 int collect_all(struct core *core, struct collected *ret, struct error *err)
 {
-    struct bucket *bucket = core->replicas->bucket;
+    struct bucket *bucket = ledger_bucket(core, err);
     auto_json *strays = must(json_object());
-    if (doom_own_abandoned(core, err) < 0 || doom_where(core, of_absent_nodes, err) < 0 ||
-        doom_where(core, unnamed, err) < 0 ||
+    if (!bucket || doom_own_abandoned(core, err) < 0 ||
+        doom_where(core, of_absent_nodes, err) < 0 || doom_where(core, unnamed, err) < 0 ||
         delete_doomed(core, INT64_MAX, SHARE_ALL, ret, err) < 0 ||
         bucket_list(bucket, note_if_stray, &(struct search){core, strays}, err) < 0)
         return -1;

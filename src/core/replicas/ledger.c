@@ -26,18 +26,19 @@ bool upload_is_under_way(const char *id)
     return json_object_get(under_way, id) != NULL;
 }
 
-int ledger_check_bucket(struct core *core, struct error *err)
+struct bucket *ledger_bucket(struct core *core, struct error *err)
 {
     struct replicas *replicas = core->replicas;
     if (!replicas->is_marked && marker_ensure(replicas->bucket, core->store, err) < 0)
-        return -1;
+        return NULL;
     replicas->is_marked = true;
-    return 0;
+    return replicas->bucket;
 }
 
 int upload_file(struct core *core, const char *path, struct upload *ret, struct error *err)
 {
-    if (ledger_check_bucket(core, err) < 0)
+    struct bucket *bucket = ledger_bucket(core, err);
+    if (!bucket)
         return -1;
     auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -52,7 +53,7 @@ int upload_file(struct core *core, const char *path, struct upload *ret, struct 
         return -1;
     db_release(&db);
     struct digest checksum;
-    if (packed_upload(core->replicas->bucket, row->id, fd, &row->size_bytes, &checksum, err) < 0)
+    if (packed_upload(bucket, row->id, fd, &row->size_bytes, &checksum, err) < 0)
         return -1;
     TEXT_COPY(row->checksum, checksum.hex);
     return 0;
@@ -107,9 +108,10 @@ int object_download(struct core *core, const char *id, int fd, int64_t max_bytes
     int found = db_get(db, &object_table, "WHERE id = $1 AND checksum <> ''", DB_ARGS(DB_TEXT(id)),
                        &row, err);
     db_release(&db);
-    if (found < 0 || ledger_check_bucket(core, err) < 0)
+    struct bucket *bucket = found < 0 ? NULL : ledger_bucket(core, err);
+    if (!bucket)
         return -1;
-    if (found && packed_download(core->replicas->bucket, id, row.checksum, fd, max_bytes, err) == 0)
+    if (found && packed_download(bucket, id, row.checksum, fd, max_bytes, err) == 0)
         return 0;
     if (!found || err->status == 404)
         return fail(err, 409, OBJECT_DAMAGED, "the object %s is missing", id);

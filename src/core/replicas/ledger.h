@@ -14,8 +14,8 @@ struct replicas {
     _Atomic bool is_marked;
 };
 
-/* Before each use of the bucket. It asks only until it has found the marker (marker.h). */
-int ledger_check_bucket(struct core *core, struct error *err);
+/* Returns the bucket, once its marker (marker.h) has shown it to be this cluster's. */
+struct bucket *ledger_bucket(struct core *core, struct error *err);
 
 struct upload {
     struct core *core; /* NULL once a row names the object */

@@ -6,7 +6,6 @@
 #include "core/replicas/ledger.h"
 #include "core/replicas/logs.h"
 #include "core/replicas/uploads.h"
-#include "core/upkeep.h"
 
 int replicas_open(struct core *core, struct error *err)
 {
@@ -21,13 +20,12 @@ int replicas_open(struct core *core, struct error *err)
     core->replicas = NEW(struct replicas);
     core->replicas->bucket = bucket;
     logs_expire_fetched(core);
-    upkeep_offer();
     /* A node that has joined before may have sandboxes to adopt, and cannot wait for the bucket. */
     auto_db db = store_read(core->store);
     int has_joined =
         db_run(db, "SELECT 1 FROM nodes WHERE id = $1", DB_ARGS(DB_TEXT(core->node_id)), err);
     db_release(&db);
-    return has_joined == 0 ? ledger_check_bucket(core, err) : MIN(has_joined, 0);
+    return has_joined < 0 || (!has_joined && !ledger_bucket(core, err)) ? -1 : 0;
 }
 
 int replicas_start(struct core *core, struct error *err)
