@@ -108,6 +108,12 @@ bool keeper_adopt(const struct core *core, const char *id, struct keeper_handle 
     return ret->pidfd >= 0;
 }
 
+bool keeper_is_gone(const struct core *core, const char *id)
+{
+    auto_fd dir = open(HOME_SESSION(&core->host.home, id), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return dir < 0 ? errno == ENOENT : flock(dir, LOCK_SH | LOCK_NB) == 0;
+}
+
 void keeper_await_end(const struct core *core, struct keeper_handle *keeper, int64_t deadline)
 {
     if (keeper->pidfd >= 0) {

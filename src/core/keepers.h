@@ -32,6 +32,9 @@ int keeper_launch(struct core *core, const struct shape *shape, const json_t *wo
 /* Finds the keeper of a session that an earlier daemon started. */
 bool keeper_adopt(const struct core *core, const char *id, struct keeper_handle *ret);
 
+/* A keeper holds its folder from before it makes anything else, until it ends. */
+bool keeper_is_gone(const struct core *core, const char *id);
+
 /* Waits for the keeper to end, and kills it at the deadline. */
 void keeper_await_end(const struct core *core, struct keeper_handle *keeper, int64_t deadline);
 void keeper_handle_close(struct keeper_handle *keeper);

@@ -1,8 +1,5 @@
 #include "core/machine_cgroups.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include "base/text.h"
 #include "core/keepers.h"
 #include "egress/egress.h"
@@ -27,13 +24,6 @@ void machine_cgroups_remove(const struct core *core, const char *session_id)
     }
 }
 
-/* A keeper holds its folder from before it makes a cgroup. */
-static bool has_no_keeper(const struct core *core, const char *id)
-{
-    auto_fd dir = open(HOME_SESSION(&core->host.home, id), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return dir < 0 ? errno == ENOENT : flock(dir, LOCK_SH | LOCK_NB) == 0;
-}
-
 static void sweep(const struct core *core, const char *folder)
 {
     auto_strings names = {0};
@@ -42,7 +32,7 @@ static void sweep(const struct core *core, const char *folder)
     for (size_t i = 0; i < names.count; i++) {
         char *id = names.items[i];
         id[strcspn(id, "-")] = '\0';
-        if (id_is_valid(SESSION_ID_PREFIX, id) && has_no_keeper(core, id) && !try_remove(core, id))
+        if (id_is_valid(SESSION_ID_PREFIX, id) && keeper_is_gone(core, id) && !try_remove(core, id))
             may_be_left = true;
     }
 }

@@ -1,7 +1,5 @@
 #include "core/recovery.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
@@ -80,11 +78,9 @@ int recovery_run(struct core *core, struct error *err)
 int recovery_sweep_ended(struct core *core, const char *id, int64_t idle_ms, struct error *err)
 {
     const char *path = HOME_SESSION(&core->host.home, id);
-    auto_fd dir =
-        id_is_valid(SESSION_ID_PREFIX, id) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     struct stat status;
-    if (dir < 0 || fstat(dir, &status) < 0 || epoch_ms() - status.st_mtime * 1000 < idle_ms ||
-        flock(dir, LOCK_SH | LOCK_NB) < 0)
+    if (!id_is_valid(SESSION_ID_PREFIX, id) || stat(path, &status) < 0 ||
+        epoch_ms() - status.st_mtime * 1000 < idle_ms || !keeper_is_gone(core, id))
         return 0;
     int named = is_named(core, "SELECT 1 FROM sessions WHERE id = $1 AND logs_gone = 0", id, err);
     if (named == 0)
