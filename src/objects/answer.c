@@ -8,32 +8,32 @@
 #define PROGRESS_BYTES (32 * KIB)
 #define DOCUMENT_MAX (8 * MIB)
 
-struct pace {
+struct progress {
     const struct s3_answer *answer;
     int64_t deadline, moved;
 };
 
-static struct pace pace_begin(const struct s3_answer *answer)
+static struct progress progress_begin(const struct s3_answer *answer)
 {
-    return (struct pace){answer, deadline_in(answer->patience_ms)};
+    return (struct progress){answer, deadline_in(answer->patience_ms)};
 }
 
-static void pace_count(struct pace *pace, size_t bytes)
+static void progress_count(struct progress *progress, size_t bytes)
 {
-    if ((pace->moved += (int64_t)bytes) >= PROGRESS_BYTES ||
-        (bytes > 0 && monotonic_ms() < pace->answer->working_until))
-        *pace = pace_begin(pace->answer);
+    if ((progress->moved += (int64_t)bytes) >= PROGRESS_BYTES ||
+        (bytes > 0 && monotonic_ms() < progress->answer->working_until))
+        *progress = progress_begin(progress->answer);
 }
 
 static int send_body(struct s3_answer *answer, struct bytes rest)
 {
-    struct pace pace = pace_begin(answer);
+    struct progress progress = progress_begin(answer);
     struct bytes sent;
     for (short events; rest.len > 0;) {
         ssize_t n = http_transmit(answer->conn, rest.at, rest.len, &events);
         if (n >= 0 && bytes_take(&rest, (size_t)n, &sent))
-            pace_count(&pace, sent.len);
-        else if (errno != EAGAIN || io_wait(answer->conn->fd, events, pace.deadline) < 0)
+            progress_count(&progress, sent.len);
+        else if (errno != EAGAIN || io_wait(answer->conn->fd, events, progress.deadline) < 0)
             return -1;
     }
     return 0;
@@ -78,15 +78,15 @@ static int read_directly(struct s3_answer *answer, size_t len, struct buf *into,
     buf_add(into, conn->input.data, waiting);
     buf_consume(&conn->input, waiting);
 
-    struct pace pace = pace_begin(answer);
+    struct progress progress = progress_begin(answer);
     for (short events; into->len < end;) {
         ssize_t n = http_receive(conn, into->data + into->len, end - into->len, &events);
         if (n == 0)
             return fail_store(err, "the connection closed too early");
-        if (n < 0 && (errno != EAGAIN || io_wait(conn->fd, events, pace.deadline) < 0))
+        if (n < 0 && (errno != EAGAIN || io_wait(conn->fd, events, progress.deadline) < 0))
             return fail_store(err, "receive: %m");
         buf_grew(into, (size_t)MAX(n, 0));
-        pace_count(&pace, (size_t)MAX(n, 0));
+        progress_count(&progress, (size_t)MAX(n, 0));
     }
     return 0;
 }
@@ -95,13 +95,13 @@ static int read_directly(struct s3_answer *answer, size_t len, struct buf *into,
 static int read_through_parser(struct s3_answer *answer, size_t len, struct error *err)
 {
     struct http_conn *conn = answer->conn;
-    struct pace pace = pace_begin(answer);
+    struct progress progress = progress_begin(answer);
     while (conn->body.len < len && !conn->message_done) {
         size_t before = conn->body.len;
-        int more = http_read_more_or_end(conn, pace.deadline, err);
+        int more = http_read_more_or_end(conn, progress.deadline, err);
         if (more <= 0)
             return more < 0 ? fail_store(err, "%s", err->message) : 0;
-        pace_count(&pace, conn->body.len - before);
+        progress_count(&progress, conn->body.len - before);
     }
     return 0;
 }

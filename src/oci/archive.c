@@ -11,7 +11,7 @@
 #define FULL_NAME "io.containerd.image.name"
 #define REF_NAME "org.opencontainers.image.ref.name"
 
-static int find_file(const struct tree *files, const char *path, struct extent *ret,
+static int find_file(const struct tree *files, const char *path, struct span *ret,
                      struct error *err)
 {
     const struct node *node = tree_find(files, path, FOLLOW_ALL);
@@ -21,12 +21,12 @@ static int find_file(const struct tree *files, const char *path, struct extent *
     return 0;
 }
 
-static int find_blob(const struct tree *files, const struct oci_blob *blob, struct extent *ret,
+static int find_blob(const struct tree *files, const struct oci_blob *blob, struct span *ret,
                      struct error *err)
 {
     struct digest digest;
     if (find_file(files, PATH("blobs/sha256/%s", blob->digest.hex), ret, err) < 0 ||
-        digest_of_extent(*ret, &digest, err) < 0)
+        digest_of_span(*ret, &digest, err) < 0)
         return -1;
     if (ret->size != blob->size || !text_equal(digest.hex, blob->digest.hex))
         return fail_input(err, "the archive's blob sha256:%s does not match its digest or size",
@@ -38,8 +38,8 @@ static json_t *read_document(const struct tree *files, const char *path, struct 
                              struct error *err)
 {
     auto_buf text = {0};
-    struct extent extent;
-    if (find_file(files, path, &extent, err) < 0 ||
+    struct span span;
+    if (find_file(files, path, &span, err) < 0 ||
         tree_read_file(files, path, OCI_DOCUMENT_MAX, &text, err) < 0)
         return NULL;
     json_t *document = json_loadb(buf_text(&text), text.len, 0, NULL);
@@ -52,8 +52,8 @@ static json_t *read_document(const struct tree *files, const char *path, struct 
 
 static json_t *read_blob(const struct tree *files, const struct oci_blob *blob, struct error *err)
 {
-    struct extent extent;
-    return find_blob(files, blob, &extent, err) < 0
+    struct span span;
+    return find_blob(files, blob, &span, err) < 0
                ? NULL
                : read_document(files, PATH("blobs/sha256/%s", blob->digest.hex), NULL, err);
 }

@@ -7,7 +7,7 @@
 /* An image whose config has been checked. */
 struct image_parts {
     json_t *config;
-    struct extent layers[OCI_LAYERS_MAX];
+    struct span layers[OCI_LAYERS_MAX];
     size_t layer_count;
 };
 

@@ -169,7 +169,7 @@ static int add_hole(int64_t len, struct spool *spool, struct meter *meter, struc
 }
 
 int content_spool(struct tar_reader *reader, struct spool *spool, struct meter *meter,
-                  struct extent *ret, struct error *err)
+                  struct span *ret, struct error *err)
 {
     CLEANUP(map_free) struct map map = {0};
     if (read_map(reader, &map, err) < 0)

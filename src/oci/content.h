@@ -10,4 +10,4 @@ int content_identify(const struct tar_reader *reader, struct tar_entry *entry, s
 
 /* Holes are charged to the meter, as they cost time to pack. */
 int content_spool(struct tar_reader *reader, struct spool *spool, struct meter *meter,
-                  struct extent *ret, struct error *err);
+                  struct span *ret, struct error *err);

@@ -214,7 +214,7 @@ static int apply_entry(struct tree *tree, const struct change *change, struct er
     return tree_put(tree, change->path, inode, err);
 }
 
-int layer_apply(struct tree *tree, struct extent blob, const struct digest *diff_id,
+int layer_apply(struct tree *tree, struct span blob, const struct digest *diff_id,
                 struct meter *meter, struct error *err)
 {
     CLEANUP(layer_free) struct layer layer = {tree, meter, source_open(blob, meter, err)};

@@ -12,5 +12,5 @@
  * With a `diff_id` it is a layer of an image, which must match that and may hold whiteouts. Without
  * one it is an ordinary archive, which must have its end marker.
  */
-int layer_apply(struct tree *tree, struct extent blob, const struct digest *diff_id,
+int layer_apply(struct tree *tree, struct span blob, const struct digest *diff_id,
                 struct meter *meter, struct error *err);

@@ -79,15 +79,15 @@ static void add_header(struct packer *packer, const struct node *node)
     tar_add_header(&packer->pending, entry);
 }
 
-static int add_content(struct packer *packer, struct extent content)
+static int add_content(struct packer *packer, struct span content)
 {
-    for (struct extent rest = content; rest.size > 0;) {
+    for (struct span rest = content; rest.size > 0;) {
         meter_advance(packer->meter, MIN(rest.size, SPOOL_CHUNK));
-        if (extent_take(&rest, SPOOL_CHUNK, &packer->pending, packer->err) < 0 ||
+        if (span_take(&rest, SPOOL_CHUNK, &packer->pending, packer->err) < 0 ||
             flush_above(packer, SPOOL_CHUNK) < 0)
             return -1;
     }
-    extent_release(content);
+    span_release(content);
     tar_add_padding(&packer->pending, content.size);
     return 0;
 }

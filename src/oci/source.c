@@ -13,7 +13,7 @@
 #define ZSTD_WINDOW_LOG_MAX 27
 
 struct source {
-    struct extent rest;
+    struct span rest;
     struct meter *meter;
     struct buf input, output;
     struct bytes unread_input, unread_output;
@@ -48,12 +48,12 @@ static struct digest hash_end(EVP_MD_CTX *hash)
     return digest;
 }
 
-int digest_of_extent(struct extent extent, struct digest *ret, struct error *err)
+int digest_of_span(struct span span, struct digest *ret, struct error *err)
 {
     CLEANUP(hash_free) EVP_MD_CTX *hash = hash_begin();
     auto_buf chunk = {0};
-    for (; extent.size > 0; buf_clear(&chunk)) {
-        if (extent_take(&extent, SPOOL_CHUNK, &chunk, err) < 0)
+    for (; span.size > 0; buf_clear(&chunk)) {
+        if (span_take(&span, SPOOL_CHUNK, &chunk, err) < 0)
             return -1;
         EVP_DigestUpdate(hash, chunk.data, chunk.len);
     }
@@ -109,7 +109,7 @@ static int fill_input(struct source *source, struct error *err)
     if (source->unread_input.len > 0 || source->rest.size == 0)
         return 0;
     buf_clear(&source->input);
-    if (extent_take(&source->rest, SPOOL_CHUNK, &source->input, err) < 0)
+    if (span_take(&source->rest, SPOOL_CHUNK, &source->input, err) < 0)
         return -1;
     source->unread_input = buf_bytes(&source->input);
     meter_advance(source->meter, (int64_t)source->input.len);
@@ -160,7 +160,7 @@ static int choose_decoder(struct source *source, struct error *err)
     return 0;
 }
 
-struct source *source_open(struct extent blob, struct meter *meter, struct error *err)
+struct source *source_open(struct span blob, struct meter *meter, struct error *err)
 {
     auto_source *source = NEW(struct source);
     *source = (struct source){.rest = blob, .meter = meter, .hash = hash_begin()};

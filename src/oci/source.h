@@ -10,7 +10,7 @@
 struct source;
 
 /* What it yields is charged to the meter, and what it takes counts as progress. */
-struct source *source_open(struct extent blob, struct meter *meter, struct error *err);
+struct source *source_open(struct span blob, struct meter *meter, struct error *err);
 void source_close(struct source **source);
 #define auto_source CLEANUP(source_close) struct source
 
@@ -21,4 +21,4 @@ ssize_t source_read(struct source *source, void *into, size_t len, struct error 
 int source_finish(struct source *source, struct digest *ret, struct error *err);
 
 /* Of the bytes as they are. */
-int digest_of_extent(struct extent extent, struct digest *ret, struct error *err);
+int digest_of_span(struct span span, struct digest *ret, struct error *err);

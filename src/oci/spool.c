@@ -20,7 +20,7 @@ int spool_add_hole(struct spool *spool, int64_t size, struct error *err)
     return 0;
 }
 
-int extent_take(struct extent *rest, int64_t max, struct buf *into, struct error *err)
+int span_take(struct span *rest, int64_t max, struct buf *into, struct error *err)
 {
     for (size_t left = (size_t)MIN(max, rest->size); left > 0;) {
         ssize_t n = pread(rest->fd, buf_reserve(into, left), left, rest->offset);
@@ -35,9 +35,8 @@ int extent_take(struct extent *rest, int64_t max, struct buf *into, struct error
     return 0;
 }
 
-void extent_release(struct extent extent)
+void span_release(struct span span)
 {
-    if (extent.size >= SPOOL_CHUNK)
-        fallocate(extent.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, extent.offset,
-                  extent.size);
+    if (span.size >= SPOOL_CHUNK)
+        fallocate(span.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, span.offset, span.size);
 }

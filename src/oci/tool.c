@@ -14,19 +14,19 @@ static void parts_free(struct image_parts *parts)
     json_decref(parts->config);
 }
 
-static int find_input(size_t index, struct extent *ret, struct error *err)
+static int find_input(size_t index, struct span *ret, struct error *err)
 {
     struct stat status;
     int fd = IMAGE_TOOL_FIRST_INPUT_FD + (int)index;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return fail_internal(err, "input %zu is not a file", index + 1);
-    *ret = (struct extent){fd, 0, status.st_size};
+    *ret = (struct span){fd, 0, status.st_size};
     return 0;
 }
 
 static int apply_input(struct tree *tree, struct meter *meter, struct error *err)
 {
-    struct extent input;
+    struct span input;
     if (find_input(0, &input, err) < 0)
         return -1;
     meter_begin(meter, false, input.size);
@@ -79,10 +79,10 @@ static int apply_image(struct tree *tree, const json_t *request, struct meter *m
              ? take_archive(request, tree->spool, *meter, &image, result, err)
              : take_layers(request, &image, err)) < 0)
         return -1;
-    struct extent archive = spool_since(tree->spool, 0);
+    struct span archive = spool_since(tree->spool, 0);
     if (apply_layers(tree, &image, meter, err) < 0)
         return -1;
-    extent_release(archive);
+    span_release(archive);
     json_t *config = config_derive(tree, image.config, json_text_at(request, "managedUser"),
                                    json_text_at(request, "managedCwd"), err);
     return config ? json_object_set_new(result, "config", config) : -1;

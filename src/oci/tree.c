@@ -265,10 +265,10 @@ int tree_read_file(const struct tree *tree, const char *path, int64_t max, struc
     const struct node *node = tree_find(tree, path, FOLLOW_ALL);
     if (!node || node->inode->type != TAR_FILE)
         return 0;
-    struct extent content = node->inode->content;
+    struct span content = node->inode->content;
     if (content.size > max)
         return fail_input(err, "%.200s is too large", path);
-    return extent_take(&content, max, into, err) < 0 ? -1 : 1;
+    return span_take(&content, max, into, err) < 0 ? -1 : 1;
 }
 
 int tree_write_file(struct tree *tree, const char *path, struct bytes content, unsigned mode,

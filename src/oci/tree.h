@@ -18,7 +18,7 @@ struct inode {
     unsigned mode;
     uint32_t uid, gid, device_major, device_minor;
     int64_t mtime;
-    struct extent content;
+    struct span content;
     const char *link;
     struct bytes xattrs;
     const struct node *packed_as;

@@ -35,7 +35,7 @@ static bool apply(struct image *image, struct bytes layer, bool has_diff_id)
     struct error err;
     struct digest diff_id = digest_of(layer);
     auto_fd fd = fuzz_file(layer);
-    bool is_applied = layer_apply(&image->tree, (struct extent){fd, 0, (int64_t)layer.len},
+    bool is_applied = layer_apply(&image->tree, (struct span){fd, 0, (int64_t)layer.len},
                                   has_diff_id ? &diff_id : NULL, &image->meter, &err) == 0;
     if (!is_applied)
         IS_REFUSAL(&err);

@@ -61,8 +61,8 @@ static int apply_blob(struct bench *it, struct bytes blob, struct bytes plain)
     auto_fd fd = memfd_create("layer", MFD_CLOEXEC);
     assert_ok(io_write_at(fd, blob, 0));
     struct digest diff_id = digest_of(plain);
-    struct extent extent = {fd, 0, (int64_t)blob.len};
-    return layer_apply(&it->tree, extent, &diff_id, &it->meter, &it->err);
+    struct span span = {fd, 0, (int64_t)blob.len};
+    return layer_apply(&it->tree, span, &diff_id, &it->meter, &it->err);
 }
 
 static int apply_tar(struct bench *it, const struct buf *tar)
@@ -91,7 +91,7 @@ static int describe(struct node *node, void *text)
     tree_each_child(node, describe, text);
     tree_path_of(node, path);
     const struct inode *inode = node->inode;
-    struct extent content = inode->content;
+    struct span content = inode->content;
     struct buf longer = {0};
     buf_printf(&longer, " %s%s%s", path,
                inode->type == TAR_DIRECTORY ? "/"
@@ -99,7 +99,7 @@ static int describe(struct node *node, void *text)
                : content.size               ? "="
                                             : "",
                inode->link ?: "");
-    assert_ok(extent_take(&content, MIB, &longer, &(struct error){0}));
+    assert_ok(span_take(&content, MIB, &longer, &(struct error){0}));
     buf_add_text(&longer, buf_text(text));
     buf_free(text);
     *(struct buf *)text = longer;
