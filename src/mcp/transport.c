@@ -57,6 +57,18 @@ static void replace_lone_surrogates(char *at)
     }
 }
 
+json_t *transport_parse(struct buf *line, struct error *err)
+{
+    replace_lone_surrogates(line->data);
+    json_error_t problem;
+    json_t *message = json_loadb(
+        line->data, line->len, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+    if (!message)
+        error_set(err, 400, "bad_request", "malformed JSON at byte %d: %s", problem.position,
+                  problem.text);
+    return message;
+}
+
 json_t *transport_receive(void)
 {
     for (auto_buf line = {0}; read_line(&line); buf_clear(&line)) {
@@ -66,16 +78,10 @@ json_t *transport_receive(void)
         }
         if (strspn(line.data, " \t\r\n") == line.len)
             continue;
-        replace_lone_surrogates(line.data);
-        json_error_t problem;
-        json_t *message =
-            json_loadb(line.data, line.len,
-                       JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+        struct error err;
+        json_t *message = transport_parse(&line, &err);
         if (message)
             return message;
-        struct error err;
-        error_set(&err, 400, "bad_request", "malformed JSON at byte %d: %s", problem.position,
-                  problem.text);
         transport_refuse(NULL, NULL, RPC_PARSE_ERROR, err.message);
     }
     kill(getpid(), TRANSPORT_CLOSED);

@@ -11,6 +11,9 @@ enum rpc_error {
     RPC_INVALID_PARAMS = -32602,
 };
 
+/* Returns the JSON in a line that is not empty, or NULL. It may change the line. */
+json_t *transport_parse(struct buf *line, struct error *err);
+
 /* Returns the next message, or NULL at the end. It answers lines that are too long or not JSON. */
 json_t *transport_receive(void);
 

@@ -1,11 +1,15 @@
 fuzz_targets = [
-  'agent', 'config', 'dns', 'export', 'hello', 'layer', 'manifest', 'policy', 'proxied', 'request',
-  'token',
+  'agent', 'config', 'dns', 'export', 'hello', 'jailed', 'layer', 'manifest', 'policy', 'proxied',
+  'request', 'services', 'token',
 ]
 
 fuzz_inputs = files('support/corpus.c')
 fuzz_support = files('support/fuzz.c', 'support/server.c', 'support/tar_sums.c')
-without_tls = ['-Wl,--wrap=tls_read,--wrap=tls_write']
+# Functions that a target has its own of.
+replaced = {
+  'jailed': '-Wl,--wrap=dial_address,--wrap=dial_name,--wrap=lookup_addresses,--wrap=lookup_records',
+  'proxied': '-Wl,--wrap=tls_read,--wrap=tls_write',
+}
 
 # The build of scripts/fuzz.sh.
 if get_option('fuzz')
@@ -22,7 +26,7 @@ if get_option('fuzz')
     executable(
       name, name + '.c',
       include_directories: src, c_args: sanitize,
-      link_args: sanitize + '-fsanitize=fuzzer' + (name == 'proxied' ? without_tls : []),
+      link_args: sanitize + '-fsanitize=fuzzer' + replaced.get(name, []),
       link_with: [driver, fuzzed], dependencies: libraries,
     )
   endforeach
@@ -45,7 +49,8 @@ foreach name : fuzz_targets
 endforeach
 replay = executable(
   'replay', 'support/replay.c', fuzz_inputs, fuzz_support, fuzz_sources,
-  include_directories: src, c_args: sanitize, link_args: sanitize + without_tls,
+  include_directories: src, c_args: sanitize,
+  link_args: sanitize + replaced['jailed'] + replaced['proxied'],
   link_with: sanitized, dependencies: libraries, override_options: ['optimization=0'],
   build_by_default: false,
 )
