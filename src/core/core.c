@@ -11,6 +11,7 @@
 #include "core/cluster/identity.h"
 #include "core/cluster/lease.h"
 #include "core/compaction.h"
+#include "core/heap.h"
 #include "core/image_names.h"
 #include "core/image_resolve.h"
 #include "core/jobs.h"
@@ -67,6 +68,7 @@ static bool can_serve(int prepared, const struct error *err)
 
 int core_open(struct core *core, struct error *err)
 {
+    heap_open();
     pthread_mutex_init(&core->lock, NULL);
     pthread_cond_init(&core->changed, NULL);
     core->opened_at = epoch_ms();

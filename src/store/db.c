@@ -284,6 +284,12 @@ struct store *store_inspect(const char *location, struct error *err)
     return open_and(reach, location, err);
 }
 
+void store_drop_caches(struct store *store)
+{
+    if (store->driver->drop_caches)
+        store->driver->drop_caches(store);
+}
+
 void store_close(struct store **pointer)
 {
     struct store *store = TAKE(*pointer);

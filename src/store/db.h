@@ -22,6 +22,9 @@ struct store *store_open(const char *location, struct error *err);
 struct store *store_inspect(const char *location, struct error *err);
 void store_close(struct store **store);
 
+/* Frees the pages that it keeps in this process. The caller holds no connection. */
+void store_drop_caches(struct store *store);
+
 /*
  * Each lends a connection until the end of the scope; an uncommitted transaction rolls back, and
  * one in which a statement failed must. A reader that runs "BEGIN" sees one moment from then on.

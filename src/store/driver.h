@@ -26,6 +26,7 @@ struct db_driver {
     /* May return a store beside an error, for `close`. */
     int (*open)(const char *location, struct store **ret, struct error *err);
     void (*close)(struct store *store);
+    void (*drop_caches)(struct store *store); /* may be NULL */
 
     struct db *(*lend)(struct store *store, enum db_use use);
     /* Returns once this is the only writer. */

@@ -155,9 +155,24 @@ static void close_file(struct store *store)
     free(file);
 }
 
+static void connection_drop_cache(struct connection *connection)
+{
+    HOLD(&connection->lock);
+    sqlite3_db_release_memory(connection->handle);
+}
+
+static void drop_caches(struct store *store)
+{
+    struct file_store *file = (struct file_store *)store;
+    for (size_t i = 0; i < READERS; i++)
+        connection_drop_cache(&file->readers[i]);
+    connection_drop_cache(&file->writer);
+}
+
 const struct db_driver sqlite_driver = {
     .open = open_file,
     .close = close_file,
+    .drop_caches = drop_caches,
     .lend = lend,
     .begin = begin,
     .release = release,

@@ -43,8 +43,8 @@ const SETTLE_MS = 90_000 * SLOWDOWN;
 const REST_MS = 2000 * SLOWDOWN;
 // Enough for a few decks of kills.
 const ROUNDS_TO_HIT_ALL = 250;
-// The store's connections cache more pages as it grows, up to 10 MiB in all.
-const MEMORY_SLACK = 10 * MIB;
+// Over its first size: prepared statements, and pages that are only partly free.
+const MEMORY_SLACK = 4 * MIB;
 const DISK_SLACK = MIB;
 // Its rows of usage, and its deleted snapshots' entries.
 const DATABASE_BYTES_PER_ROUND = 2048;
@@ -156,9 +156,9 @@ function define(home) {
     assert.ok(last.database - sizes.first.database < allowed, 'the database has grown too much');
   });
 
-  it("keeps that daemon's memory level", unsanitized('holds freed memory back'), () => {
-    const growth = sizes.last.memory - sizes.warm.memory;
-    assert.ok(growth < MEMORY_SLACK, `it grew by ${mib(growth)} in ${CALM} rounds`);
+  it("has given that daemon's memory back", unsanitized('holds freed memory back'), () => {
+    const growth = sizes.last.memory - sizes.first.memory;
+    assert.ok(growth < MEMORY_SLACK, `it grew by ${mib(growth)} in ${WARM_UP + CALM} rounds`);
   });
 }
 
