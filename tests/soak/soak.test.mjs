@@ -76,8 +76,10 @@ function define(home) {
         const number = ++begun;
         const round = new Round({ home, killer, tally }, `round-${number}`, new Dice(SEED, number));
         if (kills) killer.noteRound();
-        if (number % Math.ceil(ROUNDS / 20) === 0)
+        if (number % Math.ceil(ROUNDS / 20) === 0) {
+          await killer.untilDaemonIsBack();
           console.log(`round ${number}: the daemon has ${mib(takeSizes(home).memory)}`);
+        }
         // The last one replaces the pool's machine for resumes, which may have been killed.
         const options = number === end ? { readsBack: true } : {};
         await round.play(options).catch((error) => failures.push(explain(round, error)));
