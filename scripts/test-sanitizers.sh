@@ -1,7 +1,7 @@
 #!/bin/bash
 # test-sanitizers.sh [FILE...]: runs end-to-end files on the program built with ASan and UBSan, and
-# then with TSan. Without files, the first gets all of them and the second the concurrent ones.
-# A report from any process fails the run.
+# then with TSan. Without files, the first gets those of `make test` and the second the concurrent
+# ones. A report from any process fails the run.
 #
 #   SANITIZERS              asan, tsan, or both
 #   SANDLOT_TEST_ISOLATION  microvm or container; without it both, as root
@@ -12,7 +12,6 @@ source "$(dirname -- "$0")/common.sh"
 concurrent=(
     tests/e2e/{approvals,chains,commands,drives,forks,live,monitor,pool,ports,quotas}.test.mjs
     tests/e2e/{network-broker,network-dns,network-flows,policy-sync,terminals,webhook}.test.mjs
-    tests/soak/soak.test.mjs
 )
 export SOAK_CONTAINERS=${SOAK_CONTAINERS:-200} SOAK_MICROVMS=${SOAK_MICROVMS:-40}
 export SOAK_CLIENTS=${SOAK_CLIENTS:-8} SANDLOT_TEST_SLOWDOWN=${SANDLOT_TEST_SLOWDOWN:-2}
@@ -61,9 +60,23 @@ run_files() {
     fi
 }
 
+# list_files ISOLATION [FILE...]: those of them that run there, or else this sanitizer's own.
+list_files() {
+    local file
+    for file in "${@:2}"; do
+        [[ $1 != container && $file == */container/* ]] || echo "$file"
+    done
+    (($# == 1)) || return 0
+    case $SANDLOT_TEST_SANITIZER in
+    asan) scripts/e2e-files.sh "$1" ;;
+    tsan) printf '%s\n' "${concurrent[@]}" ;;
+    esac
+    echo tests/soak/soak.test.mjs
+}
+
 # run_under SANITIZER [FILE...]
 run_under() {
-    local program=tests/sanitizers/sandlot-$1 isolation file files lock
+    local program=tests/sanitizers/sandlot-$1 isolation list files lock
     export SANDLOT_TEST_SANITIZER=$1 SANDLOT_TEST_BINARY=$PWD/build/$program
     shift
     exec {lock}>"$SANDLOT_TEST_BINARY.lock"
@@ -81,11 +94,9 @@ run_under() {
     rm "$reports"
 
     for isolation in "${isolations[@]}"; do
-        files=()
-        for file; do
-            [[ $isolation != container && $file == */container/* ]] || files+=("$file")
-        done
-        ((${#files[@]})) || continue
+        list=$(list_files "$isolation" "$@")
+        [[ $list ]] || continue
+        mapfile -t files <<<"$list"
         say "$SANDLOT_TEST_SANITIZER, $isolation"
         run_files "$isolation" "${files[@]}"
         [[ ! -e $reports ]] || head -n 100 "$reports" >&2
@@ -96,16 +107,8 @@ run_under() {
 }
 
 for sanitizer in ${SANITIZERS:-asan tsan}; do
-    case $sanitizer in
-    asan) defaults=(tests/e2e/{,container/}*.test.mjs tests/soak/soak.test.mjs) ;;
-    tsan) defaults=("${concurrent[@]}") ;;
-    *) die "SANITIZERS takes asan and tsan, not $sanitizer" ;;
-    esac
-    if (($#)); then
-        run_under "$sanitizer" "$@"
-    else
-        run_under "$sanitizer" "${defaults[@]}"
-    fi
+    [[ $sanitizer == [at]san ]] || die "SANITIZERS takes asan and tsan, not $sanitizer"
+    run_under "$sanitizer" "$@"
 done
 
 ((${#failed[@]} == 0)) || die "these failed:$(printf '\n  %s' "${failed[@]}")"
