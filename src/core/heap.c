@@ -3,7 +3,7 @@
 #include <malloc.h>
 
 /* More than one start leaves, so that the next finds its pages still there. */
-#define GROWTH_KIB 1024
+#define CHANGE_KIB 1024
 #define ARENAS_MAX 8
 
 /* glibc would make eight arenas for each core, and each keeps free pages that no trim can reach. */
@@ -25,13 +25,21 @@ static bool is_idle(struct core *core)
     return core->admitted == 0;
 }
 
+static int64_t in_use_kib(void)
+{
+    return (int64_t)mallinfo2().uordblks / KIB;
+}
+
 int heap_chore(struct core *core, struct error *err)
 {
-    static int64_t trimmed_kib;
-    if (is_idle(core) && resident_kib() > trimmed_kib + GROWTH_KIB) {
-        store_drop_caches(core->store);
-        malloc_trim(0);
-        trimmed_kib = resident_kib();
-    }
+    /* After the last trim. That may have come in the midst of a burst, which has ended since. */
+    static int64_t was_resident, was_in_use;
+    if (!is_idle(core) ||
+        (resident_kib() < was_resident + CHANGE_KIB && in_use_kib() > was_in_use - CHANGE_KIB))
+        return 0;
+    store_drop_caches(core->store);
+    was_in_use = in_use_kib();
+    malloc_trim(0);
+    was_resident = resident_kib();
     return 0;
 }
