@@ -6,8 +6,6 @@
 #include "core/snapshots.h"
 #include "http/reply.h"
 
-#define STALL_MS 120000
-
 int handle_snapshot_export(struct call *call, struct error *err)
 {
     auto_snapshot snapshot = {0};
@@ -24,7 +22,7 @@ static int receive_piece(void *context, struct bytes *ret, struct error *err)
     struct http_conn *conn = context;
     http_continue(conn);
     buf_clear(&conn->body);
-    int more = http_read_more(conn, deadline_in(STALL_MS), err);
+    int more = http_read_more(conn, deadline_in(ARCHIVE_PAUSE_MS), err);
     *ret = buf_bytes(&conn->body);
     return more;
 }

@@ -4,7 +4,6 @@
 #include "http/reply.h"
 
 #define BODY_MAX (4 * MIB)
-#define FIRST_STEP (BODY_MAX / 256)
 #define BODY_MS 30000
 #define DEPTH_MAX 32
 /* More than the arguments that exec takes. */
@@ -14,20 +13,19 @@
 #define BYTE_COST 4
 #define VALUE_COST 250
 
-/* Room is taken ahead of the bytes, in steps, since a body need not say how long it is. */
+/* Only what has come is counted, or heads alone could take all the room. */
 static int read_text(struct http_conn *conn, struct body_share *share, struct error *err)
 {
     int64_t deadline = deadline_in(BODY_MS);
+    if (http_check_body_size(conn, BODY_MAX, err) < 0)
+        return -1;
     http_continue(conn);
-    for (size_t max = FIRST_STEP; body_share_resize(share, max * BYTE_COST, err) == 0; max *= 2) {
-        int result = http_read_body(conn, max, deadline, err);
-        if (result == 0 || err->status != 413 || max == BODY_MAX)
-            return result;
-    }
-    body_share_release(share);
-    buf_free(&conn->body);
-    body_discard(conn);
-    return -1;
+    int more;
+    while ((more = http_read_more(conn, deadline, err)) > 0)
+        if (http_check_body_size(conn, BODY_MAX, err) < 0 ||
+            body_share_resize(share, conn->body.len * BYTE_COST, err) < 0)
+            return -1;
+    return more;
 }
 
 /* Before the parser has spent memory on it. What is malformed is left to the parser. */

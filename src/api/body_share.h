@@ -1,10 +1,11 @@
-/* All bodies share one amount of the daemon's memory, and no token's may take over half of it. */
+/* All bodies share one amount of the daemon's memory, in a way that lets no project shut out
+ * another. */
 #pragma once
 
 #include "base/error.h"
 
 struct body_share {
-    const char *token_id; /* outlives the share */
+    const char *holder; /* such as a project's id; it outlives the share */
     size_t bytes;
 };
 

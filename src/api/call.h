@@ -6,6 +6,8 @@
 #include "http/conn.h"
 
 #define CALL_PARAMS_MAX 2
+/* For a client or a guest that has stopped moving a file or a terminal's output. */
+#define CALL_STALL_MS 300000
 
 struct call {
     struct core *core;

@@ -113,6 +113,9 @@ int handle_command_start(struct call *call, struct error *err)
         command_start(call->core, &call->session, id, TAKE(request), &command, err) < 0)
         return -1;
     if (wait) {
+        /* A command may run for hours. */
+        json_object_clear(call->body);
+        body_share_release(&call->body_share);
         stream(call, &command,
                (struct stream_parts){.output = logs, .command = true, .follows = true});
         return 0;

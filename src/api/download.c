@@ -4,8 +4,6 @@
 #include "base/log.h"
 #include "http/reply.h"
 
-#define STALL_MS 120000
-
 int download_send(void *context, struct bytes data, struct error *err)
 {
     struct download *download = context;
@@ -13,7 +11,7 @@ int download_send(void *context, struct bytes data, struct error *err)
         http_stream_begin(download->conn, "application/zstd");
     download->has_begun = true;
     http_stream_add(download->conn, data);
-    if (http_flush(download->conn, deadline_in(STALL_MS)) < 0)
+    if (http_flush(download->conn, deadline_in(ARCHIVE_PAUSE_MS)) < 0)
         return fail_input(err, "the client has stopped reading");
     return 0;
 }

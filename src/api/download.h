@@ -3,6 +3,9 @@
 
 #include "http/conn.h"
 
+/* In an export, an import or a backup. */
+#define ARCHIVE_PAUSE_MS 120000
+
 struct download {
     struct http_conn *conn;
     bool has_begun;

@@ -14,8 +14,6 @@
 #include "wire/tools.h"
 
 #define UPLOAD_PAUSE_MS 60000
-/* For a guest or a reader that has stopped moving. */
-#define STALL_MS 300000
 #define COMPLAINT_MAX 600
 /* No tool of ours says nearly as much. */
 #define STDERR_MAX MIB
@@ -114,7 +112,7 @@ static bool tool_is_unknown(const struct tool *tool)
 static int tool_finish(struct tool *tool, struct error *err)
 {
     struct bytes unasked;
-    int result = tool_next(tool, deadline_in(STALL_MS), &unasked, err);
+    int result = tool_next(tool, deadline_in(CALL_STALL_MS), &unasked, err);
     return result > 0 ? fail_misbehaving(err) : result;
 }
 
@@ -140,7 +138,7 @@ static void upload_pass(struct upload *upload, struct bytes data)
     else
         pipe_add_end_of_input(&frame);
     upload->listening = upload->listening && io_write_all(upload->tool.link.fd, buf_bytes(&frame),
-                                                          deadline_in(STALL_MS)) == 0;
+                                                          deadline_in(CALL_STALL_MS)) == 0;
 }
 
 /* Here and not in the guest, which under emulation would do it some twenty times slower. */
@@ -242,15 +240,15 @@ int handle_file_read(struct call *call, struct error *err)
     if (decode_place(call, PATH_REQUIRED, &flag, &place, err) < 0 ||
         tool_start(call, "file.read", archive ? "pack" : reader, place.cwd, place.path, &tool, err))
         return -1;
-    int more = tool_next(&tool, deadline_in(STALL_MS), &data, err);
+    int more = tool_next(&tool, deadline_in(CALL_STALL_MS), &data, err);
     if (more < 0)
         return -1;
 
     struct http_conn *conn = call->conn;
     http_stream_begin(conn, archive ? "application/x-tar" : "application/octet-stream");
-    for (; more > 0; more = tool_next(&tool, deadline_in(STALL_MS), &data, err)) {
+    for (; more > 0; more = tool_next(&tool, deadline_in(CALL_STALL_MS), &data, err)) {
         http_stream_add(conn, data);
-        if (http_flush(conn, deadline_in(STALL_MS)) < 0)
+        if (http_flush(conn, deadline_in(CALL_STALL_MS)) < 0)
             return 0;
     }
     /* It is too late for a status. Without its last chunk, no client takes the body for whole. */
@@ -272,7 +270,7 @@ int handle_file_list(struct call *call, struct error *err)
     auto_buf pending = {0};
     struct bytes data;
     int more = 0, is_cut = 0;
-    int64_t deadline = deadline_in(STALL_MS);
+    int64_t deadline = deadline_in(CALL_STALL_MS);
     while (!is_cut && (more = tool_next(&tool, deadline, &data, err)) > 0) {
         buf_add(&pending, data.at, data.len);
         is_cut = entries_take(&pending, entries, err);

@@ -63,7 +63,10 @@ static int parse_query(char *text, const struct route *route, json_t *into, stru
 
 static int read_json_body(struct call *call, struct error *err)
 {
-    call->body_share.token_id = call->token.id;
+    const struct token *token = &call->token;
+    call->body_share.holder = token_is_admin(token)              ? "admin"
+                              : text_equal(token->scope, "team") ? token->team_id
+                                                                 : token->project_id;
     return (call->body = body_read_json(call->conn, &call->body_share, err)) ? 0 : -1;
 }
 

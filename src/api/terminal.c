@@ -9,8 +9,6 @@
 
 #define START_MS 30000
 #define CLOSE_MS 10000
-/* For a client that has stopped reading. */
-#define STALL_MS 300000
 /* How often the token is checked again; a ping then keeps proxies from closing a quiet socket. */
 #define TICK_MS 2000
 #define TICKS_PER_PING 15
@@ -173,7 +171,7 @@ static bool await_either(struct terminal *terminal, bool wants_input, bool wants
 static int relay(struct terminal *terminal, struct error *err)
 {
     struct call *call = terminal->call;
-    int64_t tick_at = deadline_in(TICK_MS), stalls_at = deadline_in(STALL_MS);
+    int64_t tick_at = deadline_in(TICK_MS), stalls_at = deadline_in(CALL_STALL_MS);
     for (unsigned ticks = 0;;) {
         struct pipe_output output;
         int drained = pass_input(terminal, err);
@@ -181,7 +179,7 @@ static int relay(struct terminal *terminal, struct error *err)
         if (event < 0 || event == PIPE_EXITED)
             return event < 0 ? -1 : output.exit_code;
         if (websocket_flush(terminal->socket) < BACKLOG_MAX)
-            stalls_at = deadline_in(STALL_MS);
+            stalls_at = deadline_in(CALL_STALL_MS);
         if (!await_either(terminal, drained, event == PIPE_QUIET, tick_at) ||
             monotonic_ms() >= stalls_at)
             return fail_input(err, "the client has gone");
@@ -230,7 +228,7 @@ void terminal_serve(struct call *call, struct websocket *socket)
     buf_free(&terminal.to_guest);
     if (code >= 0) {
         websocket_send(socket, true, bytes_of_text(PATH("{\"type\":\"exit\",\"code\":%d}", code)));
-        websocket_close(socket, WEBSOCKET_NORMAL, "", deadline_in(STALL_MS));
+        websocket_close(socket, WEBSOCKET_NORMAL, "", deadline_in(CALL_STALL_MS));
         return;
     }
     tell(socket, err.message);

@@ -197,17 +197,23 @@ int http_read_more(struct http_conn *conn, int64_t deadline, struct error *err)
     return conn->body.len > before;
 }
 
-int http_read_body(struct http_conn *conn, size_t max, int64_t deadline, struct error *err)
+int http_check_body_size(const struct http_conn *conn, size_t max, struct error *err)
 {
     const char *header = http_header(conn, "content-length");
     int64_t announced;
-    int more = 1;
-    if (!header || text_to_int(header, 0, (int64_t)max, &announced))
-        while (conn->body.len <= max && (more = http_read_more(conn, deadline, err)) > 0)
-            continue;
-    if (more > 0)
+    if (conn->body.len > max || (header && !text_to_int(header, 0, (int64_t)max, &announced)))
         return fail(err, 413, "payload_too_large", "the body is over %zu bytes", max);
-    return more;
+    return 0;
+}
+
+int http_read_body(struct http_conn *conn, size_t max, int64_t deadline, struct error *err)
+{
+    while (http_check_body_size(conn, max, err) == 0) {
+        int more = http_read_more(conn, deadline, err);
+        if (more <= 0)
+            return more;
+    }
+    return -1;
 }
 
 int http_flush(struct http_conn *conn, int64_t deadline)

@@ -49,7 +49,10 @@ const char *http_header(const struct http_conn *conn, const char *name);
 /* Adds to conn->body. Returns 1 if it did, and 0 at the end of the message. */
 int http_read_more(struct http_conn *conn, int64_t deadline, struct error *err);
 
-/* Reads all of it into conn->body. A longer one than `max` is refused with 413. */
+/* A 413 if conn->body, or the length that the head announces, is over `max`. */
+int http_check_body_size(const struct http_conn *conn, size_t max, struct error *err);
+
+/* Reads all of it into conn->body, within that check. */
 int http_read_body(struct http_conn *conn, size_t max, int64_t deadline, struct error *err);
 
 int http_flush(struct http_conn *conn, int64_t deadline);

@@ -1,10 +1,9 @@
 // Each stated limit on a request, just past it and as far past as a body can go. The daemon has a
 // cap on its memory and its CPU time, and dies at either.
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import { before, it } from 'node:test';
 import { DRIVES, MIB, OWN, SANDBOXES, SLOWDOWN, assertError, describeHome } from './harness.mjs';
-import { SANITIZER, launch, readFields, succeeded, unsanitized, until } from './harness.mjs';
+import { SANITIZER, launch, readFields, succeeded } from './harness.mjs';
 
 const KIB = 1024;
 const MEMORY_ROOM = 192 * MIB;
@@ -120,50 +119,3 @@ function define(home) {
 }
 
 describeHome('a request is refused that', {}, define);
-
-describeHome('many large requests at once', {}, (home) => {
-  const CODE = 'too_many_large_requests';
-  const peak = () => parseInt(readFields(`/proc/${home.daemon()}/status`).VmHWM) * KIB;
-  const send = (body, token) =>
-    home.api('POST', SANDBOXES, body, { token, patience: 4 * PATIENCE_MS });
-  const large = JSON.stringify({ name: x(4e6) });
-
-  /** Begins bodies that never come, and count as 16 MiB each, until the token has no room. */
-  async function fill(token) {
-    const headers = { 'content-length': 4 * MIB, expect: '100-continue' };
-    const held = [];
-    do {
-      assert.ok(held.length < 24, 'nothing is refused');
-      const { request, response } = home.begin('POST', SANDBOXES, { headers, token });
-      response.catch(() => {});
-      held.push(request);
-      await once(request, 'continue');
-    } while ((await send(large, token)).status !== 429);
-    assert.ok(held.length >= 12, `only ${held.length} had room`);
-    return () => held.forEach((request) => request.destroy());
-  }
-
-  it('leave room for small ones, and those of one token for another', async () => {
-    const tokens = [];
-    for (const name of 'abc') tokens.push((await home.issue({ name })).token);
-    const releases = [await fill(tokens[0])];
-    const refusal = await send(large, tokens[0]);
-    assertError(refusal, 429, CODE);
-    assert.ok(Number(refusal.headers['retry-after']) > 0);
-    assertError(await send(large, tokens[1]), 400, 'bad_request', /name/);
-
-    releases.push(await fill(tokens[1]));
-    assertError(await send(large, tokens[2]), 429, CODE);
-    assertError(await send({ name: x(1000) }, tokens[0]), 400, 'bad_request', /name/);
-
-    for (const release of releases) release();
-    await until('there is room', async () => (await send(large, tokens[0])).status === 400);
-  });
-
-  it('take no more memory than a few', unsanitized('holds freed memory back'), async () => {
-    const [before, body] = [peak(), values(300_000)];
-    const replies = await Promise.all(list(64, () => send(body)));
-    assert.deepEqual([...new Set(replies.map(({ status }) => status))].sort(), [400, 429]);
-    assert.ok(peak() - before < 2 * MEMORY_ROOM, `it took ${(peak() - before) / MIB} MiB`);
-  });
-});

@@ -1,9 +1,12 @@
-// The limits of docs/api.md, each from both sides.
+// The limits of docs/api.md on sizes, connections and time, each from both sides. oversize.test.mjs
+// has what refusals may cost.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { finished } from 'node:stream/promises';
 import { before, describe, it } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   MIB,
   PATIENCE_MS,
@@ -134,6 +137,18 @@ describeHome('a request', {}, (home) => {
     it('ends if the body drips in', SLOW, async () => {
       const head = `POST ${SANDBOXES} HTTP/1.1\r\nAuthorization: Bearer ${home.token}\r\n`;
       assert.match(await dawdle(`${head}Content-Length: 1000\r\n\r\n`, ' '), TIMED_OUT);
+    });
+
+    it('ends if it stops reading a file', SLOW, async () => {
+      const reader = await home.create({ timeout: 3.6e6 });
+      await reader.sh('truncate -s 1G large');
+      const tools = async () => Number(await reader.sh('sudo ls -l /proc/*/fd | grep -c /large || :'));
+      const path = `${reader.path}/fs/read`;
+      const response = await home.send('POST', path, { path: 'large' }, { patience: 600_000 });
+      assert.equal(await tools(), 1);
+      await sleep(300_000);
+      await until('the file is closed', async () => (await tools()) === 0);
+      await assert.rejects(finished(response.resume()), { code: 'ECONNRESET' });
     });
 
     it('ends if the connection idles', SLOW, async () => {
