@@ -164,7 +164,9 @@ static int run(struct keeper *keeper, struct frame_reader *link, const json_t *r
         return channel->exit_code;
     pipe->abandoned = true;
     drop_output(pipe);
-    keeper_send(keeper, AGENT_HANG_UP, channel->number, bytes_of(NULL, 0));
+    /* One that was refused here has no number, and 0 is that of the whole guest. */
+    if (channel->phase != CHANNEL_REFUSED)
+        keeper_send(keeper, AGENT_HANG_UP, channel->number, bytes_of(NULL, 0));
     return started ? link_fail_stopped(err) : -1;
 }
 

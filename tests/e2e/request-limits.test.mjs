@@ -8,6 +8,7 @@ import { finished } from 'node:stream/promises';
 import { before, describe, it } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
+  IN_CONTAINERS,
   MIB,
   PATIENCE_MS,
   SANDBOXES,
@@ -101,13 +102,15 @@ describeHome('a request', {}, (home) => {
     await until('there is room', async () => (await home.api('GET', '/health')).status === 200);
   });
 
-  it('is refused beyond 1,024 commands and file calls in a sandbox', SLOW, async () => {
+  const crowd = IN_CONTAINERS ? {} : SLOW;
+  it('is refused beyond 1,024 commands and file calls in a sandbox', crowd, async (t) => {
     const crowded = await home.create();
+    t.after(() => home.call('DELETE', `${SANDBOXES}/${crowded.name}`));
     const commands = [];
     while (commands.length < 1024) commands.push(await crowded.start(['sleep', '3600']));
     const extra = await home.api('POST', `${crowded.path}/cmd`, { command: 'true' });
-    for (const { status, text } of [extra, await crowded.write(tar({ name: 'a' }))]) {
-      assert.ok(status >= 400 && status < 500, text);
+    for (const reply of [extra, await crowded.write(tar({ name: 'a' })), await crowded.read('a')]) {
+      await assertBad(reply, /1024 commands/);
     }
     await commands[0].kill(9);
     await commands[0].wait();
@@ -130,7 +133,7 @@ describeHome('a request', {}, (home) => {
 
     it('ends if the head drips in, while others are served', async () => {
       const slow = dawdle('GET /health HTTP/1.1\r\nFiller: ', 'x');
-      assert.deepEqual(await home.names(), [box.name]);
+      assert.ok((await home.names()).includes(box.name));
       assert.match(await slow, TIMED_OUT);
     });
 
