@@ -109,7 +109,9 @@ describeHome(
     it('is ended once 64 MB wait for it', async () => {
       const box = await scene.createLiar(home, []);
       const body = { command: 'true', args: Array(8).fill('x'.repeat(120_000)) };
-      const calls = Array.from({ length: 80 }, () => post(box, 'cmd', body));
+      // One project's share of bodies would not hold them all.
+      const senders = [box, { home: home.admin, path: box.path }];
+      const calls = Array.from({ length: 80 }, (_, i) => post(senders[i % 2], 'cmd', body));
       await scene.assertFailed(box, /agent stopped reading/);
       for (const reply of await Promise.all(calls)) assert.ok(reply.status >= 400, reply.text);
       await bystanders.assertServed();
