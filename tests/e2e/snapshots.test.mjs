@@ -24,6 +24,8 @@ import {
 } from './snapshot-calls.mjs';
 
 const idsOf = (list) => list.map(({ id }) => id);
+/** In a cluster, its upload may end between two readings. */
+const steady = (taken) => ({ ...taken, safe: undefined, safeAt: undefined });
 
 describeHome('a snapshot', {}, (home) => {
   const create = (config) => home.api('POST', '/v3/sandboxes', config);
@@ -36,7 +38,9 @@ describeHome('a snapshot', {}, (home) => {
     const take = (body) => home.api('POST', `${box.path}/snapshot`, body);
     const [first, racing] = (await Promise.all([take(), take()])).map(accepted);
     const { snapshot: taken, session } = first;
-    assert.deepEqual([racing, accepted(await take())], [first, first]);
+    for (const again of [racing, accepted(await take())]) {
+      assert.deepEqual([steady(again.snapshot), again.session], [steady(taken), session]);
+    }
     assert.deepEqual([session.status, session.stopReason], ['stopped', 'snapshot']);
     assert.deepEqual(
       [taken.status, taken.sourceSessionId, taken.creationMethod, taken.regions, taken.parentId],
@@ -167,7 +171,7 @@ describeHome('a snapshot', {}, (home) => {
     await box.sh('echo inherited >file');
     const taken = await snapshot(box);
     await home.call('DELETE', `${SANDBOXES}/elder`);
-    assert.deepEqual(await snapshotsOf(box), [taken]);
+    assert.deepEqual((await snapshotsOf(box)).map(steady), [steady(taken)]);
     const { usage } = await home.call('GET', `${OWN}/usage`);
     assert.ok(usage[0].storedBytes > 0);
 
