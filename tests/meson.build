@@ -21,7 +21,10 @@ if not cmocka.found()
   subdir_done()
 endif
 
-sanitize = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-fno-omit-frame-pointer']
+# A report needs only line numbers, and the rest would slow each of the tests' links.
+sanitize = [
+  '-fsanitize=address,undefined', '-fno-sanitize-recover=all', '-fno-omit-frame-pointer', '-g1',
+]
 
 sanitized = static_library(
   'sanitized', library_sources,
