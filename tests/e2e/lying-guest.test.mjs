@@ -13,6 +13,7 @@ import {
   openFiles,
   readFields,
   readReply,
+  readStream,
   until,
 } from './harness.mjs';
 import * as scene from './liar/scene.mjs';
@@ -148,8 +149,13 @@ describeHome('a guest that lies', scene.SETTINGS, (home) => {
   }
 
   it('gives its command an error and no exit code, and resumes with its files', async () => {
-    const box = await createLiar([answers('RUN', frame('STDOUT', 'so far')), sends(NOISE)]);
-    const { status, stdout, error } = await box.run(['true']);
+    const steps = [answers('RUN', frame('STDOUT', 'so far')), awaits('RUN'), sends(NOISE)];
+    const box = await createLiar(steps);
+    const body = { command: 'true', wait: true, logs: true };
+    const response = await home.send('POST', `${box.path}/cmd`, body);
+    // Only now, or the noise could come before the first has been told that it runs.
+    await post(box, 'cmd', body);
+    const { status, stdout, error } = readStream(await readReply(response));
     assert.deepEqual([status, stdout, error.code], [undefined, 'so far', 'sandbox_stream_closed']);
     await box.resume();
     assert.equal(await box.sh('cat file'), 'synced');
