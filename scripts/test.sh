@@ -27,7 +27,7 @@ run_tests() {
     list=$(scripts/e2e-files.sh "$1")
     mapfile -t files <<<"$list"
     # Much of a file's time is spent waiting. Each may hold some gigabytes of disk.
-    SANDLOT_TEST_ISOLATION=$1 node --test --test-concurrency=3 --test-reporter=spec "${@:2}" "${files[@]}"
+    SANDLOT_TEST_ISOLATION=$1 node --test --test-concurrency=4 --test-reporter=spec "${@:2}" "${files[@]}"
 }
 
 meson test -C build --print-errorlogs
