@@ -137,6 +137,8 @@ static void connection_close(struct connection *connection)
 
 static int open_file(const char *path, struct store **ret, struct error *err)
 {
+    /* Or it counts each allocation under one lock. Once a store is open, this changes nothing. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     struct file_store *file = NEW(struct file_store);
     file->store.driver = &sqlite_driver;
     *ret = &file->store;
