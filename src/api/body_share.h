@@ -1,5 +1,4 @@
-/* All bodies share one amount of the daemon's memory, in a way that lets no project shut out
- * another. */
+/* All bodies share one amount of the daemon's memory, and no project can take all of it. */
 #pragma once
 
 #include "base/error.h"
