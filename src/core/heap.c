@@ -2,8 +2,8 @@
 
 #include <malloc.h>
 
-/* More than one start leaves, so that the next finds its pages still there. */
-#define CHANGE_KIB 1024
+/* More than one start leaves, so that the next finds its pages and statements still there. */
+#define CHANGE_KIB 3072
 #define ARENAS_MAX 8
 
 /* glibc would make eight arenas for each core, and each keeps free pages that no trim can reach. */

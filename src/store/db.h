@@ -22,7 +22,7 @@ struct store *store_open(const char *location, struct error *err);
 struct store *store_inspect(const char *location, struct error *err);
 void store_close(struct store **store);
 
-/* Frees the pages that it keeps in this process. The caller holds no connection. */
+/* Frees the pages and statements that it keeps. The caller holds no connection. */
 void store_drop_caches(struct store *store);
 
 /*

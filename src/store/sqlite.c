@@ -160,6 +160,7 @@ static void close_file(struct store *store)
 static void connection_drop_cache(struct connection *connection)
 {
     HOLD(&connection->lock);
+    statements_clear(&connection->statements);
     sqlite3_db_release_memory(connection->handle);
 }
 

@@ -43,7 +43,7 @@ const SETTLE_MS = 90_000 * SLOWDOWN;
 const REST_MS = 2000 * SLOWDOWN;
 // Enough for a few decks of kills.
 const ROUNDS_TO_HIT_ALL = 250;
-// Over its first size: prepared statements, and pages that are only partly free.
+// Over its first size, for pages that are only partly free.
 const MEMORY_SLACK = 4 * MIB;
 const DISK_SLACK = MIB;
 // Its rows of usage, and its deleted snapshots' entries.
