@@ -133,7 +133,8 @@ describeHome('a request', {}, (home) => {
 
     it('ends if the head drips in, while others are served', async () => {
       const slow = dawdle('GET /health HTTP/1.1\r\nFiller: ', 'x');
-      assert.ok((await home.names()).includes(box.name));
+      const names = (await home.names()).filter((name) => name !== 'reader');
+      assert.deepEqual(names, [box.name]);
       assert.match(await slow, TIMED_OUT);
     });
 
@@ -143,7 +144,7 @@ describeHome('a request', {}, (home) => {
     });
 
     it('ends if it stops reading a file', SLOW, async () => {
-      const reader = await home.create({ timeout: 3.6e6 });
+      const reader = await home.create({ name: 'reader', timeout: 3.6e6 });
       await reader.sh('truncate -s 1G large');
       const tools = async () => Number(await reader.sh('sudo ls -l /proc/*/fd | grep -c /large || :'));
       const path = `${reader.path}/fs/read`;
