@@ -14,6 +14,11 @@ void guest_kernel_arguments(const struct machine_spec *spec, struct buf *out)
         return;
     /* An emulated CPU does not speculate, so mitigations would only cost. */
     buf_add_text(out, " mitigations=off tsc=reliable preempt=none numa=off");
+    /*
+     * QEMU 7.2 can leave an operand in the flags after CMPXCHG16B, which the kernel's allocator
+     * uses. An interrupt just then saves those flags, and the return from it panics.
+     */
+    buf_add_text(out, " clearcpuid=cx16");
     /* These lie on the path of each exec, open and page fault. */
     if (!spec->guest_hardening)
         buf_add_text(out, " init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off "
