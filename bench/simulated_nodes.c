@@ -9,10 +9,10 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "core/cluster/identity.h"
-#include "core/cluster/membership.h"
-#include "core/cluster/placement.h"
-#include "core/cluster/roster.h"
+#include "capacity/placement.h"
+#include "cluster/identity.h"
+#include "cluster/roster.h"
+#include "node/membership.h"
 #include "simulated_sessions.h"
 
 /* The default of node-lease. A node of a large cluster renews four times in it. */

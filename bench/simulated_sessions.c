@@ -1,18 +1,18 @@
 #include "simulated_sessions.h"
 
+#include "access/projects.h"
 #include "base/text.h"
-#include "core/cluster/drain.h"
-#include "core/firewall_sync.h"
-#include "core/images.h"
+#include "capacity/quotas.h"
+#include "capacity/usage.h"
+#include "cluster/roster.h"
 #include "core/keepers.h"
-#include "core/ports.h"
-#include "core/projects.h"
-#include "core/quotas.h"
-#include "core/replicas/ledger.h"
-#include "core/settle.h"
-#include "core/snapshots.h"
-#include "core/tags.h"
-#include "core/usage.h"
+#include "sandbox/firewall_sync.h"
+#include "sandbox/ports.h"
+#include "sandbox/settle.h"
+#include "sandbox/tags.h"
+#include "storage/images.h"
+#include "storage/replica_ledger.h"
+#include "storage/snapshots.h"
 
 static int get(struct db *db, const struct db_table *table, const char *key, void *row,
                struct error *err)
@@ -81,7 +81,7 @@ int simulate_start(struct store *store, const struct model *model, const struct 
     if (!db || firewall_count_changes(node, db, &changes, err) < 0 ||
         db_run(db, "SELECT 1 FROM sandboxes WHERE project_id = $1 AND name = $2",
                DB_ARGS(DB_TEXT(sandbox.project_id), DB_TEXT(sandbox.name)), err) < 0 ||
-        drain_check_ready(node, db, err) < 0 ||
+        node_check_ready(node, db, err) < 0 ||
         image_check_exists(db, sandbox.image_digest, err) < 0 ||
         quota_check_stored_start(db, &model->project, sandbox.vcpus, err) < 0 ||
         project_check_exists(db, sandbox.project_id, err) < 0 ||

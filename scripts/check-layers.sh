@@ -1,5 +1,6 @@
 #!/bin/bash
-# Fails if a C file includes from a folder above its own. The order is docs/development.md's.
+# Fails if a C file includes from a folder above its own, or if its object in build/ uses a symbol
+# from there. The order is docs/development.md's, and every folder must be in it.
 
 # shellcheck source=scripts/common.sh
 source "$(dirname -- "$0")/common.sh"
@@ -11,17 +12,37 @@ while read -r folder; do
 done < <(sed -nE 's,^\| .src/([a-z]+). \|.*,\1,p' docs/development.md)
 
 status=0
+
+# check FILE WHAT FOLDER: the file has that from the folder.
+check() {
+    local own=${1%/*}
+    own=${own#src/}
+    [[ $1 != guest/* ]] || own=wire
+    [[ -v rank[$own] ]] || die "docs/development.md does not list the folder of $1"
+    [[ -v rank[$3] ]] || die "$1 $2 from $3, which docs/development.md does not list"
+    if ((rank[$3] < rank[$own])); then
+        echo "$1 $2 from src/$3, which is above it" >&2
+        status=1
+    fi
+}
+
+declare -A source_of
 for file; do
-    # A subfolder has the rank of its folder.
-    own=${file#src/}
-    own=${own%%/*}
-    [[ $own != guest ]] || own=wire
-    [[ -v rank[$own] ]] || die "docs/development.md does not list the folder of $file"
     while read -r folder; do
-        if ((rank[$folder] < rank[$own])); then
-            echo "$file includes from src/$folder, which is above it" >&2
-            status=1
-        fi
-    done < <(sed -nE 's,^#include "([a-z]+)/.*,\1,p' "$file")
+        check "$file" includes "$folder"
+    done < <(sed -nE 's,^#include "(.+)/[^/]+".*,\1,p' "$file")
+    [[ $file != src/*.c ]] || source_of[${file//\//_}.o]=$file
 done
+
+# A header could declare what a higher folder defines.
+symbols=$(nm --print-file-name --portability --extern-only build/{libsandlot.a,sandlot}.p/src_*.o |
+    sed -E 's,^[^:]*/([^/:]+): ,\1 ,')
+declare -A home_of
+while read -r object symbol kind _; do
+    [[ $kind == [Uw] || ! -v source_of[$object] ]] || home_of[$symbol]=${source_of[$object]%/*}
+done <<<"$symbols"
+while read -r object symbol kind _; do
+    [[ $kind != U || ! -v source_of[$object] || ! -v home_of[$symbol] ]] ||
+        check "${source_of[$object]}" "uses $symbol" "${home_of[$symbol]#src/}"
+done <<<"$symbols"
 exit "$status"

@@ -3,7 +3,8 @@ library_sources = []
 foreach folder : [
   'base', 'wire', 'http', 'peer', 'config', 'metrics', 'jail', 'disk', 'store', 'objects', 'image',
   'policy', 'net', 'oci', 'registry', 'engine', 'template', 'broker', 'gateway', 'egress', 'keeper',
-  'core', 'backup', 'dashboard', 'api', 'ingress', 'daemon', 'client', 'mcp', 'cli',
+  'core', 'cluster', 'access', 'firewall', 'capacity', 'storage', 'supply', 'sandbox', 'review',
+  'upkeep', 'node', 'backup', 'dashboard', 'api', 'ingress', 'daemon', 'client', 'mcp', 'cli',
 ]
   subdir(folder)
 endforeach

@@ -1,7 +1,7 @@
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "base/text.h"
-#include "core/approvals.h"
+#include "sandbox/approvals.h"
 
 #define DEFAULT_TIMEOUT_MS (INT64_C(10) * 60000)
 #define TIMEOUT_MAX_MS (INT64_C(24) * 3600000)

@@ -2,9 +2,9 @@
 
 #include "api/download.h"
 #include "api/shapes.h"
-#include "core/archive.h"
-#include "core/snapshots.h"
+#include "backup/archive.h"
 #include "http/reply.h"
+#include "storage/snapshots.h"
 
 int handle_snapshot_export(struct call *call, struct error *err)
 {

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "access/access.h"
+#include "access/audit.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "core/access.h"
-#include "core/audit.h"
-#include "core/firewall_sync.h"
 #include "http/reply.h"
 #include "metrics/counters.h"
+#include "sandbox/firewall_sync.h"
 
 #define RETRY_AFTER_S 5
 #define FILLER_WRITE_MS 10000

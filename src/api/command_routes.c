@@ -5,9 +5,9 @@
 #include "api/output.h"
 #include "api/shapes.h"
 #include "base/encoding.h"
-#include "core/commands.h"
-#include "core/processes.h"
 #include "http/reply.h"
+#include "sandbox/commands.h"
+#include "sandbox/processes.h"
 #include "wire/stream.h"
 
 /* How long a response stays silent. Clients and proxies give up on one that does so for long. */

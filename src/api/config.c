@@ -2,9 +2,9 @@
 
 #include "api/fields.h"
 #include "base/text.h"
-#include "core/ports.h"
-#include "core/sources.h"
-#include "core/vault.h"
+#include "firewall/vault.h"
+#include "sandbox/ports.h"
+#include "sandbox/sources.h"
 
 #define KEEP_MAX 10
 #define FAILOVER_REGIONS_MAX 32

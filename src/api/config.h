@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/call.h"
-#include "core/sandboxes.h"
+#include "sandbox/sandboxes.h"
 
 enum config_use {
     CONFIG_CREATE,

@@ -1,9 +1,9 @@
 /* The dashboard's files, and signing in to it. */
+#include "access/access.h"
+#include "access/sign_ins.h"
 #include "api/browser.h"
 #include "api/fields.h"
 #include "api/handlers.h"
-#include "core/access.h"
-#include "core/sign_ins.h"
 #include "dashboard/files.h"
 #include "http/reply.h"
 

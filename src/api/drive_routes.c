@@ -4,9 +4,9 @@
 #include "api/fields.h"
 #include "api/lists.h"
 #include "base/text.h"
-#include "core/drives.h"
-#include "core/snapshots.h"
 #include "http/reply.h"
+#include "sandbox/drives.h"
+#include "storage/snapshots.h"
 
 static json_t *shape_drive(const struct core *core, const void *row)
 {

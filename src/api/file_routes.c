@@ -2,15 +2,15 @@
 #include <signal.h>
 #include <zlib.h>
 
+#include "access/access.h"
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "core/access.h"
-#include "core/entries.h"
 #include "core/pipes.h"
-#include "core/processes.h"
 #include "http/reply.h"
+#include "review/entries.h"
+#include "sandbox/processes.h"
 #include "wire/tools.h"
 
 #define UPLOAD_PAUSE_MS 60000

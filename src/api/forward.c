@@ -4,11 +4,11 @@
 #include "api/owners.h"
 #include "api/review_routes.h"
 #include "base/text.h"
-#include "core/cluster/roster.h"
-#include "core/sandboxes.h"
+#include "cluster/roster.h"
 #include "http/envelope.h"
 #include "http/heads.h"
 #include "http/reply.h"
+#include "sandbox/sandboxes.h"
 
 #define START_REPLY_MAX (16 * MIB)
 

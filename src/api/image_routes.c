@@ -7,11 +7,11 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "core/blueprints.h"
-#include "core/image_resolve.h"
+#include "capacity/quotas.h"
 #include "core/isolation.h"
-#include "core/quotas.h"
 #include "http/reply.h"
+#include "supply/blueprints.h"
+#include "supply/image_resolve.h"
 
 #define PROGRESS_MS 250
 #define SILENCE_MS 3000

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/call.h"
-#include "core/pulls.h"
+#include "supply/pulls.h"
 
 call_handler handle_image_list, handle_image_pull, handle_image_import, handle_image_delete,
     handle_image_update;

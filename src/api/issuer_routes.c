@@ -1,6 +1,6 @@
 /* What the receiver of a forwarded request needs to check its token. */
 #include "api/handlers.h"
-#include "core/signer.h"
+#include "firewall/signer.h"
 
 int handle_issuer_keys(struct call *call, struct error *err)
 {

@@ -1,11 +1,11 @@
 /* For those who watch the server: its health, its metrics, and what sandboxes are using. */
 #include "api/handlers.h"
-#include "core/health.h"
-#include "core/sandboxes.h"
-#include "core/scrape.h"
-#include "core/shared/readings.h"
-#include "core/stats.h"
+#include "capacity/readings.h"
+#include "capacity/stats.h"
 #include "http/reply.h"
+#include "node/health.h"
+#include "node/scrape.h"
+#include "sandbox/sandboxes.h"
 
 int handle_healthz(struct call *call, struct error *err)
 {

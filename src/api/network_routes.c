@@ -2,8 +2,8 @@
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "api/shapes.h"
-#include "core/firewall_sync.h"
-#include "core/networks.h"
+#include "firewall/networks.h"
+#include "sandbox/firewall_sync.h"
 
 #define LIST_MAX 1000
 

@@ -3,9 +3,9 @@
 
 #include "api/fields.h"
 #include "base/text.h"
-#include "core/cluster/drain.h"
-#include "core/cluster/membership.h"
-#include "core/replicas/replicas.h"
+#include "node/drain.h"
+#include "node/membership.h"
+#include "storage/replicas.h"
 
 static json_t *shape_node(const struct core *core, struct db *db, const struct node *node,
                           struct error *err)

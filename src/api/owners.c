@@ -1,9 +1,9 @@
 #include "api/owners.h"
 
 #include "base/text.h"
-#include "core/cluster/roster.h"
-#include "core/sessions.h"
+#include "cluster/roster.h"
 #include "http/heads.h"
+#include "sandbox/sessions.h"
 
 /* A session has one slot, which its id's last digits pick, and takes it from any other. */
 #define SLOT_DIGITS 4

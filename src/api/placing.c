@@ -2,10 +2,10 @@
 
 #include "api/forward.h"
 #include "base/text.h"
-#include "core/cluster/regions.h"
-#include "core/cluster/roster.h"
-#include "core/cluster/stranded.h"
-#include "core/sandboxes.h"
+#include "cluster/roster.h"
+#include "sandbox/regions.h"
+#include "sandbox/sandboxes.h"
+#include "sandbox/stranded.h"
 
 enum {
     DECLINED,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/call.h"
-#include "core/wishes.h"
+#include "sandbox/wishes.h"
 
 /* `start_here` answers the call, or fails having sent nothing. `source` names a fork's. */
 int place_create(struct call *call, const struct sandbox_wish *wish, const char *source,

@@ -1,16 +1,16 @@
 /* Teams and projects. */
+#include "access/access.h"
+#include "access/projects.h"
+#include "access/webhooks.h"
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "api/shapes.h"
 #include "base/text.h"
-#include "core/access.h"
-#include "core/images.h"
 #include "core/isolation.h"
-#include "core/policies.h"
-#include "core/projects.h"
-#include "core/webhooks.h"
 #include "engine/container.h"
+#include "firewall/policies.h"
 #include "http/request.h"
+#include "storage/images.h"
 
 /* A team is no project's business, so only admins see this in the log. */
 static int reply_with_team(struct call *call, const char *action, const struct team *team)

@@ -6,9 +6,9 @@
 #include "api/image_routes.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "core/review.h"
-#include "core/snapshots.h"
 #include "http/reply.h"
+#include "review/review.h"
+#include "storage/snapshots.h"
 
 #define PROGRESS_MS 250
 
@@ -77,7 +77,7 @@ int handle_image_commit(struct call *call, struct error *err)
         image_target_parse(call->core, call->project.id, name, &wish.target, err) < 0 ||
         snapshot_find(call->core, call->project.id, id, &snapshot, err) < 0)
         return -1;
-    auto_json *config = core_image_config(call->core, snapshot.image_digest, err);
+    auto_json *config = image_read_config(call->core, snapshot.image_digest, err);
     if (!config || image_admit(call, "image.commit", &wish, err) < 0)
         return -1;
     wish.root_config = config;

@@ -1,5 +1,7 @@
 #include "api/router.h"
 
+#include "access/access.h"
+#include "access/sign_ins.h"
 #include "api/body.h"
 #include "api/browser.h"
 #include "api/forward.h"
@@ -7,13 +9,11 @@
 #include "base/encoding.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "core/access.h"
-#include "core/quotas.h"
-#include "core/sessions.h"
-#include "core/sign_ins.h"
+#include "capacity/quotas.h"
 #include "http/envelope.h"
 #include "http/reply.h"
 #include "metrics/counters.h"
+#include "sandbox/sessions.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 

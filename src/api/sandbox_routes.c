@@ -1,13 +1,13 @@
+#include "access/access.h"
 #include "api/config.h"
 #include "api/handlers.h"
 #include "api/lists.h"
 #include "api/placing.h"
 #include "api/shapes.h"
 #include "base/text.h"
-#include "core/access.h"
-#include "core/forks.h"
-#include "core/ports.h"
-#include "core/tags.h"
+#include "sandbox/forks.h"
+#include "sandbox/ports.h"
+#include "sandbox/tags.h"
 
 /* Who gave which secrets and network to a sandbox is worth keeping. */
 static json_t *config_for_log(const struct sandbox *sandbox)

@@ -2,8 +2,8 @@
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "api/shapes.h"
-#include "core/firewall_sync.h"
-#include "core/vault.h"
+#include "firewall/vault.h"
+#include "sandbox/firewall_sync.h"
 
 #define VALUE_MAX (8 * KIB)
 #define DOMAINS_MAX 32

@@ -1,17 +1,17 @@
 /* Reports on the server: its status, usage and audit log. */
 #include <inttypes.h>
 
+#include "access/access.h"
+#include "access/audit.h"
 #include "api/handlers.h"
 #include "api/lists.h"
 #include "api/shapes.h"
 #include "base/text.h"
-#include "core/access.h"
-#include "core/audit.h"
-#include "core/cluster/roster.h"
+#include "capacity/usage.h"
+#include "cluster/roster.h"
 #include "core/disk_level.h"
 #include "core/isolation.h"
-#include "core/pool.h"
-#include "core/usage.h"
+#include "supply/pool.h"
 
 #define AUDIT_LIMIT_DEFAULT 100
 

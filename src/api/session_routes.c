@@ -3,9 +3,9 @@
 #include "api/lists.h"
 #include "api/shapes.h"
 #include "base/text.h"
-#include "core/ports.h"
-#include "core/sessions.h"
-#include "core/snapshots.h"
+#include "sandbox/ports.h"
+#include "sandbox/sessions.h"
+#include "storage/snapshots.h"
 
 static json_t *shape_row(const struct core *core, const void *row)
 {

@@ -1,11 +1,11 @@
 #include "api/shapes.h"
 
-#include "core/cluster/remote.h"
+#include "capacity/usage.h"
 #include "core/isolation.h"
 #include "core/keepers.h"
-#include "core/ports.h"
-#include "core/snapshots.h"
-#include "core/usage.h"
+#include "sandbox/ports.h"
+#include "sandbox/remote.h"
+#include "storage/snapshots.h"
 
 /* Terminals use no port of the guest, but the official CLI insists on one. */
 #define INTERACTIVE_PORT 26661

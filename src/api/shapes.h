@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "core/sandboxes.h"
 #include "keeper/record.h"
+#include "sandbox/sandboxes.h"
 
 json_t *shape_sandbox(const struct sandbox *sandbox);
 /* Asks the keeper of one that runs for its traffic, so no store connection should be held. */

@@ -3,9 +3,9 @@
 #include "api/lists.h"
 #include "api/shapes.h"
 #include "base/text.h"
-#include "core/capture.h"
-#include "core/lineage.h"
-#include "core/snapshots.h"
+#include "sandbox/capture.h"
+#include "storage/lineage.h"
+#include "storage/snapshots.h"
 
 /* Each node of a tree may bring nine siblings. */
 #define TREE_LIMIT_MAX 100

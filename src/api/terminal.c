@@ -1,11 +1,11 @@
 #include "api/terminal.h"
 
+#include "access/access.h"
 #include "api/fields.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "core/access.h"
 #include "core/pipes.h"
-#include "core/processes.h"
+#include "sandbox/processes.h"
 
 #define START_MS 30000
 #define CLOSE_MS 10000

@@ -2,16 +2,16 @@
  * Terminals. A browser's WebSocket cannot send a header, so a ticket in the URL stands in for the
  * token. It is sealed under the home's key, for one session and one minute, and is stored nowhere.
  */
+#include "access/access.h"
 #include "api/fields.h"
 #include "api/forward.h"
 #include "api/handlers.h"
 #include "api/terminal.h"
 #include "base/text.h"
-#include "core/access.h"
 #include "core/secrets.h"
-#include "core/sessions.h"
 #include "http/envelope.h"
 #include "http/request.h"
+#include "sandbox/sessions.h"
 
 #define TICKET_MS 60000
 #define TICKET_OWNER(session_id) PATH("terminal %s", session_id)

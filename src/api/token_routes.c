@@ -1,9 +1,9 @@
+#include "access/access.h"
+#include "access/projects.h"
 #include "api/fields.h"
 #include "api/handlers.h"
 #include "api/shapes.h"
 #include "base/text.h"
-#include "core/access.h"
-#include "core/projects.h"
 
 #define LIFETIME_MAX_MS (INT64_C(100) * 365 * 86400000)
 

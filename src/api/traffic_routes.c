@@ -1,8 +1,8 @@
 /* What a sandbox's network did. */
 #include "api/handlers.h"
 #include "api/lists.h"
-#include "core/retention.h"
-#include "core/traffic.h"
+#include "sandbox/retention.h"
+#include "sandbox/traffic.h"
 
 int handle_network_log(struct call *call, struct error *err)
 {

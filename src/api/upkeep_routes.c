@@ -1,7 +1,7 @@
 #include "api/upkeep_routes.h"
 
-#include "core/access.h"
-#include "core/upkeep.h"
+#include "access/access.h"
+#include "upkeep/upkeep.h"
 
 static int reply(struct call *call, json_t *report)
 {

@@ -7,7 +7,7 @@
 #include "backup/writer.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "core/layers_tool.h"
+#include "storage/layers_tool.h"
 
 /* As much of a command's record as is written after its output. */
 #define HEAD_BYTES 16

@@ -1,7 +1,7 @@
 /* A backup of the whole home, taken while it is in use. */
 #pragma once
 
-#include "core/archive.h"
+#include "backup/archive.h"
 
 /*
  * A disk that cannot be sealed, and a layer or image that is damaged, are only warnings in the

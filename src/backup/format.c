@@ -1,9 +1,9 @@
 #include "backup/format.h"
 
 #include "base/text.h"
-#include "core/commands.h"
 #include "disk/qcow2.h"
 #include "keeper/link.h"
+#include "sandbox/commands.h"
 
 /* With room for a layer's own tables, and for clusters that a crash has leaked. */
 #define FILE_MAX (2 * QCOW2_SIZE_MAX)

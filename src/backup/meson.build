@@ -1,3 +1,4 @@
 library_sources += files(
-  'backup.c', 'format.c', 'moment.c', 'reader.c', 'restore.c', 'running.c', 'staging.c', 'writer.c',
+  'archive_export.c', 'archive_import.c', 'backup.c', 'format.c', 'moment.c', 'reader.c',
+  'restore.c', 'running.c', 'staging.c', 'writer.c',
 )

@@ -5,8 +5,8 @@
 #include "backup/format.h"
 #include "backup/running.h"
 #include "base/text.h"
-#include "core/images.h"
-#include "core/layers_pins.h"
+#include "storage/images.h"
+#include "storage/layers_pins.h"
 #include "store/copy.h"
 
 #define FOLDER_PREFIX "backup_"

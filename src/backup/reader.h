@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "backup/archive.h"
 #include "backup/format.h"
-#include "core/archive.h"
 
 struct reader;
 

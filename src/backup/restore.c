@@ -6,8 +6,8 @@
 #include "backup/reader.h"
 #include "backup/staging.h"
 #include "base/text.h"
+#include "cluster/identity.h"
 #include "config/settings.h"
-#include "core/cluster/identity.h"
 #include "disk/sparse.h"
 #include "store/copy.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "core/archive.h"
+#include "backup/archive.h"
 
 /* The home must be empty, and have no daemon. The summary may gain `settingsFile`. */
 json_t *restore_home(const struct home *home, archive_source *source, void *context,

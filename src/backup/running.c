@@ -2,12 +2,12 @@
 
 #include "backup/format.h"
 #include "base/text.h"
-#include "core/layers_tool.h"
-#include "core/live.h"
-#include "core/sessions.h"
-#include "core/settle.h"
-#include "core/snapshots.h"
-#include "core/usage.h"
+#include "capacity/usage.h"
+#include "sandbox/live.h"
+#include "sandbox/sessions.h"
+#include "sandbox/settle.h"
+#include "storage/layers_tool.h"
+#include "storage/snapshots.h"
 
 /* A guest can take minutes to refuse a seal, and must not hold up all the others. */
 #define SEALERS 4

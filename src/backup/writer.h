@@ -1,8 +1,8 @@
 /* Writes a backup's members: a tar stream in zstd, which ends with its own checksum. */
 #pragma once
 
+#include "backup/archive.h"
 #include "backup/format.h"
-#include "core/archive.h"
 #include "disk/sparse.h"
 
 struct writer;

@@ -10,9 +10,9 @@
 #include "cli/connection.h"
 #include "cli/migration.h"
 #include "cli/output.h"
+#include "cluster/identity.h"
 #include "config/keyfile.h"
 #include "config/service.h"
-#include "core/cluster/identity.h"
 #include "daemon/listeners.h"
 #include "objects/bucket.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "core/cluster/identity.h"
+#include "cluster/identity.h"
 #include "core/secrets.h"
 #include "store/transfer.h"
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/collection.h"
 #include "cli/connection.h"
-#include "core/cluster/roster.h"
+#include "cluster/roster.h"
 
 #define NODES "/sandlot/v1/nodes"
 #define POLL_MS 250

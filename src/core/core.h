@@ -56,19 +56,3 @@ static inline bool in_cluster(const struct core *core)
 {
     return *core->node_id;
 }
-
-/*
- * Needs host.home, host.settings and how the daemon is reached. Prepares what is missing, and
- * adopts running sandboxes.
- */
-int core_open(struct core *core, struct error *err);
-
-/* Sandboxes that are not stopped run on under their keepers, for the next daemon to adopt. */
-void core_close(struct core *core, bool stop_sandboxes);
-
-/* Returns the image's config, or NULL. */
-json_t *core_image_config(struct core *core, const char *digest, struct error *err);
-
-/* Waits up to image-wait for what has to be built, and then fails with image_not_ready. */
-int core_blueprint(struct core *core, const struct shape *shape, struct blueprint *ret,
-                   struct error *err);

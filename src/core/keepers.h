@@ -1,4 +1,4 @@
-/* The daemon's side of a keeper: starting it, asking it things, and clearing up after it. */
+/* The daemon's side of a keeper: finding it, asking it things, and clearing up after it. */
 #pragma once
 
 #include "core/core.h"
@@ -18,16 +18,6 @@ struct keeper_handle {
 };
 
 #define KEEPER_HANDLE_INIT ((struct keeper_handle){.link.fd = -1, .pidfd = -1})
-
-/* The "workspace" member of a request, for a new one. */
-json_t *keeper_blank_workspace(void);
-
-/*
- * Starts a keeper and waits until its machine can be claimed. Without a `workspace` the claim must
- * bring one. With `rehearse`, the machine is exercised and then paused.
- */
-int keeper_launch(struct core *core, const struct shape *shape, const json_t *workspace,
-                  bool rehearse, struct keeper_handle *ret, struct error *err);
 
 /* Finds the keeper of a session that an earlier daemon started. */
 bool keeper_adopt(const struct core *core, const char *id, struct keeper_handle *ret);

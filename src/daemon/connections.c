@@ -5,7 +5,7 @@
 
 #include "api/call.h"
 #include "api/router.h"
-#include "core/cluster/calls.h"
+#include "cluster/calls.h"
 #include "http/envelope.h"
 #include "http/reply.h"
 #include "http/tcp.h"

@@ -14,11 +14,12 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "config/service.h"
-#include "core/cluster/drain.h"
 #include "core/isolation.h"
 #include "daemon/connections.h"
 #include "engine/container.h"
 #include "ingress/ingress.h"
+#include "node/drain.h"
+#include "node/startup.h"
 
 #define LOG_MAX (16 * MIB)
 #define CRASH_FRAMES 32

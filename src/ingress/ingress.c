@@ -9,11 +9,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "core/keepers.h"
-#include "core/ports.h"
 #include "http/envelope.h"
 #include "http/exchange.h"
 #include "http/heads.h"
 #include "http/reply.h"
+#include "sandbox/ports.h"
 
 /* A request that is being served. */
 struct visit {

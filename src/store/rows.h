@@ -103,7 +103,7 @@ struct sandbox {
     char *mounts;           /* JSON: drives by path */
     char *cwd;
     char *sealed_env;
-    char *network_policy, *sealed_policy; /* see core/policies.h */
+    char *network_policy, *sealed_policy; /* see firewall/policies.h */
     char *sealed_authority;
     char *secrets; /* JSON: an array of names */
     char network_name[NAME_SIZE];
@@ -141,7 +141,7 @@ struct session {
     char snapshot_id[ID_SIZE];      /* that it began from */
     char last_snapshot_id[ID_SIZE]; /* that was taken of it */
     char base_layer_id[ID_SIZE];
-    char pending_layer_id[ID_SIZE];              /* see core/live.h */
+    char pending_layer_id[ID_SIZE];              /* see sandbox/live.h */
     int64_t wants_snapshot, snapshot_expiration; /* at its end, persistent or not */
     int64_t snapshotted_at;
     int64_t is_rolled_back; /* its sandbox is to resume from another snapshot than its own */
@@ -221,7 +221,7 @@ struct attachment {
     char drive_id[ID_SIZE];
     char sandbox_name[NAME_SIZE];
     char node_id[ID_SIZE];
-    char stranded_of[ID_SIZE]; /* see core/cluster/stranded.h */
+    char stranded_of[ID_SIZE]; /* see sandbox/stranded.h */
     int64_t by_container;      /* once stranded, since its session's row may go */
     int64_t is_writer;
     char base_layer_id[ID_SIZE], pending_layer_id[ID_SIZE];
@@ -265,7 +265,7 @@ struct node {
     char version[WORD_SIZE];
     char host[DIGEST_SIZE]; /* tells a copy of its home, or another boot, from it */
     int64_t term;           /* counts its joins */
-    int64_t beat, lease_ms; /* see core/cluster/lease.h */
+    int64_t beat, lease_ms; /* see cluster/lease.h */
     int64_t sandboxes;
     int64_t memory_bytes, promised_memory;
     int64_t memory_room, disk_room; /* that it may still promise */

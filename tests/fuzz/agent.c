@@ -5,9 +5,9 @@
 #include "api/output.h"
 #include "base/cbor.h"
 #include "base/io.h"
-#include "core/entries.h"
-#include "core/review_changes.h"
 #include "keeper/channel.h"
+#include "review/entries.h"
+#include "review/review_changes.h"
 #include "support/fuzz.h"
 
 #define OUTPUT_LIMIT KIB

@@ -1,8 +1,8 @@
 /* Tokens, sign-ins and sealed tickets: nothing but the real one may pass. */
+#include "access/access.h"
+#include "access/sign_ins.h"
 #include "base/encoding.h"
-#include "core/access.h"
 #include "core/secrets.h"
-#include "core/sign_ins.h"
 #include "registry/challenge.h"
 #include "support/fuzz.h"
 #include "support/server.h"

@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "core/core.h"
 #include "keeper/keeper.h"
+#include "node/startup.h"
 #include "runtime.h"
 
 #define NOTICE "built with " SANITIZERS ", for tests only: its jails are loosened"

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "core/compaction_plan.h"
+#include "storage/compaction_plan.h"
 
 struct life {
     struct layer layers[512];

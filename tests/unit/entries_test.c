@@ -1,4 +1,4 @@
-#include "core/entries.h"
+#include "review/entries.h"
 
 #include <sys/stat.h>
 

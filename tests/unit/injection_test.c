@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "core/injection.h"
-#include "core/overlap.h"
+#include "firewall/injection.h"
+#include "firewall/overlap.h"
 
 static struct error err;
 

@@ -1,8 +1,8 @@
 #include "unit.h"
 
-#include "core/cluster/placement.h"
-#include "core/cluster/roster.h"
-#include "core/cluster/vigil.h"
+#include "capacity/placement.h"
+#include "cluster/roster.h"
+#include "cluster/vigil.h"
 
 #define ROOM (100 * GIB)
 #define SIZE GIB

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "core/pool_demand.h"
+#include "supply/pool_demand.h"
 
 #define MEMORY_MS 600000
 #define auto_demand CLEANUP(demand_close) struct demand

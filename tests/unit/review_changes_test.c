@@ -1,4 +1,4 @@
-#include "core/review_changes.h"
+#include "review/review_changes.h"
 
 #include <sys/stat.h>
 

@@ -2,21 +2,21 @@
 
 #include <fcntl.h>
 
+#include "access/access.h"
+#include "access/projects.h"
 #include "api/router.h"
 #include "base/file.h"
-#include "core/access.h"
-#include "core/image_names.h"
-#include "core/image_rules.h"
+#include "capacity/stats.h"
 #include "core/jobs.h"
-#include "core/policies.h"
-#include "core/pool.h"
-#include "core/projects.h"
 #include "core/secrets.h"
-#include "core/stats.h"
 #include "core/uplink.h"
 #include "engine/container.h"
+#include "firewall/policies.h"
 #include "fuzz.h"
 #include "metrics/counters.h"
+#include "storage/image_rules.h"
+#include "supply/image_names.h"
+#include "supply/pool.h"
 
 struct core server = {.url = "http://127.0.0.1:7263",
                       .port_urls = {.domain = "localhost", .port = 7263},

@@ -1,0 +1,1 @@
+library_sources += files('entries.c', 'review_changes.c', 'review_diff.c', 'review_dump.c')

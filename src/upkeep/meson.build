@@ -1,0 +1,1 @@
+library_sources += files('upkeep_check.c', 'upkeep_collect.c', 'upkeep_measure.c')
