@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { chmodSync, readFileSync, renameSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   IN_CONTAINERS,
   SANDBOXES,
@@ -54,6 +55,27 @@ describeHome('a fault', {}, (home) => {
     assertRefused(await broken.cli(['run', '--', 'true']), 125, words);
     assert.deepEqual(await broken.names(), []);
     assert.deepEqual(broken.traces(), idle);
+  });
+
+  it('of the VMM late in a slow start gets that start a second try', VMM, async () => {
+    const running = new Set(home.machines().map(({ id }) => id));
+    const isStarting = ({ id, vmm }) => vmm && !running.has(id);
+    // The template is there by the second create, so that its first VMM is its own.
+    await (await home.create()).remove();
+    const created = home.create();
+    let doomed;
+    for (const deadline = Date.now() + 60_000; !doomed && Date.now() < deadline; await sleep(1))
+      doomed = home.machines().find(isStarting);
+    process.kill(doomed.keeper, 'SIGSTOP');
+    const early = await Promise.race([created, sleep(6000)]);
+    process.kill(doomed.vmm, 'SIGKILL');
+    process.kill(doomed.keeper, 'SIGCONT');
+    assert.equal(early, undefined, 'the start had ended before it could be held up');
+
+    const box = await created;
+    assert.notEqual(box.session.id, doomed.id);
+    assert.equal(await box.sh('echo alive'), 'alive');
+    await box.remove();
   });
 
   it('of the guest, which deletes a mount point, does not keep it from resuming', async () => {
