@@ -3,6 +3,7 @@
 import io
 import tarfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from metadata import populate
 from report import Report, Samples
 
 FACTOR = 10
-RUNS = scaled(5)
+RUNS = scaled(9)
 SANDBOXES, OWN = "/v2/sandboxes", "/sandlot/v1"
 
 Actions = dict[str, Callable[[], object]]
@@ -148,25 +149,28 @@ SUBJECTS: dict[str, tuple[Subject, int]] = {
 }
 
 
-def time_actions(subject: Subject, isolation: str, count: int) -> dict[str, Samples]:
-    return {
-        name: Samples(timed_ms(action) for _ in range(RUNS))
-        for actions in subject(isolation, count)
-        for name, action in actions.items()
-    }
+def time_in_turn(subject: Subject, isolation: str, count: int) -> dict[str, list[Samples]]:
+    """Both sizes are there at once, so that a slow spell of the host falls on each alike."""
+    prepare = contextmanager(subject)
+    with prepare(isolation, count) as usual, prepare(isolation, count * FACTOR) as large:
+        times = {name: [Samples(), Samples()] for name in usual}
+        for name, both in times.items():
+            for _ in range(RUNS):
+                for actions, samples in zip((usual, large), both, strict=True):
+                    samples.append(timed_ms(actions[name]))
+        return times
 
 
 def measure(report: Report) -> None:
-    # A container's start hides the least.
-    isolation = setting(available(report, "growth")[0])
-    for noun, (subject, count) in SUBJECTS.items():
-        with report.attempt(noun):
-            usual = time_actions(subject, isolation, count)
-            for name, large in time_actions(subject, isolation, count * FACTOR).items():
-                before, after = usual[name].median, large.median
-                report.target(
-                    f"{count:,} {noun}, then {count * FACTOR:,}: {name}",
-                    f"within {FACTOR}×",
-                    f"{before:,.1f} ms, then {after:,.1f} ms: {after / before:.1f}×",
-                    after <= before * FACTOR,
-                )
+    for isolation in available(report, "growth"):
+        for noun, (subject, count) in SUBJECTS.items():
+            with report.attempt(f"{isolation}: {noun}"):
+                times = time_in_turn(subject, setting(isolation), count)
+                for name, (usual, large) in times.items():
+                    before, after = usual.median, large.median
+                    report.target(
+                        f"{isolation}: {count:,} {noun}, then {count * FACTOR:,}: {name}",
+                        f"within {FACTOR}×",
+                        f"{before:,.1f} ms, then {after:,.1f} ms: {after / before:.1f}×",
+                        after <= before * FACTOR,
+                    )
