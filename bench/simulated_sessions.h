@@ -1,6 +1,6 @@
 /*
  * What a session asks of the store, with no machine. The transactions follow session_start.c,
- * settle.c and replicas/uploads.c, and call the same functions where those are public.
+ * settle.c and replica_uploads.c, and call the same functions where those are public.
  */
 #pragma once
 

@@ -26,23 +26,30 @@ check() {
     fi
 }
 
+objects=()
 declare -A source_of
 for file; do
-    while read -r folder; do
-        check "$file" includes "$folder"
-    done < <(sed -nE 's,^#include "(.+)/[^/]+".*,\1,p' "$file")
-    [[ $file != src/*.c ]] || source_of[${file//\//_}.o]=$file
+    [[ $file != src/*/*/* ]] || die "$file is in a subfolder"
+    while read -r header; do
+        # The system's headers have folders too.
+        [[ $header != ../* && ! -e src/$header ]] || check "$file" includes "${header%/*}"
+    done < <(sed -nE 's,^\s*#\s*include\s*["<]([^">]+/[^">]+)[">].*,\1,p' "$file")
+    [[ $file == src/*.c ]] || continue
+    object=build/libsandlot.a.p/${file//\//_}.o
+    [[ -f $object ]] || object=build/sandlot.p/${object##*/}
+    [[ -f $object ]] || die "$file has not been built"
+    objects+=("$object")
+    source_of[$object:]=$file
 done
 
 # A header could declare what a higher folder defines.
-symbols=$(nm --print-file-name --portability --extern-only build/{libsandlot.a,sandlot}.p/src_*.o |
-    sed -E 's,^[^:]*/([^/:]+): ,\1 ,')
+symbols=$(nm --print-file-name --portability --extern-only "${objects[@]}")
 declare -A home_of
 while read -r object symbol kind _; do
-    [[ $kind == [Uw] || ! -v source_of[$object] ]] || home_of[$symbol]=${source_of[$object]%/*}
+    [[ $kind == [Uw] ]] || home_of[$symbol]=${source_of[$object]%/*}
 done <<<"$symbols"
 while read -r object symbol kind _; do
-    [[ $kind != U || ! -v source_of[$object] || ! -v home_of[$symbol] ]] ||
+    [[ $kind != U || ! -v home_of[$symbol] ]] ||
         check "${source_of[$object]}" "uses $symbol" "${home_of[$symbol]#src/}"
 done <<<"$symbols"
 exit "$status"

@@ -5,6 +5,7 @@
 #include "firewall/vault.h"
 #include "sandbox/ports.h"
 #include "sandbox/sources.h"
+#include "supply/image_resolve.h"
 
 #define KEEP_MAX 10
 #define FAILOVER_REGIONS_MAX 32

@@ -10,7 +10,7 @@
 #include "engine/container.h"
 #include "firewall/policies.h"
 #include "http/request.h"
-#include "storage/images.h"
+#include "supply/image_resolve.h"
 
 /* A team is no project's business, so only admins see this in the log. */
 static int reply_with_team(struct call *call, const char *action, const struct team *team)

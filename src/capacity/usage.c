@@ -7,7 +7,6 @@
 #include "cluster/survey.h"
 #include "core/attachments.h"
 #include "core/keepers.h"
-#include "core/managed.h"
 
 #define BUSY_SECONDS 3
 /* A report goes without the counters of a keeper that is stuck. */

@@ -6,6 +6,7 @@
 #include "template/probe.h"
 
 #define MEMORY_MB_PER_VCPU 2048
+#define DEFAULT_IMAGE_NAME "sandlot/default"
 #define DEFAULT_VCPUS 2
 #define VCPUS_MAX 32
 

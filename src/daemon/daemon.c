@@ -203,14 +203,14 @@ static int serve(const struct home *home, const struct settings *settings, int *
     int lock = home_lock_daemon(home, err);
     CLEANUP(listeners_close) struct listeners listeners = LISTENERS_INIT;
     if (lock < 0 || clear_leftovers(home, err) < 0 || listeners_open(&core, &listeners, err) < 0 ||
-        core_open(&core, err) < 0)
+        node_open(&core, err) < 0)
         return -1;
     const char *url = core.url;
     tell_of_emulation_once(&core.host);
     if (chdir("/") < 0 || catch_signals(err) < 0 ||
         (*ready_fd >= 0 && leave_terminal(home, err) < 0) || certificates_watch(err) < 0 ||
         home_announce_url(lock, url, err) < 0) {
-        core_close(&core, false);
+        node_close(&core, false);
         return -1;
     }
     log_start(&core.host, url);
@@ -222,7 +222,7 @@ static int serve(const struct home *home, const struct settings *settings, int *
     int signal = accept_until_signal(&core, &listeners, ends_on_hangup);
     home_announce_url(lock, "", err);
     listeners_close(&listeners);
-    core_close(&core, signal == DAEMON_SHUTDOWN_SIGNAL);
+    node_close(&core, signal == DAEMON_SHUTDOWN_SIGNAL);
     /* A backup that is waiting for its client ends with the process. */
     moments_sweep(home);
     log_line("exiting");

@@ -1,10 +1,10 @@
 #include "node/drain.h"
 
+#include "access/audit_ship.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/roster.h"
 #include "node/membership.h"
-#include "node/shared.h"
 #include "sandbox/remote.h"
 #include "sandbox/stranded.h"
 #include "storage/replicas.h"
@@ -62,7 +62,7 @@ static int drain_once(struct core *core, struct error *err)
     if (unfinished != 0)
         return MIN(unfinished, 0);
     if (stranded_take_back(core, err) < 0 || replicas_flush(core, err) < 0 ||
-        shared_flush(core, err) < 0)
+        audit_ship(core, NO_DEADLINE, err) < 0)
         return -1;
     int drained = store_drained(core, err);
     if (drained > 0)

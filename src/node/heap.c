@@ -4,6 +4,7 @@
 
 /* More than one start leaves, so that the next finds its pages and statements still there. */
 #define RISE_KIB 3072
+/* A burst ends in steps, as its last requests and connections do, and each frees a little. */
 #define FALL_KIB 128
 #define ARENAS_MAX 8
 

@@ -4,7 +4,4 @@
 #include "core/core.h"
 
 /* Opens the shared store, and joins. */
-int cluster_open(struct core *core, struct error *err);
-
-/* After recovery: begins to watch the other nodes, and to upload. */
-int cluster_start(struct core *core, struct error *err);
+int node_join(struct core *core, struct error *err);

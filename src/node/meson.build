@@ -1,4 +1,4 @@
 library_sources += files(
-  'chores.c', 'drain.c', 'gauges.c', 'health.c', 'heap.c', 'joining.c', 'membership.c', 'renewal.c',
-  'scrape.c', 'shared.c', 'startup.c',
+  'chores.c', 'cluster_chores.c', 'drain.c', 'gauges.c', 'health.c', 'heap.c', 'joining.c',
+  'membership.c', 'renewal.c', 'scrape.c', 'startup.c',
 )

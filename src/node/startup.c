@@ -13,6 +13,7 @@
 #include "core/uplink.h"
 #include "metrics/counters.h"
 #include "node/chores.h"
+#include "node/cluster_chores.h"
 #include "node/heap.h"
 #include "node/joining.h"
 #include "node/renewal.h"
@@ -66,7 +67,7 @@ static bool can_serve(int prepared, const struct error *err)
     return prepared == 0 || lacks_guest;
 }
 
-int core_open(struct core *core, struct error *err)
+int node_open(struct core *core, struct error *err)
 {
     heap_open();
     pthread_mutex_init(&core->lock, NULL);
@@ -87,7 +88,7 @@ int core_open(struct core *core, struct error *err)
             err, "the move of %s into a cluster was interrupted; run `sandlot migrate` again",
             host->home.state);
     int prepared = host_open(host, err);
-    if (!can_serve(prepared, err) || (*host->settings.database && cluster_open(core, err) < 0) ||
+    if (!can_serve(prepared, err) || (*host->settings.database && node_join(core, err) < 0) ||
         open_store(core, err) < 0)
         return -1;
 
@@ -97,7 +98,7 @@ int core_open(struct core *core, struct error *err)
     admission_restore_ballast(core);
     if (host_create_cgroup(host, err) < 0 || recovery_run(core, err) < 0 ||
         chores_start(core, err) < 0 || compaction_start(core, err) < 0 ||
-        (in_cluster(core) && cluster_start(core, err) < 0) || pool_start(core, err) < 0) {
+        (in_cluster(core) && cluster_chores_start(core, err) < 0) || pool_start(core, err) < 0) {
         cgroup_remove(&host->cgroup);
         return -1;
     }
@@ -107,7 +108,7 @@ int core_open(struct core *core, struct error *err)
     return 0;
 }
 
-void core_close(struct core *core, bool stop_sandboxes)
+void node_close(struct core *core, bool stop_sandboxes)
 {
     admission_close(core);
     jobs_close(core);

@@ -7,7 +7,7 @@
  * Needs host.home, host.settings and how the daemon is reached. Prepares what is missing, and
  * adopts running sandboxes.
  */
-int core_open(struct core *core, struct error *err);
+int node_open(struct core *core, struct error *err);
 
 /* Sandboxes that are not stopped run on under their keepers, for the next daemon to adopt. */
-void core_close(struct core *core, bool stop_sandboxes);
+void node_close(struct core *core, bool stop_sandboxes);

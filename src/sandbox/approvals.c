@@ -4,8 +4,8 @@
 #include "access/approval.h"
 #include "access/questions.h"
 #include "base/text.h"
-#include "core/redact.h"
 #include "core/secrets.h"
+#include "sandbox/redact.h"
 #include "sandbox/sandboxes.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -170,7 +170,7 @@ static int reserve(struct mount_plan *plan, const struct sandbox *sandbox, const
     isolation_parse(sandbox->isolation, &isolation);
     if (describe_disk(core, &drive, attachment, &plan->chains[index], entry, err) < 0)
         return -1;
-    return isolation_check_drive(isolation, &drive, &plan->chains[index], err);
+    return mountable_check_drive(isolation, &drive, &plan->chains[index], err);
 }
 
 struct mount_plan *mounts_reserve(struct core *core, const struct sandbox *sandbox, bool is_new,

@@ -1,8 +1,8 @@
 #include "sandbox/processes.h"
 
-#include "core/redact.h"
 #include "core/secrets.h"
 #include "keeper/link.h"
+#include "sandbox/redact.h"
 #include "storage/images.h"
 
 static void add_values(json_t *list, const json_t *object)

@@ -116,12 +116,15 @@ static int64_t acquire_machine(struct start *start, struct keeper_handle *ret, s
             return started_at;
         log_line("a machine from the pool failed: %s", err->message);
     }
+    auto_blueprint blueprint = {0};
+    if (blueprint_get(core, &shape, &blueprint, err) < 0)
+        return -1;
     /* Nothing of the user's has run yet, so a machine that dies gets a second try. */
     for (int64_t retry_until = deadline_in(RETRY_WITHIN_MS);; retry_until = 0) {
-        int64_t started_at = keeper_launch(core, &shape, workspace, false, ret, err) < 0
+        int64_t started_at = keeper_launch(core, &blueprint, workspace, false, ret, err) < 0
                                  ? -1
                                  : claim(start, ret, NULL, err);
-        if (started_at >= 0 || !text_equal(err->code, "internal") || monotonic_ms() >= retry_until)
+        if (started_at >= 0 || is_refusal(err) || monotonic_ms() >= retry_until)
             return started_at;
         log_line("a machine failed to start, and is tried once more: %s", err->message);
     }
@@ -280,11 +283,11 @@ static int check_container(const struct start *start, struct error *err)
     const struct origin *origin = &start->origin;
     auto_image_use image = {0};
     if (container_check_host(&core->host.cgroup, err) < 0 ||
-        isolation_check_snapshot(start->isolation, &origin->snapshot, &origin->chain, err) < 0)
+        mountable_check_snapshot(start->isolation, &origin->snapshot, &origin->chain, err) < 0)
         return -1;
     if (image_use_begin(core, start->sandbox->image_digest, &image, err) < 0)
         return err->status == 404 ? fail_internal(err, "%s", err->message) : -1;
-    return isolation_check_image(start->isolation, &image.row, err);
+    return mountable_check_image(start->isolation, &image.row, err);
 }
 
 /* Before any download or machine is spent on it. */

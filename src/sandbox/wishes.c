@@ -10,6 +10,7 @@
 #include "sandbox/mounts.h"
 #include "sandbox/ports.h"
 #include "storage/snapshots.h"
+#include "supply/image_resolve.h"
 
 #define DEFAULT_TIMEOUT_MS 300000
 #define DEFAULT_LEAD_TIME_MS 60000

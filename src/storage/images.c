@@ -1,4 +1,3 @@
-/* Images' files and rows. Their names are in image_names.c, and finding one in image_resolve.c. */
 #include "storage/images.h"
 
 #include <fcntl.h>
@@ -8,7 +7,6 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "core/managed.h"
 #include "storage/layers_check.h"
 #include "storage/replica_fetch.h"
 #include "storage/replica_ledger.h"

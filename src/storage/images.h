@@ -1,7 +1,6 @@
 /*
  * An image is a SquashFS file in the home, named by its hash, and the config that goes with it. It
- * stays while a name, a sandbox, a snapshot or an image_use refers to it. Names belong to one
- * project, but for the default image's and the managed ones, which all share.
+ * stays while a name, a sandbox, a snapshot or an image_use refers to it.
  */
 #pragma once
 
@@ -17,24 +16,6 @@ struct image_use {
 
 void image_use_end(struct image_use *use);
 #define auto_image_use CLEANUP(image_use_end) struct image_use
-
-struct image_wish {
-    const struct project *project;
-    const struct token *caller;
-    const char *reference, *runtime; /* with neither, the project's default or else the server's */
-    int64_t vcpus; /* of the template to have ready after a pull; 0 is the default */
-};
-
-/*
- * Pulls the image if need be. That goes on in the background once image-wait has passed, and this
- * fails with image_not_ready. The caller must hold no name and no transaction.
- */
-int image_resolve(struct core *core, const struct image_wish *wish, struct image_use *ret,
-                  struct error *err);
-
-/* Checks only the names, and pulls nothing. Either may be NULL. */
-int image_check_wish(const struct core *core, const char *reference, const char *runtime,
-                     struct error *err);
 
 /* By the file's hash, for a caller that knows that the project may use it. 404 if it is gone. */
 int image_use_begin(struct core *core, const char *digest, struct image_use *ret,
@@ -80,13 +61,6 @@ int image_install_output(struct core *core, const struct image_output *output, c
                          struct image_use *ret, struct error *err);
 int image_install_asset(struct core *core, const struct asset *built, struct image_use *ret,
                         struct error *err);
-
-/* Checks that a project may give an image this name, so that work need not be done in vain. */
-int image_check_name(const struct core *core, const char *name, struct error *err);
-
-/* Makes or moves the project's name, and returns it as the API shows it. */
-json_t *image_name(struct core *core, const char *project_id, const struct token *caller,
-                   const char *name, const struct image_use *image, struct error *err);
 
 /*
  * Removes the images that nothing refers to. One that another present node made is left to that

@@ -10,7 +10,7 @@ static bool may_mount(enum isolation isolation, const struct chain *chain)
     return true;
 }
 
-int isolation_check_snapshot(enum isolation isolation, const struct snapshot *snapshot,
+int mountable_check_snapshot(enum isolation isolation, const struct snapshot *snapshot,
                              const struct chain *chain, struct error *err)
 {
     if (may_mount(isolation, chain))
@@ -23,7 +23,7 @@ int isolation_check_snapshot(enum isolation isolation, const struct snapshot *sn
                               snapshot->id);
 }
 
-int isolation_check_drive(enum isolation isolation, const struct drive *drive,
+int mountable_check_drive(enum isolation isolation, const struct drive *drive,
                           const struct chain *chain, struct error *err)
 {
     if (may_mount(isolation, chain))
@@ -35,7 +35,7 @@ int isolation_check_drive(enum isolation isolation, const struct drive *drive,
                               drive->name);
 }
 
-int isolation_check_image(enum isolation isolation, const struct image *image, struct error *err)
+int mountable_check_image(enum isolation isolation, const struct image *image, struct error *err)
 {
     if (isolation != ISOLATION_CONTAINER || !image->is_imported)
         return 0;

@@ -7,8 +7,8 @@
 #include "core/isolation.h"
 #include "storage/chains.h"
 
-int isolation_check_snapshot(enum isolation isolation, const struct snapshot *snapshot,
+int mountable_check_snapshot(enum isolation isolation, const struct snapshot *snapshot,
                              const struct chain *chain, struct error *err);
-int isolation_check_drive(enum isolation isolation, const struct drive *drive,
+int mountable_check_drive(enum isolation isolation, const struct drive *drive,
                           const struct chain *chain, struct error *err);
-int isolation_check_image(enum isolation isolation, const struct image *image, struct error *err);
+int mountable_check_image(enum isolation isolation, const struct image *image, struct error *err);

@@ -5,11 +5,11 @@
 
 #include "base/text.h"
 #include "core/disk_level.h"
-#include "core/errand.h"
-#include "core/upkeep_query.h"
+#include "core/findings.h"
 #include "storage/images.h"
 #include "storage/layers.h"
 #include "storage/layers_pins.h"
+#include "storage/replica_errand.h"
 
 /* A keeper opens its image by name, some time after the use that found it has ended. */
 #define IMAGE_STAYS_MS 60000
@@ -78,7 +78,7 @@ static int list_folder(const struct core *core, bool is_image, struct buf *into,
 static json_t *ask(struct core *core, const char *query, struct error *err)
 {
     auto_rows rows = {0};
-    if (upkeep_query(core, query, DB_ARGS(DB_TEXT(core->node_id)), &rows, err) < 0)
+    if (findings_list(core, query, DB_ARGS(DB_TEXT(core->node_id)), &rows, err) < 0)
         return NULL;
     json_t *found = must(json_object());
     for (size_t i = 0; i < rows.count; i++) {

@@ -1,6 +1,6 @@
 #include "storage/replica_collect.h"
 
-#include "core/errand.h"
+#include "storage/replica_errand.h"
 #include "storage/replica_ledger.h"
 #include "storage/replica_logs.h"
 

@@ -14,7 +14,7 @@ struct replicas {
     _Atomic bool is_marked;
 };
 
-/* Returns the bucket, once its marker (marker.h) has shown it to be this cluster's. */
+/* Returns the bucket, once its marker (replica_marker.h) has shown it to be this cluster's. */
 struct bucket *ledger_bucket(struct core *core, struct error *err);
 
 struct upload {

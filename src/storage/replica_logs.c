@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "core/upkeep_query.h"
+#include "core/findings.h"
 #include "storage/layers_tool.h"
 #include "storage/replica_ledger.h"
 #include "wire/tar.h"
@@ -88,7 +88,7 @@ int logs_upload_all(struct core *core, struct error *err)
     static const char due[] = "SELECT '', id, '', 0 FROM sessions WHERE node_id = $1"
                               " AND stopped_at > 0 AND object = '' AND logs_gone = 0";
     auto_rows sessions = {0};
-    if (upkeep_query(core, due, DB_ARGS(DB_TEXT(core->node_id)), &sessions, err) < 0)
+    if (findings_list(core, due, DB_ARGS(DB_TEXT(core->node_id)), &sessions, err) < 0)
         return -1;
     struct batch batch = {core, &sessions, .err = err};
     pthread_t others[UPLOADERS - 1];

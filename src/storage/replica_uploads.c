@@ -2,13 +2,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "core/errand.h"
-#include "core/upkeep_query.h"
+#include "core/findings.h"
 #include "storage/compaction.h"
 #include "storage/images.h"
 #include "storage/layers_check.h"
 #include "storage/layers_pins.h"
 #include "storage/replica_cache.h"
+#include "storage/replica_errand.h"
 #include "storage/replica_ledger.h"
 
 /* Large files have lanes of their own, so that small ones never wait for them. */
@@ -200,9 +200,9 @@ static int begin_tasks(struct core *core, struct error *err)
         return -1;
     }
     auto_rows due = {0};
-    if (upkeep_query(core, query,
-                     DB_ARGS(DB_TEXT(core->node_id), DB_INT(epoch_ms() - IMAGE_OVERDUE_MS)), &due,
-                     err) < 0)
+    if (findings_list(core, query,
+                      DB_ARGS(DB_TEXT(core->node_id), DB_INT(epoch_ms() - IMAGE_OVERDUE_MS)), &due,
+                      err) < 0)
         return -1;
     HOLD(&lock);
     if (!running) {

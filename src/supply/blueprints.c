@@ -79,3 +79,9 @@ int blueprint_await(struct core *core, const struct shape *shape, int64_t deadli
     }
     return MIN(done, 0);
 }
+
+int blueprint_get(struct core *core, const struct shape *shape, struct blueprint *ret,
+                  struct error *err)
+{
+    return blueprint_await(core, shape, deadline_in(core->host.settings.image_wait_ms), ret, err);
+}

@@ -14,3 +14,7 @@ struct job *blueprint_begin(struct core *core, const struct shape *shape, struct
 /* Fails with IMAGE_NOT_READY at the deadline, and the work goes on. `ret` may be NULL. */
 int blueprint_await(struct core *core, const struct shape *shape, int64_t deadline,
                     struct blueprint *ret, struct error *err);
+
+/* The same, for as long as image-wait. */
+int blueprint_get(struct core *core, const struct shape *shape, struct blueprint *ret,
+                  struct error *err);

@@ -1,8 +1,8 @@
-/* The names of images: each is one project's, or shared by all. */
+/* The names of images. Each is one project's, but all share the default and the managed ones. */
 #pragma once
 
-#include "storage/image_rules.h"
 #include "storage/images.h"
+#include "supply/image_rules.h"
 
 /* At start: drops the shared names that the settings no longer give, and adds those they do. */
 int image_names_open(struct core *core, struct error *err);
@@ -25,3 +25,10 @@ json_t *image_name_describe(struct core *core, const struct image_name *name, st
 json_t *image_names_list(struct core *core, const char *project_id, struct error *err);
 json_t *image_name_remove(struct core *core, const char *project_id, const struct token *caller,
                           const char *reference, struct error *err);
+
+/* Checks that a project may give an image this name, so that work need not be done in vain. */
+int image_check_name(const struct core *core, const char *name, struct error *err);
+
+/* Makes or moves the project's name, and returns it as the API shows it. */
+json_t *image_name(struct core *core, const char *project_id, const struct token *caller,
+                   const char *name, const struct image_use *image, struct error *err);

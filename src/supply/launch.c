@@ -9,7 +9,6 @@
 #include "base/process.h"
 #include "broker/authority.h"
 #include "disk/workspace.h"
-#include "supply/blueprints.h"
 
 #define LAUNCH_MS 240000
 
@@ -64,17 +63,13 @@ static int start_machine(struct core *core, struct keeper_handle *keeper,
     return ready ? 0 : -1;
 }
 
-int keeper_launch(struct core *core, const struct shape *shape, const json_t *workspace,
+int keeper_launch(struct core *core, const struct blueprint *blueprint, const json_t *workspace,
                   bool rehearse, struct keeper_handle *ret, struct error *err)
 {
-    auto_blueprint blueprint = {0};
-    int64_t deadline = deadline_in(core->host.settings.image_wait_ms);
-    if (blueprint_await(core, shape, deadline, &blueprint, err) < 0)
-        return -1;
     struct keeper_handle keeper = {.link = link_over(-1), .pidfd = -1};
     id_generate(SESSION_ID_PREFIX, keeper.id);
     if (spawn(core, &keeper, err) < 0 ||
-        start_machine(core, &keeper, &blueprint, workspace, rehearse, err) < 0) {
+        start_machine(core, &keeper, blueprint, workspace, rehearse, err) < 0) {
         keeper_discard(core, &keeper);
         return -1;
     }

@@ -56,8 +56,11 @@ static int launch(struct core *core, const struct lane *lane, struct shape *ret_
         image_resolve(core, &(struct image_wish){0}, &image, err) < 0)
         return -1;
     *ret_shape = shape_for(core, image.row.digest, 0, lane->isolation);
+    auto_blueprint blueprint = {0};
+    if (blueprint_get(core, ret_shape, &blueprint, err) < 0)
+        return -1;
     auto_json *workspace = lane->kind == POOL_BLANK ? keeper_blank_workspace() : NULL;
-    return keeper_launch(core, ret_shape, workspace, true, ret, err);
+    return keeper_launch(core, &blueprint, workspace, true, ret, err);
 }
 
 static void retry_later(struct lane *lane, const struct error *err)

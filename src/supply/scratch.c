@@ -47,8 +47,11 @@ static int acquire(struct core *core, const struct shape *shape, const json_t *d
 {
     if (pool_take(core, shape, POOL_BLANK, ret) && claim(core, ret, drives, err) == 0)
         return 0;
+    auto_blueprint blueprint = {0};
+    if (blueprint_get(core, shape, &blueprint, err) < 0)
+        return -1;
     auto_json *workspace = keeper_blank_workspace();
-    return keeper_launch(core, shape, workspace, false, ret, err) < 0
+    return keeper_launch(core, &blueprint, workspace, false, ret, err) < 0
                ? -1
                : claim(core, ret, drives, err);
 }

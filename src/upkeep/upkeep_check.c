@@ -1,7 +1,7 @@
 #include "upkeep/upkeep.h"
 
 #include "base/text.h"
-#include "core/upkeep_query.h"
+#include "core/findings.h"
 #include "storage/images.h"
 #include "storage/layers.h"
 #include "storage/layers_check.h"
@@ -47,7 +47,7 @@ static int add_fault(struct check *check, const char *kind, const char *name, co
                      const char *needing, const char *id, struct error *err)
 {
     auto_rows users = {0};
-    if (needing && upkeep_query(check->core, needing, DB_ARGS(DB_TEXT(id)), &users, err) < 0)
+    if (needing && findings_list(check->core, needing, DB_ARGS(DB_TEXT(id)), &users, err) < 0)
         return -1;
     json_t *affects = JSON("{s[] s[] s[]}", "snapshots", "sandboxes", "drives");
     for (size_t i = 0; i < users.count; i++) {
@@ -69,7 +69,7 @@ static int check_database(struct check *check, struct error *err)
                                 " WHERE integrity_check <> 'ok'";
     auto_rows found = {0};
     struct error failure;
-    if (upkeep_query(check->core, query, DB_NO_ARGS, &found, &failure) < 0)
+    if (findings_list(check->core, query, DB_NO_ARGS, &found, &failure) < 0)
         return add_fault(check, "database", "sandlot.db", failure.message, NULL, NULL, err);
     for (size_t i = 0; i < found.count; i++) {
         const struct finding *it = db_rows_at(&found, i);
@@ -82,7 +82,7 @@ static int check_database(struct check *check, struct error *err)
 static int check_rows(struct check *check, struct error *err)
 {
     auto_rows found = {0};
-    if (upkeep_query(check->core, lost_rows, DB_NO_ARGS, &found, err) < 0)
+    if (findings_list(check->core, lost_rows, DB_NO_ARGS, &found, err) < 0)
         return -1;
     for (size_t i = 0; i < found.count; i++) {
         const struct finding *it = db_rows_at(&found, i);
@@ -159,7 +159,7 @@ static int check_files(struct check *check, struct error *err)
     static const char query[] =
         "SELECT 'layer', id, '', 0 FROM layers UNION ALL SELECT 'image', digest, '', 0 FROM images";
     auto_rows found = {0};
-    if (upkeep_query(check->core, query, DB_NO_ARGS, &found, err) < 0)
+    if (findings_list(check->core, query, DB_NO_ARGS, &found, err) < 0)
         return -1;
     for (size_t i = 0; i < found.count; i++) {
         const struct finding *it = db_rows_at(&found, i);

@@ -3,8 +3,9 @@
 #include <sys/stat.h>
 
 #include "sandbox/retention.h"
-#include "storage/chains.h"
+#include "storage/compaction.h"
 #include "storage/images.h"
+#include "storage/layers.h"
 #include "storage/replica_collect.h"
 
 static int64_t count_expired(struct core *core, int64_t now, struct error *err)

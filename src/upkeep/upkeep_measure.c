@@ -8,7 +8,7 @@
 #include "capacity/quotas.h"
 #include "cluster/calls.h"
 #include "cluster/survey.h"
-#include "core/upkeep_query.h"
+#include "core/findings.h"
 
 #define MEASURE_TOPS "tops.measure"
 #define PATIENCE_MS 2500
@@ -134,7 +134,7 @@ static json_t *measure_tops(struct core *core, const json_t *request, struct err
         " UNION ALL SELECT '', id, '', 0 FROM attachments WHERE node_id = $1 AND is_writer = 1";
     (void)request;
     auto_rows tops = {0};
-    if (upkeep_query(core, written, DB_ARGS(DB_TEXT(core->node_id)), &tops, err) < 0)
+    if (findings_list(core, written, DB_ARGS(DB_TEXT(core->node_id)), &tops, err) < 0)
         return NULL;
     json_t *sizes = must(json_object());
     for (size_t i = 0; i < tops.count; i++) {
@@ -156,8 +156,8 @@ static json_t *measure_all_tops(struct core *core, const char *project_id, struc
                                " WHERE stopped_at = 0 AND node_id <> $1 AND $2 IN ('', project_id)";
     auto_rows nodes = {0};
     auto_json *own = measure_tops(core, NULL, err);
-    if (!own || upkeep_query(core, busy, DB_ARGS(DB_TEXT(core->node_id), DB_TEXT(project_id)),
-                             &nodes, err) < 0)
+    if (!own || findings_list(core, busy, DB_ARGS(DB_TEXT(core->node_id), DB_TEXT(project_id)),
+                              &nodes, err) < 0)
         return NULL;
     auto_json *requests = must(json_object());
     for (size_t i = 0; i < nodes.count; i++)
@@ -245,8 +245,8 @@ static json_t *measure_project(struct core *core, const struct project *project,
         db_number(db, used_images, id, &image_bytes, err) < 0)
         return NULL;
     db_release(&db);
-    if (upkeep_query(core, needs, id, &survey.needs, err) < 0 ||
-        upkeep_query(core, extras, id, &survey.extras, err) < 0)
+    if (findings_list(core, needs, id, &survey.needs, err) < 0 ||
+        findings_list(core, extras, id, &survey.extras, err) < 0)
         return NULL;
     add_up(tops, &survey);
 

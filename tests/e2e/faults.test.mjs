@@ -57,20 +57,24 @@ describeHome('a fault', {}, (home) => {
     assert.deepEqual(broken.traces(), idle);
   });
 
-  it('of the VMM late in a slow start gets that start a second try', VMM, async () => {
+  it('of the VMM late in a slow start gets that start a second try', VMM, async (t) => {
+    // This one has the template built, so that the next one's first VMM is its own.
+    const first = await home.create();
+    await first.remove();
+    if (first.session.engine !== 'qemu-emulated') return t.skip('this start is too quick to catch');
+
     const running = new Set(home.machines().map(({ id }) => id));
-    const isStarting = ({ id, vmm }) => vmm && !running.has(id);
-    // The template is there by the second create, so that its first VMM is its own.
-    await (await home.create()).remove();
+    const starting = () => home.machines().find(({ id, vmm }) => vmm && !running.has(id));
     const created = home.create();
-    let doomed;
-    for (const deadline = Date.now() + 60_000; !doomed && Date.now() < deadline; await sleep(1))
-      doomed = home.machines().find(isStarting);
+    const doomed = await until('a VMM starts', starting, undefined, 1);
     process.kill(doomed.keeper, 'SIGSTOP');
-    const early = await Promise.race([created, sleep(6000)]);
-    process.kill(doomed.vmm, 'SIGKILL');
-    process.kill(doomed.keeper, 'SIGCONT');
-    assert.equal(early, undefined, 'the start had ended before it could be held up');
+    try {
+      const early = await Promise.race([created, sleep(6000)]);
+      assert.equal(early, undefined, 'the start had ended before it could be held up');
+      process.kill(doomed.vmm, 'SIGKILL');
+    } finally {
+      process.kill(doomed.keeper, 'SIGCONT');
+    }
 
     const box = await created;
     assert.notEqual(box.session.id, doomed.id);

@@ -196,6 +196,14 @@ describeHome("a guest's kernel", {}, (home) => {
     };
   };
 
+  it('avoids CMPXCHG16B under emulation, where that can make it panic', ownKernel, async () => {
+    const box = await home.create();
+    const flags = (await box.sh('grep -m1 ^flags /proc/cpuinfo')).split(/\s+/);
+    await box.remove();
+    assert.ok(flags.includes('sse4_2'));
+    if (box.session.engine === 'qemu-emulated') assert.ok(!flags.includes('cx16'));
+  });
+
   it('gives up defences only under emulation, and only by default', ownKernel, async () => {
     const { emulated, found } = await defences();
     assert.deepEqual(found, { zeroes: !emulated, apparmor: !emulated, landlock: true });

@@ -12,8 +12,8 @@ export const SLOWDOWN = Number(process.env.SANDLOT_TEST_SLOWDOWN ?? 1);
 export const PATIENCE_MS = 180_000 * SLOWDOWN;
 
 /** Polls until `probe` gives something truthy, and returns that. */
-export async function until(what, probe, patience = PATIENCE_MS) {
-  for (const deadline = Date.now() + patience; Date.now() < deadline; await sleep(50)) {
+export async function until(what, probe, patience = PATIENCE_MS, pause = 50) {
+  for (const deadline = Date.now() + patience; Date.now() < deadline; await sleep(pause)) {
     const found = await probe();
     if (found) return found;
   }

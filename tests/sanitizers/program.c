@@ -15,7 +15,7 @@ int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
 
 WRAP(main);
 WRAP(log_use_timestamps);
-WRAP(core_close);
+WRAP(node_close);
 WRAP(keeper_supervise);
 
 int __wrap_main(int argc, char **argv)
@@ -48,9 +48,9 @@ static void look_for_leaks(void)
         __lsan_do_recoverable_leak_check();
 }
 
-void __wrap_core_close(struct core *core, bool stops_sandboxes)
+void __wrap_node_close(struct core *core, bool stops_sandboxes)
 {
-    __real_core_close(core, stops_sandboxes);
+    __real_node_close(core, stops_sandboxes);
     look_for_leaks();
 }
 

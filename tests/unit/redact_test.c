@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "core/redact.h"
+#include "sandbox/redact.h"
 
 static const char *first_of(const json_t *list)
 {

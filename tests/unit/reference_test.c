@@ -1,9 +1,9 @@
 #include "unit.h"
 
 #include "config/settings.h"
-#include "core/managed.h"
 #include "registry/challenge.h"
 #include "registry/location.h"
+#include "supply/managed_names.h"
 
 #define DIGEST "@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 

@@ -14,8 +14,8 @@
 #include "firewall/policies.h"
 #include "fuzz.h"
 #include "metrics/counters.h"
-#include "storage/image_rules.h"
 #include "supply/image_names.h"
+#include "supply/image_rules.h"
 #include "supply/pool.h"
 
 struct core server = {.url = "http://127.0.0.1:7263",

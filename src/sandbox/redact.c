@@ -1,4 +1,4 @@
-#include "core/redact.h"
+#include "sandbox/redact.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "core/errand.h"
+#include "storage/replica_errand.h"
 
 #include "base/log.h"
 

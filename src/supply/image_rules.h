@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/core.h"
-#include "core/managed.h"
 #include "registry/transport.h"
+#include "supply/managed_names.h"
 
 struct image_rules {
     struct registry usual;

@@ -1,4 +1,4 @@
-#include "core/upkeep_query.h"
+#include "core/findings.h"
 
 static const struct db_column columns[] = {
     {"kind", DB_LONG_TEXT, offsetof(struct finding, kind), sizeof(char *)},
@@ -10,8 +10,8 @@ static const struct db_column columns[] = {
 /* The query takes the place of a table's name. */
 static const struct db_table findings = {"", sizeof(struct finding), columns, ARRAY_LEN(columns)};
 
-int upkeep_query(struct core *core, const char *query, struct db_values args, struct db_rows *into,
-                 struct error *err)
+int findings_list(struct core *core, const char *query, struct db_values args, struct db_rows *into,
+                  struct error *err)
 {
     auto_buf from = {0};
     buf_printf(&from, "(WITH found (kind, name, detail, number) AS (%s) SELECT * FROM found) AS q",

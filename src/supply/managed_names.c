@@ -1,4 +1,4 @@
-#include "core/managed.h"
+#include "supply/managed_names.h"
 
 #include "base/file.h"
 #include "base/text.h"

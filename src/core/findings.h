@@ -11,5 +11,5 @@ struct finding {
 };
 
 /* Lists `struct finding`s. */
-int upkeep_query(struct core *core, const char *query, struct db_values args, struct db_rows *into,
-                 struct error *err);
+int findings_list(struct core *core, const char *query, struct db_values args, struct db_rows *into,
+                  struct error *err);

@@ -1,4 +1,4 @@
-#include "storage/image_guard.h"
+#include "supply/image_guard.h"
 
 #include <poll.h>
 

@@ -1,9 +1,9 @@
-#include "storage/image_rules.h"
+#include "supply/image_rules.h"
 
 #include "access/access.h"
 #include "base/text.h"
 #include "http/tcp.h"
-#include "storage/image_guard.h"
+#include "supply/image_guard.h"
 
 static void trust(struct image_rules *rules, const char *host, bool is_plain)
 {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/json.h"
+#include "core/host.h"
 #include "registry/reference.h"
 
-#define DEFAULT_IMAGE_NAME "sandlot/default"
 #define DEFAULT_IMAGE_TAGGED DEFAULT_IMAGE_NAME ":latest"
 /* With a runtime for its tag. */
 #define RUNTIME_IMAGE_NAME "sandlot/runtime"
