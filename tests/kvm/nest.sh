@@ -85,7 +85,7 @@ qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none \
     -machine q35,memory-backend=ram -accel tcg,thread=multi -cpu max,la57=off -smp "$cpus" \
     -m "$MEMORY" -object "memory-backend-memfd,id=ram,share=on,size=$MEMORY" \
     -kernel "$kernel/vmlinux" -initrd "$work/initramfs.cpio" \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps tsc=reliable nowatchdog clearcpuid=cx16' \
+    -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps tsc=reliable nowatchdog' \
     -drive "if=virtio,format=raw,cache=unsafe,discard=unmap,file=$work/disk.raw" \
     -drive "if=virtio,format=raw,read-only=on,file=$kernel/modules.sqfs" \
     -chardev "socket,id=files,path=$work/files" -device vhost-user-fs-pci,chardev=files,tag=host \
