@@ -1,7 +1,6 @@
 #include "backup/archive.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -21,12 +20,8 @@ static int write_manifest(const struct snapshot *snapshot, const struct chain *c
              snapshot->overlay_options, "clean", (int)chain->layers[chain->count - 1].is_clean,
              "runtime", snapshot->runtime, "image", "name", snapshot->image_name, "reference",
              snapshot->image_reference, "config", row_json(image->config));
-    auto_buf text = {0};
-    json_append(manifest, &text);
-    auto_fd fd = memfd_create("manifest", MFD_CLOEXEC);
-    if (fd < 0 || io_write_at(fd, buf_bytes(&text), 0) < 0)
-        return fail_internal(err, "write the manifest: %m");
-    return fd_take(&fd);
+    int fd = json_to_memfd("manifest", manifest);
+    return fd < 0 ? fail_internal(err, "write the manifest: %m") : fd;
 }
 
 static int open_whole_chain(struct core *core, const char *layer_id, struct chain *ret,

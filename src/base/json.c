@@ -1,8 +1,10 @@
 #include "base/json.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
+#include "base/io.h"
 
 const char *json_text_at(const json_t *object, const char *key)
 {
@@ -134,4 +136,12 @@ int json_replace_file(const char *path, const json_t *value)
     json_append(value, &content);
     buf_add_text(&content, "\n");
     return file_replace(path, buf_bytes(&content), 0600);
+}
+
+int json_to_memfd(const char *name, const json_t *value)
+{
+    auto_buf text = {0};
+    json_append(value, &text);
+    auto_fd fd = memfd_create(name, MFD_CLOEXEC);
+    return fd < 0 || io_write_at(fd, buf_bytes(&text), 0) < 0 ? -1 : fd_take(&fd);
 }

@@ -29,3 +29,6 @@ json_t *json_parse_object(struct bytes text);
 json_t *json_read_file(const char *path);
 
 int json_replace_file(const char *path, const json_t *value);
+
+/* Returns a file in memory that holds its text, or -1 with errno. */
+int json_to_memfd(const char *name, const json_t *value);

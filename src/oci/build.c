@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -62,12 +61,8 @@ static int open_spool(const char *output_path, struct error *err)
 
 static int open_request(const json_t *request, struct error *err)
 {
-    auto_buf text = {0};
-    json_append(request, &text);
-    auto_fd fd = memfd_create("request", MFD_CLOEXEC);
-    if (fd < 0 || io_write_at(fd, buf_bytes(&text), 0) < 0)
-        return fail_internal(err, "write a request: %m");
-    return fd_take(&fd);
+    int fd = json_to_memfd("request", request);
+    return fd < 0 ? fail_internal(err, "write a request: %m") : fd;
 }
 
 static int start_packer(struct build *build, int input_fd, struct error *err)
